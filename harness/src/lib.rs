@@ -1,1 +1,3 @@
 //! Benchmark harness.
+
+pub mod text;

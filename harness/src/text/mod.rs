@@ -1,0 +1,12 @@
+//! Turning values into text for people.
+//!
+//! Tensor names, model names and error messages come from outside. Each place they are written
+//! to has one function here that keeps them from being read as anything but text.
+
+mod escape;
+mod number;
+mod table;
+
+pub use escape::{csv_cell, from_csv_cell, html, markdown, visible};
+pub use number::{bytes, figure, seconds};
+pub use table::Table;
