@@ -1,3 +1,13 @@
-//! Benchmark harness.
+//! The benchmark harness: stages joined by files.
+//!
+//! ```text
+//! scenario file → plan → runner ⇄ workers → samples.csv → summary → charts, report, verdicts
+//! ```
+//!
+//! This library exists for the `ztbench` binary, its tests and its benches. The supported
+//! interfaces are the command line, scenario files, the worker protocol and the result files.
 
-pub mod text;
+pub mod cli;
+pub mod names;
+pub mod protocol;
+pub mod results;

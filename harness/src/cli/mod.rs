@@ -1,0 +1,33 @@
+//! The command line. Each subcommand is a file with an `Args` and a `run`.
+
+mod exit;
+mod list;
+
+use clap::{Parser, Subcommand};
+
+pub use exit::Exit;
+
+/// Benchmarks tensor file formats on this machine, and checks every byte that it times.
+#[derive(Debug, Parser)]
+#[command(name = "ztbench", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// List the contenders, sweeps, scenarios and datasets
+    List(list::Args),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> Exit {
+    let outcome = match Cli::parse().command {
+        Command::List(args) => list::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        Exit::of(&error)
+    })
+}

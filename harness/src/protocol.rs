@@ -1,0 +1,226 @@
+//! The messages between the runner and a worker: one JSON object a line, on stdio.
+//!
+//! ```text
+//! describe → description
+//! prepare  → ready | unsupported | skipped | failed
+//! go       → done  | unsupported | skipped | failed
+//! ```
+//!
+//! A worker takes one sample, keeps its result alive, and exits when its input closes.
+//! The protocol only grows: both sides ignore unknown fields, and new fields have defaults.
+//! `docs/protocol.md` is the reference.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::names::{Mode, Scenario};
+
+/// Rises when a field or message is added.
+pub const VERSION: u32 = 1;
+
+/// From the runner to a worker.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "op", rename_all = "snake_case")]
+pub enum Request {
+    Describe {
+        protocol: u32,
+        /// Names that the user asked for, so that a worker can add members of an open-ended
+        /// family, such as `ztensor_zstd7`, to its usual list. It ignores the others.
+        #[serde(default)]
+        names: Vec<String>,
+    },
+    /// Do everything that stays outside the timer, without opening the file under test.
+    Prepare(Box<Job>),
+    /// Start the timer.
+    Go,
+}
+
+/// From a worker to the runner.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "reply", rename_all = "snake_case")]
+pub enum Reply {
+    Description {
+        protocol: u32,
+        contenders: Vec<Contender>,
+    },
+    Ready,
+    Done(Box<Measurement>),
+    /// The library cannot do this anywhere.
+    Unsupported {
+        reason: String,
+    },
+    /// This machine lacks something, such as a GPU.
+    Skipped {
+        reason: String,
+    },
+    Failed {
+        reason: String,
+    },
+}
+
+/// What a worker says about one of its contenders.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Contender {
+    pub name: String,
+    #[serde(default)]
+    pub library: String,
+    #[serde(default)]
+    pub version: String,
+    /// Names of the scenarios that it can do: text, since a newer worker may know more of them.
+    #[serde(default)]
+    pub scenarios: Vec<String>,
+    /// Ends the name of the file that it writes, without the dot.
+    #[serde(default)]
+    pub extension: String,
+    /// It writes nothing, and reads the file of this other contender.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_of: Option<String>,
+    /// Its file is not written by the library under test, so no write time is reported.
+    #[serde(default)]
+    pub untimed_write: bool,
+    /// It takes [`Job::chunk_bytes`].
+    #[serde(default)]
+    pub chunked: bool,
+    /// It takes [`Job::backend`] and [`Job::device`].
+    #[serde(default)]
+    pub has_backend: bool,
+    /// Why it cannot run here, such as a missing package. Its rows are `skipped`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unavailable: Option<String>,
+}
+
+impl Contender {
+    pub fn supports(&self, scenario: Scenario) -> bool {
+        self.scenarios.iter().any(|name| name == scenario.name())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    Write,
+    Read,
+}
+
+/// One sample to take.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Job {
+    pub action: Action,
+    pub contender: String,
+    /// The file or folder to write or read. Its parent holds nothing else, so side files go
+    /// there: the runner syncs, measures, evicts and deletes that whole folder.
+    pub path: PathBuf,
+    /// A JSON file that holds the [`Manifest`].
+    pub manifest: PathBuf,
+    /// Set for every read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scenario: Option<Scenario>,
+    /// For `selective`: the tensors to load.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selection: Option<Vec<String>>,
+    /// For `blocks`: the reads of each batch. Each thread takes the next whole batch.
+    ///
+    /// A batch is delivered as one flat `f32` buffer: read after read, and within a read tensor
+    /// after tensor. The worker keeps every batch until the timer stops, and then reports each
+    /// as a [`Digest`] named by its index (`"0"`, `"1"`, ...) with the shape `[values]`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batches: Option<Vec<Vec<BlockRead>>>,
+    /// For `blocks`: the number of threads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workers: Option<usize>,
+    /// For a chunked contender: the size to aim at, in whole rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub chunk_bytes: Option<u64>,
+    /// `numpy` or `torch`, for a contender that has backends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backend: Option<String>,
+    /// `cpu`, `cuda` or `cuda:N`, for a contender that has backends.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device: Option<String>,
+}
+
+/// Rows `start..end` of each tensor of one training sample.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlockRead {
+    pub tensors: Vec<String>,
+    pub start: u64,
+    pub end: u64,
+}
+
+/// One sample. Counters cover the timed span only, and are left out where unknown.
+///
+/// A write ends when the library's call returns. The worker does not sync: it replies at once,
+/// and the runner syncs and times that, the same way for every contender.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Measurement {
+    pub total_ns: u64,
+    pub open_ns: Option<u64>,
+    pub read_ns: Option<u64>,
+    pub touch_ns: Option<u64>,
+    /// What a read delivered.
+    pub mode: Option<Mode>,
+    /// What a reader of the row should know, such as "copied with one to_vec per tensor".
+    pub note: Option<String>,
+    /// User and system time of all threads.
+    pub cpu_ns: Option<u64>,
+    pub minor_faults: Option<u64>,
+    pub major_faults: Option<u64>,
+    /// Growth of `read_bytes` in `/proc/self/io`.
+    pub disk_read_bytes: Option<u64>,
+    /// `VmHWM` as the timer stops.
+    pub peak_memory_bytes: Option<u64>,
+    pub blocks: Option<BlockTimes>,
+    /// Everything that a read delivered, in any order, hashed after the timer stopped.
+    #[serde(default)]
+    pub tensors: Vec<Digest>,
+}
+
+/// Where the time of `blocks` went. Stages are summed over all threads.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct BlockTimes {
+    pub read_ns: u64,
+    pub transform_ns: u64,
+    pub collate_ns: u64,
+    /// Read and transform time of each [`BlockRead`], in any order.
+    #[serde(default)]
+    pub latencies_ns: Vec<u64>,
+}
+
+/// What identifies a tensor. A worker is never told the right answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Digest {
+    pub name: String,
+    /// Spelled as in the manifest.
+    pub dtype: String,
+    pub shape: Vec<u64>,
+    /// zlib's CRC-32 of the little-endian, row-major bytes.
+    pub crc32: u32,
+}
+
+/// A dataset on disk: where each tensor lies in one flat file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    pub spool: PathBuf,
+    pub tensors: Vec<SpooledTensor>,
+}
+
+/// Little-endian, row-major bytes in the spool file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SpooledTensor {
+    pub name: String,
+    /// `f64`, `f32`, `f16`, `bf16`, `i64` to `i8`, `u64` to `u8`, or `bool`.
+    pub dtype: String,
+    pub shape: Vec<u64>,
+    pub offset: u64,
+    pub length: u64,
+}
+
+/// Writes one message as one line, and flushes it.
+pub fn send(mut output: impl Write, message: &impl Serialize) -> io::Result<()> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    output.write_all(&line)?;
+    output.flush()
+}

@@ -1,0 +1,23 @@
+//! The files of a result folder. Everything in them derives from `samples.csv`.
+
+mod cell;
+mod row;
+mod run_info;
+mod sample;
+
+pub use cell::CellKey;
+pub use row::Row;
+pub use run_info::{Machine, RunInfo};
+pub use sample::Sample;
+
+/// Rises when a column or field changes its meaning. New ones may appear at any time.
+pub const SCHEMA_VERSION: u32 = 1;
+
+pub const SAMPLES_FILE: &str = "samples.csv";
+pub const SUMMARY_FILE: &str = "sweep_results.csv";
+pub const RUN_FILE: &str = "run.json";
+
+/// The "MB" of column names.
+pub const MIB: u64 = 1 << 20;
+/// The "GB" of column names.
+pub const GIB: u64 = 1 << 30;
