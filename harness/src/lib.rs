@@ -8,6 +8,7 @@
 //! interfaces are the command line, scenario files, the worker protocol and the result files.
 
 pub mod cli;
+pub mod dataset;
 pub mod names;
 pub mod protocol;
 pub mod results;

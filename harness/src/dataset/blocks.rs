@@ -1,0 +1,95 @@
+//! The reads of the `blocks` scenario, and the batches that they must deliver.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use anyhow::{Context, Result, ensure};
+use rand::RngExt;
+use rayon::prelude::*;
+
+use super::{Dataset, Dtype, Layout, Stream, rng};
+use crate::protocol::{BlockRead, Digest, SpooledTensor};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct BlockPlan {
+    pub batches: Vec<Vec<BlockRead>>,
+    /// The bytes of all batches, as f32.
+    pub delivered_bytes: u64,
+}
+
+impl BlockPlan {
+    pub const DEFAULT_READS: usize = 64;
+    pub const DEFAULT_BATCH: usize = 4;
+}
+
+impl Layout {
+    /// Each read takes one random run of a fifth of the rows from every tensor of a random sample.
+    pub fn plan_blocks(&self, seed: u64, reads: usize, batch: usize) -> Result<BlockPlan> {
+        ensure!(reads > 0 && batch > 0, "`blocks` needs at least one read");
+        let has_rows = |tensor: &SpooledTensor| !tensor.shape.is_empty() && tensor.length > 0;
+        let samples = self.tensors.chunks(self.tensors_per_sample);
+        let samples: Vec<_> = samples.filter(|s| s.iter().all(has_rows)).collect();
+        ensure!(!samples.is_empty(), "`blocks` needs a tensor that has rows");
+
+        let mut rng = rng(seed, Stream::Blocks);
+        let (mut all, mut values) = (Vec::new(), 0);
+        for _ in 0..reads {
+            let sample = samples[rng.random_range(0..samples.len() as u64) as usize];
+            let rows = sample[0].shape[0];
+            let run = (rows / 5).max(1);
+            let start = rng.random_range(0..=rows - run);
+            let width = |tensor: &SpooledTensor| tensor.shape[1..].iter().product::<u64>();
+            values += run * sample.iter().map(width).sum::<u64>();
+            all.push(BlockRead {
+                tensors: sample.iter().map(|tensor| tensor.name.clone()).collect(),
+                start,
+                end: start + run,
+            });
+        }
+        Ok(BlockPlan {
+            batches: all.chunks(batch).map(<[_]>::to_vec).collect(),
+            delivered_bytes: values * Dtype::F32.size(),
+        })
+    }
+}
+
+impl Dataset {
+    /// The right answer for each batch, worked out from the spool.
+    pub fn block_digests(&self, plan: &BlockPlan) -> Result<Vec<Digest>> {
+        let path = &self.manifest.spool;
+        let unreadable = || format!("cannot read the dataset in {}", path.display());
+        let spool = File::open(path).with_context(unreadable)?;
+        let tensors = self.manifest.tensors.iter();
+        let by_name: HashMap<_, _> = tensors.map(|t| (t.name.as_str(), t)).collect();
+
+        let digest = |(index, batch): (usize, &Vec<BlockRead>)| {
+            let mut values = Vec::new();
+            for read in batch {
+                for name in &read.tensors {
+                    let tensor = by_name.get(name.as_str());
+                    let tensor = tensor.with_context(|| format!("no tensor {name:?}"))?;
+                    let row = tensor.row_bytes();
+                    let mut bytes = vec![0; ((read.end - read.start) * row) as usize];
+                    let offset = tensor.offset + read.start * row;
+                    let outcome = spool.read_exact_at(&mut bytes, offset);
+                    outcome.with_context(unreadable)?;
+                    tensor.element_type()?.extend_f32(&bytes, &mut values);
+                }
+            }
+            Ok(Digest::of_batch(index, &values))
+        };
+        plan.batches.par_iter().enumerate().map(digest).collect()
+    }
+}
+
+impl Digest {
+    pub fn of_batch(index: usize, values: &[f32]) -> Self {
+        Self {
+            name: index.to_string(),
+            dtype: Dtype::F32.name().to_owned(),
+            shape: vec![values.len() as u64],
+            crc32: crc32fast::hash(bytemuck::cast_slice(values)),
+        }
+    }
+}
