@@ -12,3 +12,4 @@ pub mod dataset;
 pub mod names;
 pub mod protocol;
 pub mod results;
+pub mod stats;

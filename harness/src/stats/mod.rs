@@ -1,0 +1,30 @@
+//! Statistics, as pure functions.
+
+mod growth;
+mod ratio;
+mod sequential;
+mod wilcoxon;
+
+pub use growth::{file_grew, memory_grew};
+pub use ratio::Ratio;
+pub use sequential::{LOOKS, Rule, Verdict};
+
+/// The middle value, or the mean of the two middle ones. `None` if there are no values.
+pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {
+    let mut values: Vec<f64> = values.into_iter().collect();
+    values.sort_by(f64::total_cmp);
+    let upper = *values.get(values.len() / 2)?;
+    Some(upper.midpoint(values[(values.len() - 1) / 2]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn median_of_odd_even_and_empty() {
+        assert_eq!(median([9.0, 1.0, 2.0]), Some(2.0));
+        assert_eq!(median([9.0, 1.0, 2.0, 3.0]), Some(2.5));
+        assert_eq!(median([]), None);
+    }
+}
