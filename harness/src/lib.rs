@@ -10,6 +10,9 @@
 pub mod cli;
 pub mod dataset;
 pub mod names;
+pub mod platform;
 pub mod protocol;
 pub mod results;
+pub mod runner;
 pub mod stats;
+pub mod text;
