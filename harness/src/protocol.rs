@@ -15,7 +15,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::names::{Mode, Scenario};
+use crate::names::{Cache, Mode, Scenario};
 
 /// Rises when a field or message is added.
 pub const VERSION: u32 = 1;
@@ -89,6 +89,21 @@ pub struct Contender {
     /// Why it cannot run here, such as a missing package. Its rows are `skipped`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unavailable: Option<String>,
+    /// Where it has several ways to do a task, the runner tries each before the timed rounds,
+    /// and then asks for the quickest with [`Job::strategy`].
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub strategies: Vec<Strategy>,
+}
+
+/// One of several ways in which a contender can do the same work.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Strategy {
+    pub name: String,
+    /// What it can do: names of scenarios, and `write`.
+    pub tasks: Vec<String>,
+    /// The only cache state to try it in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cache: Option<Cache>,
 }
 
 impl Contender {
@@ -139,6 +154,9 @@ pub struct Job {
     /// `cpu`, `cuda` or `cuda:N`, for a contender that has backends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub device: Option<String>,
+    /// The name of one of [`Contender::strategies`]. Without it, the worker chooses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strategy: Option<String>,
 }
 
 /// Rows `start..end` of each tensor of one training sample.
