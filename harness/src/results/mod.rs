@@ -1,14 +1,20 @@
 //! The files of a result folder. Everything in them derives from `samples.csv`.
 
 mod cell;
+mod log;
 mod row;
 mod run_info;
 mod sample;
+mod summary;
+mod write;
 
 pub use cell::CellKey;
+pub use log::SampleLog;
 pub use row::Row;
 pub use run_info::{Machine, RunInfo};
 pub use sample::Sample;
+pub use summary::summarize;
+pub use write::{Record, write_csv};
 
 /// Rises when a column or field changes its meaning. New ones may appear at any time.
 pub const SCHEMA_VERSION: u32 = 1;
