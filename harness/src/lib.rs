@@ -10,9 +10,11 @@
 pub mod cli;
 pub mod dataset;
 pub mod names;
+pub mod peers;
 pub mod platform;
 pub mod protocol;
 pub mod results;
 pub mod runner;
 pub mod stats;
 pub mod text;
+pub mod user_cache;

@@ -2,6 +2,7 @@
 
 mod exit;
 mod list;
+mod peers;
 
 use clap::{Parser, Subcommand};
 
@@ -19,12 +20,15 @@ struct Cli {
 enum Command {
     /// List the contenders, sweeps, scenarios and datasets
     List(list::Args),
+    /// Manage the Python contenders
+    Peers(peers::Args),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> Exit {
     let outcome = match Cli::parse().command {
         Command::List(args) => list::run(args),
+        Command::Peers(args) => peers::run(args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -1,0 +1,44 @@
+"""h5py, with contiguous datasets and the newest file layout, which its manual calls quicker."""
+
+from functools import cache
+
+import h5py
+
+from ..adapter import Adapter
+from ..arrays import Spooled
+from ..backends import Tensor, Tensors
+
+
+class Contender(Adapter):
+    missing_dtypes = ("bf16",)
+
+    def refusal(self, tensor: Spooled) -> str | None:
+        if {"", "."} & set(tensor.name.split("/")):
+            return "its name is not a path in an HDF5 file"
+        return super().refusal(tensor)
+
+    def write(self, tensors: Tensors) -> None:
+        with h5py.File(self.path, "w", libver="latest") as file:
+            for name, array in tensors.items():
+                file.create_dataset(name, data=array)
+
+    def open(self) -> None:
+        self.file = h5py.File(self.path, "r")
+        self.dataset = cache(self.file.__getitem__)
+
+    def load(self, names: list[str] | None) -> Tensors:
+        if names is not None:
+            return {name: self.file[name][...] for name in names}
+        tensors: Tensors = {}
+        groups = [("", self.file)]
+        for prefix, group in groups:
+            for name in group:
+                member = group[name]
+                if isinstance(member, h5py.Group):
+                    groups.append((f"{prefix}{name}/", member))
+                else:
+                    tensors[prefix + name] = member[...]
+        return tensors
+
+    def rows(self, names: list[str], start: int, end: int) -> list[Tensor]:
+        return [self.dataset(name)[start:end] for name in names]

@@ -1,0 +1,47 @@
+"""safetensors. It copies into numpy arrays, but its torch tensors are views of a mapping."""
+
+import importlib
+from typing import Any
+
+import safetensors
+
+from ..adapter import COPIED, Adapter
+from ..backends import Backend, Tensor, Tensors
+from ..protocol import Job
+
+
+class Contender(Adapter):
+    backends = ("numpy", "torch")
+
+    def __init__(self, job: Job, native: Backend) -> None:
+        super().__init__(job, native)
+        self.library = importlib.import_module(f"safetensors.{native.name}")
+        self.lazy = native.name == "torch" and native.device == "cpu"
+
+    def note(self, task: str) -> str | None:
+        return COPIED if self.lazy and task in ("full_load", "selective") else None
+
+    def write(self, tensors: Tensors) -> None:
+        self.library.save_file(tensors, self.path)
+
+    def open(self) -> None:
+        safe_open: Any = safetensors.safe_open
+        self.file = safe_open(self.path, self.native.name, device=self.native.device)
+
+    def load(self, names: list[str] | None) -> Tensors:
+        tensors = self.views() if names is None else self.get(names)
+        if self.lazy:
+            return {name: self.native.copy(view) for name, view in tensors.items()}
+        return tensors
+
+    def views(self) -> Tensors:
+        # The bulk call, which `load_file` makes, came with 0.8.
+        if hasattr(self.file, "get_tensors"):
+            return dict(self.file.get_tensors())
+        return self.get(self.file.keys())
+
+    def get(self, names: list[str]) -> Tensors:
+        return {name: self.file.get_tensor(name) for name in names}
+
+    def rows(self, names: list[str], start: int, end: int) -> list[Tensor]:
+        return [self.file.get_slice(name)[start:end] for name in names]

@@ -1,0 +1,29 @@
+//! The Python contenders: their worker, which is embedded here, and the environment it runs in.
+
+mod environment;
+mod source;
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use anyhow::Result;
+
+pub use environment::install;
+pub use source::names;
+
+use crate::user_cache;
+
+/// Why a Python contender cannot run, when [`command`] finds no Python.
+pub const NOT_INSTALLED: &str =
+    "the Python contenders are not installed; add them with `ztbench peers install`";
+
+/// The command line of the Python worker: in `python` if given, or else in the installed
+/// environment. `None` if there is neither.
+pub fn command(python: Option<&Path>) -> Result<Option<Vec<OsString>>> {
+    let installed = || environment::installed(&user_cache::folder()?);
+    let Some(python) = python.map(Path::to_owned).or_else(installed) else {
+        return Ok(None);
+    };
+    let worker = source::unpack(&user_cache::required()?)?;
+    Ok(Some(vec![python.into(), worker.into()]))
+}
