@@ -1,16 +1,30 @@
 """Every installed contender gives back what it was given, or says why it cannot."""
 
 import importlib.util
+import itertools
 import os
 import tempfile
 import unittest
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 from client import ORDINARY, Dataset, Worker, digest
 
+from ztbench_worker.contenders import no_views
+from ztbench_worker.protocol import Job
+from ztbench_worker.sample import Sample
+
 HAS_TORCH = importlib.util.find_spec("torch") is not None
 BACKENDS = ["numpy", "torch"] if HAS_TORCH else ["numpy"]
+
+
+def lies_in_a_file(array, folder):
+    for line in Path("/proc/self/maps").read_text().splitlines():
+        start, end = (int(address, 16) for address in line.split()[0].split("-"))
+        if start <= array.ctypes.data < end:
+            return str(folder) in line
+    raise AssertionError("the array is at no mapped address")
 
 
 class WorkerTest(unittest.TestCase):
@@ -41,7 +55,10 @@ class WorkerTest(unittest.TestCase):
                 with self.subTest(contender["name"], backend=backend):
                     self.done(action="write", **job)
                     for scenario in contender["scenarios"]:
-                        self.check_read(data, {"action": "read", "scenario": scenario, **job})
+                        read = {"action": "read", "scenario": scenario, **job}
+                        ways = [s for s in contender["strategies"] if scenario in s["tasks"]]
+                        for strategy in [None, *(way["name"] for way in ways)]:
+                            self.check_read(data, {"strategy": strategy, **read})
 
     def check_read(self, data, job):
         expected, modes = data.digests, ["owned"]
@@ -71,6 +88,26 @@ class WorkerTest(unittest.TestCase):
         self.assertCountEqual(reply["tensors"], expected)
         self.assertIn(reply["mode"], modes)
         self.assertEqual(reply["total_ns"], reply["open_ns"] + reply["read_ns"] + reply["touch_ns"])
+
+    @unittest.skipUnless(os.path.exists("/proc/self/maps"), "needs Linux")
+    def test_owned_tensors_do_not_lie_in_a_mapping_of_the_file(self):
+        """The worker's word for it is not enough, so this looks at addresses."""
+        data = self.dataset(ORDINARY)
+        for contender, backend in itertools.product(self.installed, BACKENDS):
+            job = data.job(contender, backend=backend)
+            self.done(action="write", **job)
+            scenarios = set(contender["scenarios"]) - {"blocks"}
+            ways = [None, *(way["name"] for way in contender["strategies"])]
+            for scenario, strategy in itertools.product(scenarios, ways):
+                read = {"action": "read", "scenario": scenario, "strategy": strategy}
+                parsed = Job.parse({**job, **read, "selection": ["embed.weight"]})
+                if scenario == "zero_copy" and (strategy or no_views(parsed)):
+                    continue
+                with self.subTest(contender["name"], backend=backend, **read):
+                    sample = Sample(parsed)
+                    mode = sample.read()["mode"]
+                    array = sample.backend.to_numpy(sample.tensors["embed.weight"])
+                    self.assertEqual(lies_in_a_file(array, data.folder), mode == "view")
 
     def test_awkward_tensors_come_back_or_are_refused(self):
         for tensor, refusers in [

@@ -49,10 +49,6 @@ class Adapter(ABC):
     def views(self) -> Tensors:
         raise NotImplementedError
 
-    def views_are_quickest(self) -> bool:
-        """Asked after `open`, of a library that has views."""
-        return True
-
     def rows(self, names: list[str], start: int, end: int) -> list[Tensor]:
         """The same rows of each tensor, owned or not. Several threads call it at once."""
         raise NotImplementedError

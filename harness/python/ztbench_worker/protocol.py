@@ -38,6 +38,7 @@ class Job:
     chunk_bytes: int
     backend: str
     device: str
+    strategy: str | None
 
     @classmethod
     def parse(cls, request: Message) -> Self:
@@ -56,4 +57,5 @@ class Job:
             chunk_bytes=request.get("chunk_bytes") or DEFAULT_CHUNK_BYTES,
             backend=request.get("backend") or "numpy",
             device=request.get("device") or "cpu",
+            strategy=request.get("strategy"),
         )

@@ -113,7 +113,7 @@ class Sample:
 
     def delivers_views(self) -> bool:
         if self.job.scenario == "fastest":
-            return contenders.no_views(self.job) is None and self.adapter.views_are_quickest()
+            return contenders.no_views(self.job) is None and self.job.strategy in (None, "mmap")
         return self.job.scenario == "zero_copy"
 
     def note(self, mode: str) -> str | None:

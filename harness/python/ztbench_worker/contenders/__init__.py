@@ -20,6 +20,9 @@ class Entry:
     views: tuple[str, ...] = ()
     rows: bool = False
     chunked: bool = False
+    # Ways to read, for the runner to choose the quickest of, and the scenarios where they differ.
+    strategies: tuple[str, ...] = ()
+    strategies_in: tuple[str, ...] = ("full_load", "fastest", "selective")
 
     def scenarios(self) -> list[str]:
         names = ["full_load", "fastest", "selective"]
@@ -28,17 +31,40 @@ class Entry:
 
 BOTH = ("numpy", "torch")
 TABLE = {
-    "py_safetensors": Entry("safetensors", "safetensors", views=("torch",), rows=True),
+    "py_safetensors": Entry(
+        "safetensors", "safetensors", views=("torch",), rows=True, strategies=("mmap", "pread")
+    ),
     "py_pickle": Entry("pickle", "pkl"),
     "py_h5py": Entry("h5py", "h5", rows=True),
     "py_gguf": Entry("gguf", "gguf", views=BOTH, rows=True),
     "py_npz": Entry("numpy", "npz"),
-    "py_npy": Entry("numpy", "npy", views=BOTH, rows=True),
+    "py_npy": Entry(
+        "numpy",
+        "npy",
+        views=BOTH,
+        rows=True,
+        strategies=("mmap", "read"),
+        strategies_in=("fastest",),
+    ),
     "py_onnx": Entry("onnx", "onnx"),
-    "py_torch": Entry("torch", "pt", views=BOTH, rows=True),
+    "py_torch": Entry(
+        "torch",
+        "pt",
+        views=BOTH,
+        rows=True,
+        strategies=("read", "mmap"),
+        strategies_in=("full_load",),
+    ),
     "py_ztensor": Entry("ztensor", "zt", views=BOTH, rows=True),
     "py_zarr": Entry("zarr", "zarr", rows=True, chunked=True),
-    "py_tensorstore": Entry("tensorstore", "zarr", rows=True, chunked=True),
+    "py_tensorstore": Entry(
+        "tensorstore",
+        "zarr",
+        rows=True,
+        chunked=True,
+        strategies=("default", "memmap"),
+        strategies_in=("full_load", "fastest", "selective", "blocks"),
+    ),
 }
 
 
@@ -52,6 +78,7 @@ def describe() -> list[Message]:
             "extension": entry.extension,
             "chunked": entry.chunked,
             "has_backend": True,
+            "strategies": [{"name": way, "tasks": entry.strategies_in} for way in entry.strategies],
             "unavailable": _missing(entry),
         }
         for name, entry in TABLE.items()

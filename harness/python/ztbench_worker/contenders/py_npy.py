@@ -12,8 +12,6 @@ from ..folders import entry_name, name_refusal, tensor_names
 from ..protocol import Skipped
 
 SUFFIX = ".npy"
-# Sets with more tensors than this have small ones, which are quicker to read than to map.
-MOST_WORTH_MAPPING = 2000
 
 
 class Contender(Adapter):
@@ -49,9 +47,6 @@ class Contender(Adapter):
 
     def views(self) -> Tensors:
         return {name: self.map(name) for name in self.names}
-
-    def views_are_quickest(self) -> bool:
-        return len(self.names) <= MOST_WORTH_MAPPING
 
     def rows(self, names: list[str], start: int, end: int) -> list[Tensor]:
         return [self.mapping(name)[start:end] for name in names]

@@ -1,4 +1,4 @@
-"""safetensors. It copies into numpy arrays, but its torch tensors are views of a mapping."""
+"""safetensors. It copies into numpy arrays, but its torch tensors can be views of a mapping."""
 
 import importlib
 from typing import Any
@@ -7,7 +7,7 @@ import safetensors
 
 from ..adapter import COPIED, Adapter
 from ..backends import Backend, Tensor, Tensors
-from ..protocol import Job
+from ..protocol import Job, Unsupported
 
 
 class Contender(Adapter):
@@ -16,7 +16,12 @@ class Contender(Adapter):
     def __init__(self, job: Job, native: Backend) -> None:
         super().__init__(job, native)
         self.library = importlib.import_module(f"safetensors.{native.name}")
-        self.lazy = native.name == "torch" and native.device == "cpu"
+        # Both the `backend` argument and the bulk call came with 0.8.
+        self.is_recent = hasattr(safetensors.safe_open, "get_tensors")
+        self.options = {"backend": "pread"} if job.strategy == "pread" else {}
+        if self.options and not self.is_recent:
+            raise Unsupported("safetensors before 0.8 always maps the file")
+        self.lazy = (native.name, native.device) == ("torch", "cpu") and not self.options
 
     def note(self, task: str) -> str | None:
         return COPIED if self.lazy and task in ("full_load", "selective") else None
@@ -26,7 +31,9 @@ class Contender(Adapter):
 
     def open(self) -> None:
         safe_open: Any = safetensors.safe_open
-        self.file = safe_open(self.path, self.native.name, device=self.native.device)
+        self.file = safe_open(
+            self.path, self.native.name, device=self.native.device, **self.options
+        )
 
     def load(self, names: list[str] | None) -> Tensors:
         tensors = self.views() if names is None else self.get(names)
@@ -35,8 +42,7 @@ class Contender(Adapter):
         return tensors
 
     def views(self) -> Tensors:
-        # The bulk call, which `load_file` makes, came with 0.8.
-        if hasattr(self.file, "get_tensors"):
+        if self.is_recent:
             return dict(self.file.get_tensors())
         return self.get(self.file.keys())
 

@@ -17,9 +17,10 @@ class Contender(Adapter):
     def __init__(self, job: Job, native: Backend) -> None:
         super().__init__(job, native)
         # The runner syncs, as for every contender, and nobody else writes to this store.
-        self.context = tensorstore.Context(
-            {"file_io_sync": False, "file_io_locking": {"mode": "non_atomic"}}
-        )
+        settings = {"file_io_sync": False, "file_io_locking": {"mode": "non_atomic"}}
+        if job.strategy == "memmap":
+            settings["file_io_mode"] = {"mode": "memmap"}
+        self.context = tensorstore.Context(settings)
 
     def refusal(self, tensor: Spooled) -> str | None:
         return name_refusal(tensor.name)

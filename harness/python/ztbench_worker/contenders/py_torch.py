@@ -12,8 +12,7 @@ class Contender(MappedAdapter):
 
     def __init__(self, job: Job, native: Backend) -> None:
         super().__init__(job, native)
-        # A plain load reads into owned memory. Anything else is quicker from a mapping.
-        self.maps = job.scenario != "full_load" or native.device != "cpu"
+        self.maps = job.scenario != "full_load" or job.strategy == "mmap"
         # The documented way to save faster, since 2.6. No other contender sums by default.
         self.skips_crc = hasattr(torch.serialization, "set_crc32_options")
         if self.skips_crc:
@@ -34,4 +33,4 @@ class Contender(MappedAdapter):
     def load(self, names: list[str] | None) -> Tensors:
         if self.maps:
             return super().load(names)
-        return dict(torch.load(self.path, "cpu", weights_only=True))
+        return dict(torch.load(self.path, self.native.device, weights_only=True))
