@@ -8,6 +8,7 @@
 //! interfaces are the command line, scenario files, the worker protocol and the result files.
 
 pub mod cli;
+mod contenders;
 pub mod dataset;
 pub mod names;
 pub mod peers;
@@ -18,3 +19,4 @@ pub mod runner;
 pub mod stats;
 pub mod text;
 pub mod user_cache;
+pub mod worker;

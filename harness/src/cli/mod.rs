@@ -3,6 +3,7 @@
 mod exit;
 mod list;
 mod peers;
+mod worker;
 
 use clap::{Parser, Subcommand};
 
@@ -22,6 +23,9 @@ enum Command {
     List(list::Args),
     /// Manage the Python contenders
     Peers(peers::Args),
+    /// Serve the Rust contenders to a runner on standard input and output
+    #[command(hide = true)]
+    Worker,
 }
 
 /// Runs the command that the process's arguments name.
@@ -29,6 +33,7 @@ pub fn main() -> Exit {
     let outcome = match Cli::parse().command {
         Command::List(args) => list::run(args),
         Command::Peers(args) => peers::run(args),
+        Command::Worker => worker::run(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error:#}");

@@ -60,6 +60,12 @@ impl Layout {
         })
     }
 
+    #[cfg(test)]
+    pub(crate) fn of(tensors: &[(&str, Dtype, &[u64])]) -> Self {
+        let slot = |&(name, dtype, shape): &(&str, _, _)| Slot::new(name, dtype, shape);
+        Self::pack(tensors.iter().map(slot).collect()).unwrap()
+    }
+
     /// The bytes of all tensors.
     pub fn bytes(&self) -> u64 {
         self.tensors.iter().map(|tensor| tensor.length).sum()

@@ -1,0 +1,118 @@
+//! `ztbench worker`: serves the Rust contenders over the [protocol](crate::protocol).
+
+mod loader;
+mod task;
+mod tensor;
+mod threads;
+mod timer;
+
+use std::io::{BufRead, Write};
+use std::panic::{self, AssertUnwindSafe};
+
+use anyhow::{Context, Result, anyhow, bail};
+
+use crate::contenders::{self, Unsupported};
+use crate::protocol::{self, Action, Job, Measurement, Reply, Request};
+
+pub(crate) use loader::{Loader, Sink};
+pub(crate) use task::{Goal, Source, Task, read_source};
+pub(crate) use tensor::{AnyBytes, Shape, Tensor};
+pub(crate) use threads::share_out;
+pub(crate) use timer::Timer;
+
+/// Answers requests until `input` ends.
+pub fn serve(input: impl BufRead, output: impl Write) -> Result<()> {
+    let mut runner = Runner { input, output };
+    while let Some(request) = runner.receive()? {
+        match request {
+            Request::Describe { names, .. } => runner.send(&Reply::Description {
+                protocol: protocol::VERSION,
+                contenders: contenders::describe(&names),
+            })?,
+            Request::Prepare(job) => {
+                if let Err(error) = catch_panic(|| take_sample(*job, &mut runner)) {
+                    runner.send(&refusal(&error))?;
+                }
+            }
+            Request::Go => runner.send(&refusal(&anyhow!("`go` came before `prepare`")))?,
+        }
+    }
+    Ok(())
+}
+
+/// The other end of the protocol.
+struct Runner<R, W> {
+    input: R,
+    output: W,
+}
+
+impl<R: BufRead, W: Write> Runner<R, W> {
+    fn receive(&mut self) -> Result<Option<Request>> {
+        let mut line = String::new();
+        if self.input.read_line(&mut line)? == 0 {
+            return Ok(None);
+        }
+        serde_json::from_str(&line).context("the input is not a request of the worker protocol")
+    }
+
+    fn send(&mut self, reply: &Reply) -> Result<()> {
+        Ok(protocol::send(&mut self.output, reply)?)
+    }
+
+    /// Says `ready`, and starts the timer at `go`.
+    fn await_go(&mut self) -> Result<Timer> {
+        self.send(&Reply::Ready)?;
+        match self.receive()? {
+            Some(Request::Go) => Ok(Timer::start()),
+            _ => bail!("`prepare` was not followed by `go`"),
+        }
+    }
+
+    fn done(&mut self, measurement: Measurement) -> Result<()> {
+        self.send(&Reply::Done(Box::new(measurement)))?;
+        // Whatever the caller holds stays allocated while the runner times the sync.
+        self.input.fill_buf()?;
+        Ok(())
+    }
+}
+
+fn take_sample(job: Job, runner: &mut Runner<impl BufRead, impl Write>) -> Result<()> {
+    let entry = contenders::find(&job.contender)?;
+    let action = job.action;
+    let task = Task::new(job, &entry)?;
+    match action {
+        Action::Write => {
+            let mut write = entry.library.prepare_write(&task)?;
+            let mut timer = runner.await_go()?;
+            if let Some(note) = write()? {
+                timer.note(note);
+            }
+            runner.done(timer.stop())
+        }
+        Action::Read => {
+            let read = entry.library.prepare_read(&task)?;
+            let timer = runner.await_go()?;
+            runner.done(read(timer)?)
+        }
+    }
+}
+
+/// Some libraries panic on a full disk or an odd tensor.
+fn catch_panic(work: impl FnOnce() -> Result<()>) -> Result<()> {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        let owned = payload.downcast_ref::<String>().map(String::as_str);
+        let message = owned.or(payload.downcast_ref::<&str>().copied());
+        bail!("panicked: {}", message.unwrap_or("no message"))
+    })
+}
+
+fn refusal(error: &anyhow::Error) -> Reply {
+    match error.downcast_ref() {
+        Some(Unsupported(reason)) => Reply::Unsupported {
+            reason: reason.clone(),
+        },
+        None => Reply::Failed {
+            reason: format!("{error:#}"),
+        },
+    }
+}

@@ -1,0 +1,107 @@
+//! A tensor on its way to or from a library.
+
+use std::borrow::Cow;
+use std::ops::{Deref, Range};
+
+use anyhow::{Context, Result};
+use bytemuck::NoUninit;
+
+use crate::dataset::Dtype;
+use crate::protocol::Digest;
+
+/// Inline, so that describing a tensor costs a library no allocation inside the timer.
+pub type Shape = smallvec::SmallVec<[u64; 4]>;
+
+pub struct Tensor<'a, Data> {
+    pub name: Cow<'a, str>,
+    pub dtype: Dtype,
+    pub shape: Shape,
+    pub data: Data,
+}
+
+impl<'a, Data: AsRef<[u8]>> Tensor<'a, Data> {
+    pub fn new(
+        name: impl Into<Cow<'a, str>>,
+        dtype: Dtype,
+        shape: impl IntoIterator<Item = u64>,
+        data: Data,
+    ) -> Self {
+        Self {
+            name: name.into(),
+            dtype,
+            shape: shape.into_iter().collect(),
+            data,
+        }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        self.data.as_ref()
+    }
+
+    pub fn dimensions(&self) -> Vec<usize> {
+        self.shape.iter().map(|&extent| extent as usize).collect()
+    }
+
+    pub fn borrowed(&self) -> Tensor<'_, &[u8]> {
+        let shape = self.shape.iter().copied();
+        Tensor::new(&*self.name, self.dtype, shape, self.bytes())
+    }
+
+    pub fn rows(&self, rows: Range<u64>) -> Result<&[u8]> {
+        let row = self.shape.iter().skip(1).product::<u64>() * self.dtype.size();
+        let bytes = (rows.start * row) as usize..(rows.end * row) as usize;
+        let found = self.bytes().get(bytes);
+        found.with_context(|| format!("tensor {:?} has no rows {rows:?}", self.name))
+    }
+
+    pub(super) fn digest(&self) -> Digest {
+        Digest {
+            name: self.name.to_string(),
+            dtype: self.dtype.name().to_owned(),
+            shape: self.shape.to_vec(),
+            crc32: crc32fast::hash(self.bytes()),
+        }
+    }
+}
+
+/// Bytes in a container whose type is known only at run time.
+pub struct AnyBytes(Box<dyn AsRef<[u8]>>);
+
+impl AnyBytes {
+    pub fn new<T: NoUninit>(container: impl Deref<Target = [T]> + 'static) -> Self {
+        let bytes = size_of_val(&*container);
+        Self(Box::new(Elements { container, bytes }))
+    }
+}
+
+impl AsRef<[u8]> for AnyBytes {
+    fn as_ref(&self) -> &[u8] {
+        (*self.0).as_ref()
+    }
+}
+
+/// A typed container, seen as bytes.
+pub struct Elements<Container> {
+    container: Container,
+    bytes: usize,
+}
+
+impl Elements<Vec<u64>> {
+    /// Aligned for every element type.
+    pub fn zeroed(bytes: usize) -> Self {
+        let container = vec![0; bytes.div_ceil(8)];
+        Self { container, bytes }
+    }
+}
+
+impl<T: NoUninit, Container: Deref<Target = [T]>> AsRef<[u8]> for Elements<Container> {
+    fn as_ref(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.container)[..self.bytes]
+    }
+}
+
+impl AsMut<[u8]> for Elements<Vec<u64>> {
+    fn as_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.container)[..self.bytes]
+    }
+}

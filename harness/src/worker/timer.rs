@@ -1,0 +1,90 @@
+//! The timed span of one sample.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use super::Tensor;
+use crate::names::Mode;
+use crate::platform::usage::{self, Usage};
+use crate::protocol::Measurement;
+
+/// The smallest page in use, so that a step of this size meets every page of any size.
+const PAGE: usize = 4096;
+
+/// A running timer. A read hands its tensors to it, so they and all that they borrow from are
+/// still alive when it stops.
+pub struct Timer {
+    usage: Usage,
+    open_ns: Option<u64>,
+    note: Option<String>,
+    start: Instant,
+}
+
+impl Timer {
+    pub(super) fn start() -> Self {
+        Self {
+            usage: Usage::now(),
+            open_ns: None,
+            note: None,
+            start: Instant::now(),
+        }
+    }
+
+    /// Ends the open stage: the library knows what the file holds.
+    pub fn opened(&mut self) {
+        self.open_ns = Some(nanoseconds_since(self.start));
+    }
+
+    /// Tells the reader of the row something about how the library was called.
+    pub fn note(&mut self, note: impl Into<String>) {
+        self.note = Some(note.into());
+    }
+
+    pub fn finish(self, mode: Mode, tensors: &[Tensor<impl AsRef<[u8]>>]) -> Measurement {
+        self.finish_with(mode, || tensors.iter().map(Tensor::borrowed))
+    }
+
+    /// Ends the read stage, touches every page of `tensors`, stops, and only then hashes them.
+    pub fn finish_with<'a, Tensors>(self, mode: Mode, tensors: impl Fn() -> Tensors) -> Measurement
+    where
+        Tensors: Iterator<Item = Tensor<'a, &'a [u8]>>,
+    {
+        let read_until = nanoseconds_since(self.start);
+        tensors().for_each(|tensor| touch(tensor.data));
+        let stopped = self.stop();
+        Measurement {
+            read_ns: Some(read_until - stopped.open_ns.unwrap_or(0)),
+            touch_ns: Some(stopped.total_ns - read_until),
+            mode: Some(mode),
+            tensors: tensors().map(|tensor| tensor.digest()).collect(),
+            ..stopped
+        }
+    }
+
+    pub(super) fn stop(self) -> Measurement {
+        let total_ns = nanoseconds_since(self.start);
+        let used = Usage::now().since(self.usage);
+        Measurement {
+            total_ns,
+            open_ns: self.open_ns,
+            note: self.note,
+            cpu_ns: used.cpu_ns,
+            minor_faults: used.minor_faults,
+            major_faults: used.major_faults,
+            disk_read_bytes: used.disk_read_bytes,
+            peak_memory_bytes: usage::peak_memory_bytes(),
+            ..Measurement::default()
+        }
+    }
+}
+
+pub(super) fn nanoseconds_since(start: Instant) -> u64 {
+    start.elapsed().as_nanos() as u64
+}
+
+/// Reads one byte of each page, so that a lazy mapping pays for its faults.
+pub(super) fn touch(bytes: &[u8]) {
+    // A slice that starts within a page can end in one that the steps do not reach.
+    let samples = bytes.iter().step_by(PAGE).chain(bytes.last());
+    black_box(samples.fold(0, |all, byte| all ^ byte));
+}
