@@ -14,6 +14,8 @@ pub mod names;
 pub mod peers;
 pub mod platform;
 pub mod protocol;
+pub mod publish;
+pub mod report;
 pub mod results;
 pub mod runner;
 pub mod stats;

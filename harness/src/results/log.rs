@@ -45,11 +45,7 @@ impl SampleLog {
             .iter()
             .rposition(|&byte| byte == b'\n')
             .map_or(0, |end| end + 1);
-        let mut reader = csv::Reader::from_reader(&content[..whole]);
-        let mut samples: Vec<Sample> = reader.deserialize().collect::<Result<_, _>>()?;
-        for cell in samples.iter_mut().flat_map(Record::text_cells) {
-            *cell = text::from_csv_cell(cell).to_owned();
-        }
+        let samples = parse(&content[..whole])?;
         if whole < content.len() {
             file.set_len(whole as u64)?;
         }
@@ -91,6 +87,29 @@ impl SampleLog {
         self.length += line.len() as u64;
         Ok(())
     }
+}
+
+/// Reads the `samples.csv` of any version, without taking it over or changing it.
+pub fn read_samples(path: &Path) -> Result<Vec<Sample>> {
+    let read = || {
+        let content = std::fs::read(path)?;
+        ensure!(
+            content.starts_with(b"Format,SizeMB,"),
+            "another program has saved it"
+        );
+        ensure!(content.ends_with(b"\n"), "its last line is cut short");
+        parse(&content)
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn parse(content: &[u8]) -> Result<Vec<Sample>> {
+    let mut reader = csv::Reader::from_reader(content);
+    let mut samples: Vec<Sample> = reader.deserialize().collect::<Result<_, _>>()?;
+    for cell in samples.iter_mut().flat_map(Record::text_cells) {
+        *cell = text::from_csv_cell(cell).to_owned();
+    }
+    Ok(samples)
 }
 
 #[cfg(test)]

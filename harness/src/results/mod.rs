@@ -2,19 +2,23 @@
 
 mod cell;
 mod log;
+mod merge;
 mod row;
 mod run_info;
 mod sample;
+mod stored;
 mod summary;
 mod write;
 
 pub use cell::CellKey;
-pub use log::SampleLog;
+pub use log::{SampleLog, read_samples};
+pub use merge::Recording;
 pub use row::Row;
 pub use run_info::{Machine, RunInfo};
 pub use sample::Sample;
+pub use stored::{StoredRun, read_info};
 pub use summary::summarize;
-pub use write::{Record, write_csv};
+pub use write::{Record, replace, write_csv};
 
 /// Rises when a column or field changes its meaning. New ones may appear at any time.
 pub const SCHEMA_VERSION: u32 = 1;

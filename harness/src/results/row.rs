@@ -55,6 +55,10 @@ pub struct Row {
     pub peak_memory_gb: Option<f64>,
 
     pub mode: Option<Mode>,
+    #[serde(rename = "PeakMemoryMinGB")]
+    pub peak_memory_min_gb: Option<f64>,
+    #[serde(rename = "PeakMemoryMaxGB")]
+    pub peak_memory_max_gb: Option<f64>,
     pub open_seconds: Option<f64>,
     pub touch_seconds: Option<f64>,
     pub read_cpu_seconds: Option<f64>,

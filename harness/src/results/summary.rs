@@ -36,6 +36,11 @@ fn row(reads: &[&Sample], writes: &[&Sample]) -> Row {
     let write = writes.seconds(|it| it.total_ns);
     let durable = writes.seconds(|it| it.durable_ns);
     let selected_gb = reads.gib(|it| it.selected_bytes);
+    let peaks = || {
+        reads
+            .values(|it| it.peak_memory_bytes)
+            .map(|bytes| bytes / GIB as f64)
+    };
     let per_second =
         |amount: Option<f64>, time: Option<f64>| Some(amount? / time.filter(|&time| time > 0.0)?);
     let mut notes: Vec<&str> = Vec::new();
@@ -60,6 +65,8 @@ fn row(reads: &[&Sample], writes: &[&Sample]) -> Row {
         read_cpu_seconds: reads.seconds(|it| it.cpu_ns).median,
         disk_read_gb: reads.gib(|it| it.disk_read_bytes),
         peak_memory_gb: reads.gib(|it| it.peak_memory_bytes),
+        peak_memory_min_gb: peaks().reduce(f64::min),
+        peak_memory_max_gb: peaks().reduce(f64::max),
         write_seconds: write.median,
         write_min_seconds: write.min,
         write_max_seconds: write.max,

@@ -69,7 +69,7 @@ impl RunInfo {
 }
 
 /// The temporary name is fixed, so that the next write clears what a killed one left.
-fn replace(path: &Path, content: &[u8]) -> Result<()> {
+pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
     let temporary = path.with_added_extension("partial");
     let write = || {
         let mut file = File::create(&temporary)?;

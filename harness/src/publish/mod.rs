@@ -1,0 +1,215 @@
+//! Publishing: `results/NAME/` is the record, and `plots/` and the marked blocks of the README and
+//! docs are derived from it.
+
+mod blocks;
+#[cfg(test)]
+mod tests;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, ensure};
+
+use self::blocks::{Block, Kind};
+use crate::names::Status;
+use crate::report::{self, Chart, charts, history, tables};
+use crate::results::{Recording, StoredRun, replace};
+use crate::text;
+
+/// What a block holds while no published run has its figures.
+const NOT_PUBLISHED: &str = "No published run has these figures yet.\n";
+
+/// Copies the run in `folder` to `results/NAME` under `root`. Returns what a reader would hold
+/// against it.
+pub fn add_run(root: &Path, folder: &Path, name: &str, force: bool) -> Result<Vec<String>> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._+-".contains(c);
+    ensure!(
+        name.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && name.chars().all(is_plain)
+            && !name.eq_ignore_ascii_case("local"),
+        "`{}` cannot name a published run; use letters, digits and `._+-`, as in 0.1.0",
+        text::visible(name)
+    );
+    let run = Recording::read(folder)?;
+    let shown = folder.display();
+    ensure!(
+        !run.info.debug_build,
+        "{shown} was measured with an unoptimised build; run it again with --release"
+    );
+    ensure!(
+        run.info.shard.is_none(),
+        "{shown} is one shard; join the shards with `ztbench merge`"
+    );
+    ensure!(
+        run.info.complete,
+        "{shown} did not finish; continue it with --resume"
+    );
+    let rows = crate::results::summarize(&run.samples);
+    ensure!(
+        rows.iter().any(|row| row.status == Status::Ok),
+        "{shown} measured nothing"
+    );
+
+    let target = root.join("results").join(name);
+    ensure!(
+        force || !target.exists(),
+        "{} exists; choose another name, or replace it with --force",
+        target.display()
+    );
+    // The summary is derived afresh, so an edit to the copy in `folder` cannot get published.
+    run.write(&target)?;
+    report::write_html(&StoredRun::read(&target)?, &target)?;
+    let failed = rows.iter().filter(|row| row.status == Status::Failed);
+    Ok(failed
+        .map(|row| format!("published with a failed cell: {}", row.key()))
+        .collect())
+}
+
+/// The runs in `results`, named and oldest first.
+pub fn named_runs(results: &Path) -> Result<Vec<(String, StoredRun)>> {
+    let read = |folder: PathBuf| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        Ok((name.into_owned(), StoredRun::read(&folder)?))
+    };
+    StoredRun::folders_in(results)?
+        .into_iter()
+        .map(read)
+        .collect()
+}
+
+/// Everything that derives from the published runs of a checkout.
+pub struct Publication {
+    root: PathBuf,
+    /// The headline is first.
+    charts: Vec<Chart>,
+    choices: Option<String>,
+}
+
+/// A page, as it is and as it should be.
+pub struct Page {
+    pub path: PathBuf,
+    /// The blocks that disagree with the published runs.
+    pub stale: Vec<String>,
+    /// The blocks that ask for a chart which the published runs do not have.
+    pub unknown: Vec<String>,
+    wanted: String,
+}
+
+impl Publication {
+    pub fn read(root: &Path) -> Result<Self> {
+        ensure!(
+            root.join("README.md").is_file(),
+            "there is no README.md here; run this at the root of the repository"
+        );
+        let runs = named_runs(&root.join("results"))?;
+        let current = current(&runs);
+        let mut all: Vec<Chart> = Vec::new();
+        for chart in current.iter().flat_map(|run| charts::all(run)) {
+            if all.iter().all(|earlier| earlier.name != chart.name) {
+                all.push(chart);
+            }
+        }
+        all.extend(history::chart(&runs));
+        Ok(Self {
+            root: root.to_owned(),
+            charts: all,
+            choices: current.into_iter().find_map(tables::choices_markdown),
+        })
+    }
+
+    /// Redraws `plots/`, and returns the number of charts.
+    pub fn draw(&self) -> Result<usize> {
+        report::replace_charts(&self.charts, &self.root.join("plots"))?;
+        Ok(self.charts.len())
+    }
+
+    /// The README and every page under `docs/`.
+    pub fn pages(&self) -> Result<Vec<Page>> {
+        let mut paths = vec![PathBuf::from("README.md")];
+        self.find_markdown(Path::new("docs"), &mut paths)?;
+        paths.sort();
+        let page = |path: PathBuf| {
+            let context = format!("cannot update {}", path.display());
+            self.page(path).context(context)
+        };
+        paths.into_iter().map(page).collect()
+    }
+
+    pub fn rewrite(&self, page: &Page) -> Result<()> {
+        replace(&self.root.join(&page.path), page.wanted.as_bytes())
+    }
+
+    fn page(&self, path: PathBuf) -> Result<Page> {
+        let text = fs::read_to_string(self.root.join(&path))?;
+        let (mut stale, mut unknown) = (Vec::new(), Vec::new());
+        let wanted = blocks::fill(&text, |block| {
+            let content = self.content(block, &path);
+            if content.is_none() && !self.charts.is_empty() {
+                unknown.push(block.name.to_owned());
+            }
+            let claims_nothing = content.is_none() && block.content.trim().is_empty();
+            let content = content.unwrap_or_else(|| NOT_PUBLISHED.to_owned());
+            if !claims_nothing && !content.trim().lines().eq(block.content.trim().lines()) {
+                stale.push(block.name.to_owned());
+            }
+            content
+        })?;
+        Ok(Page {
+            path,
+            stale,
+            unknown,
+            wanted,
+        })
+    }
+
+    fn content(&self, block: &Block, page: &Path) -> Option<String> {
+        let chart = match (block.kind, block.name) {
+            (Kind::Table, "choices") => return self.choices.clone(),
+            (_, "headline") => self.charts.first()?,
+            (_, name) => self.charts.iter().find(|chart| chart.name == name)?,
+        };
+        Some(match block.kind {
+            Kind::Table => tables::chart_markdown(chart),
+            Kind::Chart => {
+                let up = "../".repeat(page.components().count() - 1);
+                format!(
+                    "![{}]({up}plots/{}.png)\n",
+                    text::markdown(&chart.title),
+                    chart.name
+                )
+            }
+        })
+    }
+
+    fn find_markdown(&self, folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
+        if !self.root.join(folder).is_dir() {
+            return Ok(());
+        }
+        for entry in fs::read_dir(self.root.join(folder))? {
+            let entry = entry?;
+            let path = folder.join(entry.file_name());
+            if entry.file_type()?.is_dir() {
+                self.find_markdown(&path, found)?;
+            } else if path.extension().is_some_and(|it| it == "md") {
+                found.push(path);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The newest run of each sweep that has the version of the newest run, largest first.
+fn current(runs: &[(String, StoredRun)]) -> Vec<&StoredRun> {
+    let described = runs
+        .iter()
+        .filter_map(|(_, run)| Some((run.info.as_ref()?, run)));
+    let version = described.clone().next_back().map(|(info, _)| &info.version);
+    let by_sweep: BTreeMap<_, _> = (described.filter(|(info, _)| Some(&info.version) == version))
+        .map(|(info, run)| (&info.sweep, run))
+        .collect();
+    let mut current: Vec<&StoredRun> = by_sweep.into_values().collect();
+    current.sort_by_key(|run| Reverse(run.rows.len()));
+    current
+}

@@ -1,0 +1,110 @@
+use tempfile::TempDir;
+
+use super::*;
+use crate::report::fixture::loads;
+
+const README: &str = "Intro\n<!-- ztbench table headline -->\n<!-- ztbench end -->\nOutro\n";
+
+fn checkout() -> TempDir {
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("README.md"), README).unwrap();
+    root
+}
+
+fn publish(root: &TempDir, run: &Recording, name: &str) -> Result<Vec<String>> {
+    let folder = root.path().join("results/local/run");
+    run.write(&folder)?;
+    add_run(root.path(), &folder, name, false)
+}
+
+fn stale(root: &TempDir) -> Vec<String> {
+    let pages = Publication::read(root.path()).unwrap().pages().unwrap();
+    pages.into_iter().flat_map(|page| page.stale).collect()
+}
+
+/// Rewrites every page, and returns the one at `path`.
+fn rewrite(root: &TempDir, path: &str) -> String {
+    let publication = Publication::read(root.path()).unwrap();
+    for page in publication.pages().unwrap() {
+        publication.rewrite(&page).unwrap();
+    }
+    fs::read_to_string(root.path().join(path)).unwrap()
+}
+
+#[test]
+fn with_nothing_published_only_a_block_that_claims_figures_is_stale() {
+    let root = checkout();
+    assert_eq!(stale(&root), [""; 0]);
+    let claimed = rewrite(&root, "README.md").replace(NOT_PUBLISHED, "| ztensor | 1 ms |\n");
+    assert_eq!(stale(&root), [""; 0]);
+    fs::write(root.path().join("README.md"), claimed).unwrap();
+    assert_eq!(stale(&root), ["headline"]);
+}
+
+#[test]
+fn tables_follow_the_newest_run_and_an_edited_figure_is_caught() {
+    let root = checkout();
+    let mut newer = loads(&[("raw", 100), ("gguf", 250)]);
+    newer.info.date = "2031-01-01T00:00:00Z".to_owned();
+    publish(&root, &newer, "0.10.0").unwrap();
+    publish(&root, &loads(&[("raw", 100), ("gguf", 700)]), "0.9.0").unwrap();
+    assert_eq!(stale(&root), ["headline"]);
+
+    let readme = rewrite(&root, "README.md");
+    assert!(
+        readme.contains("| gguf | libgguf 1.0 | 250 (245–255) |\n"),
+        "{readme}"
+    );
+    assert!(readme.starts_with("Intro\n") && readme.ends_with("end -->\nOutro\n"));
+    assert_eq!(stale(&root), [""; 0]);
+    fs::write(root.path().join("README.md"), readme.replace('\n', "\r\n")).unwrap();
+    assert_eq!(stale(&root), [""; 0]);
+    fs::write(root.path().join("README.md"), readme.replace("250", "150")).unwrap();
+    assert_eq!(stale(&root), ["headline"]);
+}
+
+#[test]
+fn a_page_in_docs_links_its_chart_and_keeps_its_examples() {
+    let root = checkout();
+    let example = format!("```\n{README}```\n");
+    let page = format!("{example}<!-- ztbench chart write-mixed -->\n<!-- ztbench end -->\n");
+    fs::create_dir(root.path().join("docs")).unwrap();
+    fs::write(root.path().join("docs/a.md"), page).unwrap();
+    publish(&root, &loads(&[("gguf", 1)]), "1").unwrap();
+    let page = rewrite(&root, "docs/a.md");
+    assert!(page.starts_with(&example) && page.contains("](../plots/write-mixed.png)"));
+}
+
+#[test]
+fn a_block_without_an_end_is_an_error_not_a_deletion() {
+    let page = format!("<!-- ztbench table a -->\nProse\n{README}");
+    let error = blocks::fill(&page, |_| String::new()).unwrap_err();
+    assert_eq!(
+        error.to_string(),
+        "line 1: this block has no `<!-- ztbench end -->`"
+    );
+}
+
+#[test]
+fn only_a_whole_optimised_run_is_published_and_only_under_a_new_plain_name() {
+    let root = checkout();
+    let good = loads(&[("gguf", 1)]);
+    publish(&root, &good, "taken").unwrap();
+    type Spoil = fn(&mut Recording);
+    let cases: [(&str, Spoil, &str); 7] = [
+        ("a", |run| run.info.debug_build = true, "unoptimised"),
+        ("a", |run| run.info.complete = false, "did not finish"),
+        ("a", |run| run.info.shard = Some("1/2".into()), "one shard"),
+        ("a", |run| run.samples.clear(), "measured nothing"),
+        ("../a", |_| (), "cannot name"),
+        ("local", |_| (), "cannot name"),
+        ("taken", |_| (), "--force"),
+    ];
+    for (name, spoil, expected) in cases {
+        let mut run = good.clone();
+        spoil(&mut run);
+        let message = publish(&root, &run, name).unwrap_err().to_string();
+        assert!(message.contains(expected), "{message}");
+    }
+    assert!(!root.path().join("results/a").exists());
+}

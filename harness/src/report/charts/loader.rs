@@ -1,0 +1,111 @@
+//! The data-loader workload: random row ranges from several workers.
+
+use super::Source;
+use super::panels::{Steps, bar, cold_and_warm, same_scale, side_by_side, trend};
+use crate::names::Scenario;
+use crate::report::draw::{Bar, Bars, Chart, Length, Reference};
+use crate::report::metric::{CEILING, Metric, Unit};
+use crate::report::select::{by_cache, describe, filter, group, one_size_each};
+use crate::results::Row;
+
+const WORKERS: Steps = Steps {
+    name: "workers",
+    of: |row| row.workers.map(|count| count as u64),
+    label: |count| count.to_string(),
+};
+
+pub fn loader(source: &Source) -> Vec<Chart> {
+    let blocks = filter(&source.rows, |row| row.scenario == Scenario::Blocks);
+    let mut charts = Vec::new();
+    for (family, rows) in one_size_each(&blocks) {
+        let data = format!(
+            "Random row ranges of {}: {}",
+            family.subject(),
+            describe(&rows)
+        );
+        let counts: Vec<Vec<&Row>> = group(&rows, |row| row.workers).into_values().collect();
+        let (fewest, most) = (&counts[0], &counts[counts.len() - 1]);
+
+        let words = [
+            "How fast does a data loader run, cold and warm?".to_owned(),
+            format!("{data}; {}. p95 is the latency of one read.", workers(most)),
+        ];
+        let panels = same_scale(cold_and_warm(most, Metric::SAMPLE_RATE));
+        charts.push(source.chart("loader", most, words, vec![panels]));
+
+        let panels: Vec<_> = (by_cache(&rows).into_iter())
+            .filter_map(|(heading, rows)| trend(heading, &rows, Metric::SAMPLE_RATE, &WORKERS))
+            .collect();
+        if !panels.is_empty() {
+            let title = "How does a data loader scale with its workers?".to_owned();
+            charts.push(source.chart("loader-workers", &rows, [title, format!("{data}.")], panels));
+        }
+
+        if fewest.iter().any(|row| stages(row).is_some()) {
+            let words = [
+                "Where does a data loader spend its time?".to_owned(),
+                format!(
+                    "{data}; {}. The range is that of the whole bar.",
+                    workers(fewest)
+                ),
+            ];
+            let panels = side_by_side(by_cache(fewest).into_iter().map(stacks).collect());
+            charts.push(source.chart("loader-stages", fewest, words, vec![panels]));
+        }
+    }
+    charts
+}
+
+fn workers(rows: &[&Row]) -> String {
+    match rows[0].workers {
+        Some(1) | None => "one worker".to_owned(),
+        Some(count) => format!("{count} workers"),
+    }
+}
+
+/// Read, transform and collate, in milliseconds.
+fn stages(row: &Row) -> Option<[f64; 3]> {
+    let seconds = [
+        row.stage_read_seconds?,
+        row.stage_transform_seconds?,
+        row.stage_collate_seconds?,
+    ];
+    Some(seconds.map(|stage| stage * 1e3))
+}
+
+fn stacks((heading, rows): (&str, Vec<&Row>)) -> Bars {
+    let stack = |row: &&Row| {
+        let mut bar = bar(row, Metric::READ_TIME);
+        if let Some((time, parts)) = Metric::READ_TIME.of(row).zip(stages(row)) {
+            let threads = row.workers.unwrap_or(1) as f64;
+            let total = time.map(|ms| ms * threads);
+            bar.length = Length::Measured {
+                value: total,
+                label: Unit::Milliseconds.show(total.median),
+                detail: format!("read {}", Unit::Milliseconds.show(parts[0])),
+                parts: parts.to_vec(),
+            };
+        } else if bar.value().is_some() {
+            bar.length = Length::Missing("stages not recorded".to_owned());
+        }
+        bar
+    };
+    let total = |bar: &Bar| bar.value().map_or(f64::INFINITY, |value| value.median);
+    let mut bars: Vec<Bar> = rows.iter().map(stack).collect();
+    bars.sort_by(|a, b| total(a).total_cmp(&total(b)));
+    let ceiling = bars.iter().find(|bar| bar.name == CEILING);
+    Bars {
+        heading: heading.to_owned(),
+        axis: "Time in ms, summed over workers; less is better".to_owned(),
+        unit: Unit::Milliseconds.symbol(),
+        reference: ceiling.and_then(Bar::value).map(|total| Reference {
+            value: total.median,
+            label: "Ceiling: raw bytes, no format".to_owned(),
+        }),
+        parts: ["read", "transform", "collate", "opening, idle"]
+            .map(String::from)
+            .to_vec(),
+        bars,
+        reach: 0.0,
+    }
+}

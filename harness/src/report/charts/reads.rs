@@ -1,0 +1,146 @@
+//! Rankings of reads on one dataset.
+
+use super::Source;
+use super::panels::{cold_and_warm, has_figure, ranking, same_scale, side_by_side};
+use crate::names::{Cache, Scenario};
+use crate::report::draw::{Chart, Panel, Reference};
+use crate::report::metric::{CEILING, Metric, gibibytes, is_owned_load, is_view};
+use crate::report::select::{Dataset, Family, by_cache, describe, filter, label, one_size_each};
+use crate::results::Row;
+
+pub fn load(source: &Source) -> Vec<Chart> {
+    let chart = |(family, rows): (Family, Vec<&Row>)| {
+        let words = [
+            format!("How long does it take to load {}?", family.subject()),
+            format!(
+                "{}. From opening the file until the caller owns every tensor.",
+                describe(&rows)
+            ),
+        ];
+        let panels = side_by_side(cold_and_warm(&rows, Metric::READ_TIME));
+        source.chart("load", &rows, words, vec![panels])
+    };
+    let loads = filter(&source.rows, is_owned_load);
+    one_size_each(&loads).into_iter().map(chart).collect()
+}
+
+pub fn zero_copy(source: &Source) -> Vec<Chart> {
+    let views = filter(&source.rows, |row| {
+        is_view(row) && matches!(row.scenario, Scenario::ZeroCopy | Scenario::FullLoad)
+    });
+    let chart = |(family, mut rows): (Family, Vec<&Row>)| {
+        rows.sort_by_key(|row| (label(row), row.cache));
+        rows.dedup_by_key(|row| (label(row), row.cache));
+        let has_view = |row: &Row| {
+            let same = |view: &&Row| label(view).replace("_zerocopy", "") == label(row);
+            row.format == CEILING || rows.iter().any(same)
+        };
+        let dataset = Dataset::of(rows[0]);
+        let copies = filter(&source.rows, |row| {
+            is_owned_load(row) && Dataset::of(row) == dataset && has_view(row)
+        });
+        let title = if copies.is_empty() {
+            format!(
+                "How long does it take to view {} in place?",
+                family.subject()
+            )
+        } else {
+            format!("What does a view save over a copy of {}?", family.subject())
+        };
+        rows.extend(copies);
+        let words = [title, views_subtitle(&rows)];
+        source.chart("zero-copy", &rows, words, views_beside_copies(&rows))
+    };
+    one_size_each(&views).into_iter().map(chart).collect()
+}
+
+pub fn fastest(source: &Source) -> Vec<Chart> {
+    let chart = |(family, rows): (Family, Vec<&Row>)| {
+        let title = format!(
+            "How fast is each library's quickest way to {}?",
+            family.subject()
+        );
+        let words = [title, views_subtitle(&rows)];
+        source.chart("fastest", &rows, words, views_beside_copies(&rows))
+    };
+    let rows = filter(&source.rows, |row| row.scenario == Scenario::Fastest);
+    one_size_each(&rows).into_iter().map(chart).collect()
+}
+
+fn views_subtitle(rows: &[&Row]) -> String {
+    format!(
+        "{}. Every page is touched inside the timer. A view depends on its file and a copy does \
+         not, so they are ranked apart.",
+        describe(rows)
+    )
+}
+
+fn views_beside_copies(rows: &[&Row]) -> Vec<Vec<Panel>> {
+    let pair = |(cache, rows): (&str, Vec<&Row>)| {
+        let panels = [("views", true), ("owned copies", false)].map(|(kind, view)| {
+            let rows = filter(&rows, |row| is_view(row) == view);
+            ranking(&format!("{cache}: {kind}"), &rows, Metric::READ_TIME)
+        });
+        same_scale(panels.into_iter().filter(|p| !p.bars.is_empty()).collect())
+    };
+    by_cache(rows).into_iter().map(pair).collect()
+}
+
+pub fn selective(source: &Source) -> Vec<Chart> {
+    let chart = |(family, rows): (Family, Vec<&Row>)| {
+        let selected = rows.iter().find_map(|row| row.selected_gb);
+        let amount = selected.map_or("a tenth".to_owned(), gibibytes);
+        let words = [
+            format!(
+                "What does it cost to load only a part of {}?",
+                family.subject()
+            ),
+            format!(
+                "Out of {}, every contender loads the same tensors: {amount}.",
+                describe(&rows)
+            ),
+        ];
+        let mut panels = vec![side_by_side(cold_and_warm(&rows, Metric::READ_TIME))];
+        let cold = filter(&rows, |row| row.cache == Some(Cache::Cold));
+        if has_figure(&cold, Metric::DISK_READ) {
+            let mut bytes = ranking("Read from storage, cold", &cold, Metric::DISK_READ);
+            bytes.reference = selected.map(|size| data_line("The tensors asked for", size));
+            panels.push(side_by_side(vec![bytes]));
+        }
+        source.chart("selective", &rows, words, panels)
+    };
+    let rows = filter(&source.rows, |row| {
+        row.scenario == Scenario::Selective && !is_view(row)
+    });
+    one_size_each(&rows).into_iter().map(chart).collect()
+}
+
+pub fn memory(source: &Source) -> Vec<Chart> {
+    let chart = |(family, rows): (Family, Vec<&Row>)| {
+        let words = [
+            format!("How much memory does it take to load {}?", family.subject()),
+            format!(
+                "{}. The whole process counts, with any interpreter and mapped pages of the file.",
+                describe(&rows)
+            ),
+        ];
+        let size = rows.iter().find_map(|row| row.data_size_gb);
+        let mut panels = cold_and_warm(&rows, Metric::PEAK_MEMORY);
+        for panel in &mut panels {
+            panel.reference = size.map(|size| data_line("The tensors themselves", size));
+        }
+        source.chart("memory", &rows, words, vec![same_scale(panels)])
+    };
+    let mut datasets = one_size_each(&filter(&source.rows, is_owned_load));
+    datasets.retain(|(_, rows)| has_figure(rows, Metric::PEAK_MEMORY));
+    // Memory follows the shapes, and hardly the values.
+    datasets.dedup_by_key(|(family, _)| family.subject().to_owned());
+    datasets.into_iter().map(chart).collect()
+}
+
+fn data_line(what: &str, size_gb: f64) -> Reference {
+    Reference {
+        value: size_gb * 1024.0,
+        label: format!("{what}, {}", gibibytes(size_gb)),
+    }
+}

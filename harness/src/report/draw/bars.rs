@@ -1,0 +1,240 @@
+//! Horizontal bars with ranges, plain or stacked.
+
+use super::Spread;
+use super::axis::{Axis, Frame};
+use super::canvas::{Anchor, Canvas, Colour, Column};
+use super::font::Font;
+
+const ROW: f64 = 29.0;
+const GROUP_GAP: f64 = 10.0;
+const HALF_THICKNESS: f64 = 8.0;
+
+/// A panel of bars, drawn from the top in the order given.
+#[derive(Debug, Clone, Default)]
+pub struct Bars {
+    pub heading: String,
+    /// What the axis measures, with its unit.
+    pub axis: String,
+    pub unit: &'static str,
+    pub bars: Vec<Bar>,
+    pub reference: Option<Reference>,
+    /// The axis goes at least this far, which lets panels share a scale.
+    pub reach: f64,
+    /// The names of the parts of stacked bars, and last of what they leave over.
+    pub parts: Vec<String>,
+}
+
+/// A value drawn as a dashed line across a panel.
+#[derive(Debug, Clone)]
+pub struct Reference {
+    pub value: f64,
+    pub label: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct Bar {
+    pub name: String,
+    /// Small print below the name.
+    pub detail: String,
+    pub colour: Colour,
+    pub length: Length,
+    /// Leaves a gap above this bar.
+    pub starts_group: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum Length {
+    Measured {
+        value: Spread,
+        /// The value in words.
+        label: String,
+        /// Small print below the label.
+        detail: String,
+        /// Up to three parts of the value, if the bar is stacked.
+        parts: Vec<f64>,
+    },
+    /// Why there is no bar.
+    Missing(String),
+}
+
+impl Bar {
+    pub fn value(&self) -> Option<Spread> {
+        match self.length {
+            Length::Measured { value, .. } => Some(value),
+            Length::Missing(_) => None,
+        }
+    }
+}
+
+impl Bars {
+    /// The largest value that the axis has to show.
+    pub fn extent(&self) -> f64 {
+        let highs = self.bars.iter().filter_map(Bar::value).map(|v| v.high);
+        let reference = self.reference.as_ref().map(|line| line.value);
+        highs.chain(reference).fold(self.reach, f64::max)
+    }
+
+    /// The widths that the names and the values need, on either side of the bars.
+    pub(super) fn margins(&self) -> (f64, f64) {
+        let two_lines = |a: &str, b: &str| Font::LABEL.width(a).max(Font::DETAIL.width(b)).ceil();
+        self.bars.iter().fold((0.0, 0.0), |(names, values), bar| {
+            let value = match &bar.length {
+                Length::Measured { label, detail, .. } => two_lines(label, detail),
+                Length::Missing(_) => 0.0,
+            };
+            let name = two_lines(&bar.name, &bar.detail);
+            (name.max(names), value.max(values))
+        })
+    }
+
+    /// Draws the panel and returns its bottom edge.
+    pub(super) fn draw(&self, canvas: &mut Canvas, mut column: Column, margins: (f64, f64)) -> f64 {
+        canvas.paragraph(&self.heading, &mut column, Font::HEADING);
+        canvas.paragraph(&self.axis, &mut column, Font::NOTE);
+        self.draw_key(canvas, &mut column);
+
+        let names = margins.0.min(column.width() * 0.36).floor();
+        let values = margins.1.min(column.width() * 0.3).floor();
+        let top = column.top + 6.0;
+        let gaps = self.bars.iter().filter(|bar| bar.starts_group).count();
+        let frame = Frame {
+            left: column.left + names + 8.0,
+            right: column.right - values - 10.0,
+            top,
+            bottom: top + self.bars.len() as f64 * ROW + gaps as f64 * GROUP_GAP,
+        };
+        let mut y = top - (ROW / 2.0).ceil();
+        let rows: Vec<(f64, Colour)> = (self.bars.iter().enumerate())
+            .map(|(index, bar)| {
+                y += ROW + if bar.starts_group { GROUP_GAP } else { 0.0 };
+                (y, [Colour::STRIPE, Colour::WHITE][index % 2])
+            })
+            .collect();
+        // Stripes lead the eye from a short bar to its value.
+        for &(y, stripe) in rows.iter().step_by(2) {
+            canvas.rectangle(
+                (column.left - 4.0, y - 14.0),
+                (column.right + 4.0, y + 15.0),
+                stripe,
+            );
+        }
+        let axis = Axis::linear(0.0, self.extent(), (frame.right - frame.left) / 36.0);
+        if self.extent() > 0.0 {
+            axis.draw_below(canvas, frame);
+        }
+        let x = |value: f64| frame.x(axis.share(value));
+
+        let mut reasons = Vec::new();
+        for (bar, (y, stripe)) in self.bars.iter().zip(rows) {
+            let name = (frame.left - 8.0, y);
+            two_lines(canvas, [&bar.name, &bar.detail], name, Anchor::Right, names);
+            match &bar.length {
+                Length::Measured {
+                    value,
+                    label,
+                    detail,
+                    parts,
+                } => {
+                    draw_length(canvas, bar.colour, *value, parts, x, y);
+                    let at = (column.right, y);
+                    two_lines(canvas, [label, detail], at, Anchor::Right, values);
+                }
+                Length::Missing(reason) => reasons.push((y, stripe, reason)),
+            }
+        }
+        if let Some(reference) = &self.reference {
+            let x = x(reference.value).round();
+            canvas.dashes((x, frame.top), (x, frame.bottom));
+        }
+        for (y, stripe, reason) in reasons {
+            // Blanks the lines that would strike through the words.
+            let blank = [(frame.left + 2.0, y - 9.0), (column.right, y + 9.0)];
+            canvas.rectangle(blank[0], blank[1], stripe);
+            let reason = Font::NOTE.fit(reason, column.right - frame.left - 6.0);
+            canvas.text(&reason, (frame.left + 6.0, y), Anchor::Left, Font::NOTE);
+        }
+        frame.bottom + 20.0
+    }
+
+    fn draw_key(&self, canvas: &mut Canvas, column: &mut Column) {
+        if let Some(reference) = &self.reference {
+            dashed_key(canvas, &reference.label, column);
+        }
+        if self.parts.is_empty() {
+            return;
+        }
+        let (mut x, y) = (column.left, column.top + 9.0);
+        for (index, part) in self.parts.iter().enumerate() {
+            let colour = shade(Colour(0x88, 0x88, 0x88), index);
+            canvas.rectangle((x, y - 5.0), (x + 16.0, y + 5.0), colour);
+            canvas.text(part, (x + 21.0, y), Anchor::Left, Font::NOTE);
+            x += Font::NOTE.width(part).round() + 35.0;
+        }
+        column.top += 18.0;
+    }
+}
+
+/// Says what the dashed line is, at the top of `column`.
+pub(super) fn dashed_key(canvas: &mut Canvas, label: &str, column: &mut Column) {
+    let y = column.top + 8.0;
+    canvas.dashes((column.left, y), (column.left + 24.0, y));
+    let mut beside = *column;
+    beside.left += 28.0;
+    canvas.paragraph(label, &mut beside, Font::NOTE);
+    column.top = beside.top;
+}
+
+fn draw_length(
+    canvas: &mut Canvas,
+    colour: Colour,
+    value: Spread,
+    parts: &[f64],
+    x: impl Fn(f64) -> f64,
+    y: f64,
+) {
+    let (top, bottom) = (y - HALF_THICKNESS, y + HALF_THICKNESS);
+    let end = x(value.median).max(x(0.0) + 1.0);
+    let rest = if parts.is_empty() {
+        colour
+    } else {
+        shade(colour, parts.len())
+    };
+    canvas.rectangle((x(0.0), top), (end, bottom), rest);
+    let mut start = 0.0;
+    for (index, part) in parts.iter().enumerate() {
+        let corner = (x(start + part), bottom);
+        canvas.rectangle((x(start), top), corner, shade(colour, index));
+        start += part;
+    }
+    if x(value.median) - x(value.low) > 2.0 {
+        // Keeps the range readable on a dark bar.
+        let pale = colour.towards(Colour::WHITE, 0.65);
+        canvas.rectangle((x(value.low), y - 2.0), (end, y + 2.0), pale);
+    }
+    canvas.whisker((x(value.low), y), (x(value.high), y));
+}
+
+/// The parts of a stack differ in lightness, so that each bar keeps its own hue.
+fn shade(colour: Colour, part: usize) -> Colour {
+    match part {
+        0 => colour.towards(Colour(0, 0, 0), 0.45),
+        1 => colour,
+        2 => colour.towards(Colour::WHITE, 0.5),
+        _ => colour.towards(Colour::WHITE, 0.8),
+    }
+}
+
+/// A label with small print below it, centred on `at`.
+pub(super) fn two_lines(
+    canvas: &mut Canvas,
+    [label, detail]: [&String; 2],
+    (x, y): (f64, f64),
+    anchor: Anchor,
+    width: f64,
+) {
+    let lift = if detail.is_empty() { 0.0 } else { 5.0 };
+    let label = Font::LABEL.fit_name(label, width);
+    canvas.text(&label, (x, y - lift), anchor, Font::LABEL);
+    let detail = Font::DETAIL.fit_name(detail, width);
+    canvas.text(&detail, (x, y + 7.0), anchor, Font::DETAIL);
+}

@@ -1,0 +1,130 @@
+//! Small panels on one scale, with one line in each, so that lines never tangle.
+
+use super::Spread;
+use super::axis::{Axis, Frame, label_below};
+use super::bars::{dashed_key, two_lines};
+use super::canvas::{Anchor, Canvas, Colour, Column};
+use super::font::Font;
+use crate::text;
+
+const MIN_PANEL_WIDTH: f64 = 185.0;
+const PLOT_HEIGHT: f64 = 100.0;
+
+/// A grid with one panel for each series.
+#[derive(Debug, Clone, Default)]
+pub struct Lines {
+    pub heading: String,
+    /// What the two axes measure, with their units.
+    pub axes: String,
+    /// The unit of the values.
+    pub unit: &'static str,
+    /// The place and label of each step along the horizontal axis, rising.
+    pub steps: Vec<(f64, String)>,
+    pub series: Vec<Series>,
+    /// Drawn dashed in every panel. Its name says what it is.
+    pub reference: Option<Series>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Series {
+    pub name: String,
+    /// Small print below the name.
+    pub detail: String,
+    pub colour: Colour,
+    /// The value at each step, if there is one.
+    pub values: Vec<Option<Spread>>,
+    /// Why values are missing.
+    pub note: String,
+}
+
+impl Lines {
+    /// Draws the grid and returns its bottom edge.
+    pub(super) fn draw(&self, canvas: &mut Canvas, mut column: Column) -> f64 {
+        canvas.paragraph(&self.heading, &mut column, Font::HEADING);
+        canvas.paragraph(&self.axes, &mut column, Font::NOTE);
+        if let Some(reference) = &self.reference {
+            dashed_key(canvas, &reference.name, &mut column);
+        }
+        let values = self.series.iter().chain(&self.reference);
+        let highs = values.flat_map(|series| series.values.iter().flatten().map(|v| v.high));
+        let axis = Axis::linear(0.0, highs.fold(0.0, f64::max), 4.0);
+
+        let fit = ((column.width() / MIN_PANEL_WIDTH) as usize).max(1);
+        let rows = self.series.len().div_ceil(fit).max(1);
+        let across = self.series.len().div_ceil(rows).max(2);
+        for row in self.series.chunks(across) {
+            column.top += 10.0;
+            let bottoms = row.iter().enumerate().map(|(index, series)| {
+                self.draw_panel(canvas, column.part(index, across, 14.0), &axis, series)
+            });
+            column.top = bottoms.fold(0.0, f64::max);
+        }
+        column.top
+    }
+
+    fn draw_panel(&self, canvas: &mut Canvas, mut at: Column, axis: &Axis, series: &Series) -> f64 {
+        let frame = Frame {
+            left: at.left + axis.label_width(),
+            right: at.right - 10.0,
+            top: at.top + 36.0,
+            bottom: at.top + 36.0 + PLOT_HEIGHT,
+        };
+        let heading = [&series.name, &series.detail];
+        let corner = (frame.left, at.top + 12.0);
+        two_lines(canvas, heading, corner, Anchor::Left, at.right - frame.left);
+        axis.draw_left(canvas, frame);
+        let steps = self.shares();
+        label_below(canvas, frame, &steps);
+
+        let place = |step: usize, value: f64| (frame.x(steps[step].0), frame.y(axis.share(value)));
+        let path = |series: &Series| -> Vec<_> {
+            let values = series.values.iter().enumerate();
+            (values.filter_map(|(step, value)| Some((step, (*value)?)))).collect()
+        };
+        let segments = |series: &Series| -> Vec<_> {
+            let points = path(series).into_iter();
+            let points: Vec<_> = points.map(|(step, v)| place(step, v.median)).collect();
+            points.windows(2).map(|pair| (pair[0], pair[1])).collect()
+        };
+        for (from, to) in self.reference.iter().flat_map(segments) {
+            canvas.dashes(from, to);
+        }
+        for (from, to) in segments(series) {
+            canvas.line(from, to, 2.0, series.colour);
+        }
+        for (step, value) in path(series) {
+            canvas.whisker(place(step, value.low), place(step, value.high));
+            canvas.dot(place(step, value.median), 3.0, series.colour);
+        }
+        if let Some(&(step, last)) = path(series).last() {
+            // Below the line if there is room, since the reference is usually above it.
+            let (x, below) = place(step, last.low);
+            let y = if below + 18.0 < frame.bottom {
+                below + 11.0
+            } else {
+                (place(step, last.high).1 - 10.0).max(frame.top + 6.0)
+            };
+            let label = Font::DETAIL.fit(&text::figure(last.median), frame.right - frame.left);
+            let x = (x + 8.0).max(frame.left + Font::DETAIL.width(&label));
+            let blank = (x - Font::DETAIL.width(&label) - 1.0, y - 5.0);
+            canvas.rectangle(blank, (x + 1.0, y + 4.0), Colour::WHITE);
+            canvas.text(&label, (x, y), Anchor::Right, Font::DETAIL);
+        }
+
+        at.top = frame.bottom + 19.0;
+        at.left = frame.left;
+        let note = Font::DETAIL.fit(&series.note, at.width() * 2.5);
+        canvas.paragraph(&note, &mut at, Font::DETAIL);
+        at.top
+    }
+
+    /// The steps, placed along `0.0..=1.0` with a little room at both ends.
+    fn shares(&self) -> Vec<(f64, String)> {
+        let first = self.steps.first().map_or(0.0, |step| step.0);
+        let span = self.steps.last().map_or(0.0, |step| step.0) - first;
+        let share = |at: f64| if span > 0.0 { (at - first) / span } else { 0.5 };
+        (self.steps.iter())
+            .map(|(at, label)| (0.05 + 0.9 * share(*at), label.clone()))
+            .collect()
+    }
+}

@@ -1,0 +1,126 @@
+//! The headline cells across runs. Each is a share of `raw` in its own run, which takes out much
+//! of the difference between machines.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::draw::{Chart, Lines, Panel, Series, Spread};
+use super::metric::{CEILING, Metric, is_owned_load};
+use super::palette::colour;
+use super::provenance::{caveats, machine};
+use super::select::{Dataset, describe, excuse, filter, group, label, writes};
+use crate::names::Cache;
+use crate::results::{Row, StoredRun};
+
+/// The chart of `runs`, which are named and oldest first. `None` if no run loaded a dataset with
+/// `raw` and another contender.
+pub fn chart(runs: &[(String, StoredRun)]) -> Option<Chart> {
+    let loads: Vec<_> = runs.iter().map(|(_, run)| comparable_loads(run)).collect();
+    let datasets = loads.iter().flat_map(BTreeMap::keys);
+    let count = |dataset: &Dataset| loads.iter().filter(|run| run.contains_key(dataset)).count();
+    // The dataset with the longest history; of equals, the headline family at its largest.
+    let dataset = datasets.max_by_key(|&it| (count(it), Reverse(&it.family), it))?;
+    let (runs, rows): (Vec<_>, Vec<&Vec<&Row>>) = (runs.iter().zip(&loads))
+        .filter_map(|(run, loads)| Some((run, loads.get(dataset)?)))
+        .unzip();
+
+    let names: Vec<&str> = runs.iter().map(|(name, _)| name.as_str()).collect();
+    let in_state = |cache| -> Vec<_> {
+        let rows = rows.iter();
+        rows.map(|rows| filter(rows, |row| row.cache == Some(cache)))
+            .collect()
+    };
+    let written: Vec<_> = rows.iter().map(|rows| writes(rows)).collect();
+    let panels = [
+        grid(
+            "Load, cold cache",
+            &names,
+            &in_state(Cache::Cold),
+            Metric::READ_TIME,
+        ),
+        grid(
+            "Load, warm cache",
+            &names,
+            &in_state(Cache::Warm),
+            Metric::READ_TIME,
+        ),
+        grid("Save, on disk", &names, &written, Metric::DURABLE_TIME),
+    ];
+
+    let mut footer = vec![
+        "Medians, with the range of each contender's samples. Stored runs cannot confirm a change; \
+         ztbench regress can."
+            .to_owned(),
+    ];
+    for (name, run) in &runs {
+        let Some(info) = &run.info else { continue };
+        let about: Vec<String> = (info.machines.iter().map(machine).chain(caveats(run))).collect();
+        let (day, count) = (&info.date, info.runs);
+        footer.push(format!(
+            "{name}: {day:.10}, {count} timed runs. {}",
+            about.join(" ")
+        ));
+    }
+    Some(Chart {
+        name: "history".to_owned(),
+        title: "How close to the ceiling has each contender been, run by run?".to_owned(),
+        subtitle: format!("For {}: {}.", dataset.family.subject(), describe(rows[0])),
+        rows: panels.into_iter().flatten().map(|it| vec![it]).collect(),
+        footer,
+    })
+}
+
+fn comparable_loads(run: &StoredRun) -> BTreeMap<Dataset, Vec<&Row>> {
+    let rows: Vec<&Row> = run.rows.iter().filter(|row| is_owned_load(row)).collect();
+    let mut datasets = group(&rows, Dataset::of);
+    datasets.retain(|_, rows| {
+        let measured = rows
+            .iter()
+            .filter(|row| Metric::READ_TIME.of(row).is_some());
+        let kinds: BTreeSet<bool> = measured.map(|row| row.format == CEILING).collect();
+        kinds.len() == 2
+    });
+    datasets
+}
+
+fn grid(heading: &str, names: &[&str], runs: &[Vec<&Row>], time: Metric) -> Option<Panel> {
+    let mut series: BTreeMap<String, Series> = BTreeMap::new();
+    for (step, rows) in runs.iter().enumerate() {
+        let raw = rows.iter().find(|row| row.format == CEILING);
+        let Some(ceiling) = raw.and_then(|raw| time.of(raw)) else {
+            continue;
+        };
+        for row in rows.iter().filter(|row| row.format != CEILING) {
+            let line = series.entry(label(row)).or_insert_with(|| Series {
+                name: label(row),
+                detail: String::new(),
+                colour: colour(row),
+                values: vec![None; runs.len()],
+                note: String::new(),
+            });
+            line.detail.clone_from(&row.library);
+            line.values[step] = time.of(row).map(|it| it.map(|ms| ceiling.median / ms));
+            if line.values[step].is_none() {
+                line.note = format!("{}: {}", names[step], excuse(row));
+            }
+        }
+    }
+    let reference = Series {
+        name: "Ceiling: raw bytes, no format, in the same run".to_owned(),
+        values: vec![Some(Spread::exact(1.0)); runs.len()],
+        ..series.values().next()?.clone()
+    };
+    let steps = names.iter().enumerate();
+    Some(Panel::Lines(Lines {
+        heading: heading.to_owned(),
+        axes: "Speed as a share of the ceiling; more is better. Across: runs, oldest first. \
+               Libraries are those of the latest run"
+            .to_owned(),
+        unit: "share of raw",
+        steps: steps
+            .map(|(step, &name)| (step as f64, name.to_owned()))
+            .collect(),
+        series: series.into_values().collect(),
+        reference: Some(reference),
+    }))
+}

@@ -1,0 +1,273 @@
+use std::fs;
+
+use serde_json::json;
+
+use super::compare::Comparison;
+use super::draw::{Bars, NARROW, Panel, WIDE};
+use super::export::{Tracker, export};
+use super::fixture::{loads, stored, sweep};
+use super::*;
+use crate::names::{Distribution, Mode, Scenario, Status};
+
+const FEW: [&str; 6] = [
+    "raw",
+    "gguf",
+    "zt_read_gguf",
+    "ztensor_zstd",
+    "failed",
+    "unsupported",
+];
+
+fn chart(run: &StoredRun, name: &str) -> Chart {
+    let mut charts = charts::all(run).into_iter();
+    charts.find(|chart| chart.name == name).expect(name)
+}
+
+fn bars(chart: &Chart) -> Vec<&Bars> {
+    let panels = chart.rows.iter().flatten();
+    panels
+        .filter_map(|panel| match panel {
+            Panel::Bars(bars) => Some(bars),
+            _ => None,
+        })
+        .collect()
+}
+
+fn names(bars: &Bars) -> Vec<&str> {
+    bars.bars.iter().map(|bar| bar.name.as_str()).collect()
+}
+
+#[test]
+fn a_sweep_gets_every_chart_and_a_single_run_those_it_can_answer() {
+    let names = |run| Vec::from_iter(charts::all(&run).into_iter().map(|it| it.name)).join(" ");
+    assert_eq!(
+        names(sweep(&FEW)),
+        "load-mixed write-mixed cross-format-mixed zero-copy-mixed fastest-mixed selective-mixed \
+         load-by-size-mixed write-by-size-mixed compression-mixed memory-mixed loader-samples \
+         loader-workers-samples loader-stages-samples"
+    );
+    let single = stored(loads(&[("gguf", 10)]));
+    assert_eq!(names(single), "load-mixed write-mixed memory-mixed");
+}
+
+#[test]
+fn no_text_overlaps_or_is_clipped_with_few_contenders_or_many() {
+    let long: Vec<String> = (0..26)
+        .map(|i| format!("{}zstd{i}", "W_".repeat(i)))
+        .collect();
+    let many: Vec<&str> = FEW.into_iter().chain(long.iter().map(|it| &**it)).collect();
+    for formats in [&FEW[..2], &FEW[4..], &many] {
+        let mut run = sweep(formats);
+        // One cache state has every kind of panel, in half the time.
+        run.rows.retain(|row| {
+            formats.len() < 9
+                || row.cache == Some(crate::names::Cache::Cold)
+                || row.scenario == Scenario::Selective
+        });
+        for chart in charts::all(&run) {
+            for width in [WIDE, NARROW] {
+                let collisions = chart.lay_out(width).collisions();
+                assert_eq!(collisions, [""; 0], "{} at {width}", chart.name);
+            }
+        }
+    }
+}
+
+#[test]
+fn bars_are_sorted_and_show_their_range_the_ceiling_and_what_went_wrong() {
+    let load = chart(&sweep(&["gguf", "failed", "raw", "npz"]), "load-mixed");
+    assert_eq!(bars(&load)[0].reference.as_ref().unwrap().value, 360.0);
+    assert_eq!(
+        tables::of_chart(&load).to_string(),
+        "Contender  Library        Cold cache, ms    Warm cache, ms\n\
+         gguf       libgguf 1.0    40.0 (39.2–40.8)  40.0 (39.2–40.8)\n\
+         raw        libraw 1.0     360 (353–367)     360 (353–367)\n\
+         npz        libnpz 1.0     640 (627–653)     640 (627–653)\n\
+         failed     libfailed 1.0  failed            failed\n"
+    );
+    let svg = load.lay_out(WIDE).svg().unwrap();
+    for expected in [
+        "failed: a reason",
+        "Median of 3 timed runs",
+        "Test CPU",
+        "CPU 360 ms",
+    ] {
+        assert!(svg.contains(expected), "{expected}");
+    }
+}
+
+#[test]
+fn views_are_never_ranked_with_owned_loads() {
+    let mut run = stored(loads(&[
+        ("ztensor_zerocopy", 1),
+        ("ztensor", 10),
+        ("gguf", 20),
+    ]));
+    assert_eq!(
+        names(bars(&chart(&run, "load-mixed"))[0]),
+        ["ztensor", "gguf"]
+    );
+    assert_eq!(choices::advise(&run)[0].choices[0].best, ["ztensor"]);
+    let panels = chart(&run, "zero-copy-mixed");
+    let panels: Vec<_> = bars(&panels).into_iter().map(names).collect();
+    assert_eq!(panels, [["ztensor_zerocopy"], ["ztensor"]]);
+
+    for row in &mut run.rows {
+        row.scenario = Scenario::Fastest;
+        row.mode = (row.format == "gguf").then_some(Mode::View);
+    }
+    let panels = chart(&run, "fastest-mixed");
+    let panels: Vec<_> = bars(&panels).into_iter().map(names).collect();
+    assert_eq!(panels, [vec!["ztensor_zerocopy", "gguf"], vec!["ztensor"]]);
+}
+
+#[test]
+fn a_format_keeps_its_colour_whichever_library_reads_it() {
+    let load = chart(
+        &sweep(&["gguf", "py_gguf", "zt_read_gguf", "npz"]),
+        "load-mixed",
+    );
+    let colours: Vec<_> = bars(&load)[0].bars.iter().map(|bar| bar.colour).collect();
+    assert_eq!(colours[..3], [colours[0]; 3]);
+    assert_ne!(colours[3], colours[0]);
+}
+
+#[test]
+fn close_medians_and_overlapping_ranges_are_ties() {
+    let times = [
+        ("raw", 1),
+        ("a", 1000),
+        ("b", 1048),
+        ("c", 1500),
+        ("d", 2000),
+    ];
+    let mut run = stored(loads(&times));
+    let noisy = run.rows.iter_mut().find(|row| row.format == "d").unwrap();
+    noisy.read_min_seconds = Some(1.01);
+    let load = &choices::advise(&run)[0].choices[0];
+    assert_eq!(load.verdict(), "Tie: a, b, d");
+    assert_eq!(
+        (&*load.figure, &*load.next),
+        ("1.00 s to 2.00 s", "c, 1.50× as much")
+    );
+}
+
+#[test]
+fn outside_text_stays_text_in_the_report_and_its_charts() {
+    let hostile = "</svg><script>x</script>\u{202e}\u{1b}";
+    let mut run = stored(loads(&[("gguf", 10), (hostile, 20)]));
+    for row in &mut run.rows {
+        (row.distribution, row.model) = (Distribution::Model, format!("../{hostile}"));
+        row.note = hostile.to_owned();
+    }
+    run.rows[0].status = Status::Failed;
+    run.info.as_mut().unwrap().machines[0].cpu = hostile.to_owned();
+    let page = html::page(&run).unwrap();
+    assert_eq!(page.matches("<script>").count(), 1);
+    assert_eq!(page.matches("<svg").count(), page.matches("</svg>").count());
+    assert!(page.contains("&lt;script&gt;") && !page.contains(['\u{202e}', '\u{1b}']));
+    assert!(!page.contains(" src=") && !page.contains("href=\"http"));
+    let markdown = tables::chart_markdown(&chart(&run, "load-model"));
+    assert!(!markdown.contains("<script>"), "{markdown}");
+}
+
+#[test]
+fn a_redraw_removes_our_stale_charts_and_nothing_else() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut small = chart(&stored(loads(&[("gguf", 10)])), "load-mixed");
+    small.rows.clear();
+    let svg = small.lay_out(WIDE).svg().unwrap();
+    let before = [
+        ("old.svg", &*svg),
+        ("old.png", ""),
+        ("mine.svg", "<svg/>"),
+        ("mine.png", ""),
+    ];
+    for (name, content) in before {
+        fs::write(folder.path().join(name), content).unwrap();
+    }
+    replace_charts(&[small], folder.path()).unwrap();
+    let files = fs::read_dir(folder.path()).unwrap();
+    let mut files: Vec<_> = files.map(|entry| entry.unwrap().file_name()).collect();
+    files.sort();
+    assert_eq!(
+        files,
+        ["load-mixed.png", "load-mixed.svg", "mine.png", "mine.svg"]
+    );
+    let png = fs::read(folder.path().join("load-mixed.png")).unwrap();
+    assert!(png.starts_with(b"\x89PNG"));
+}
+
+#[test]
+fn a_comparison_takes_out_what_the_ceiling_did() {
+    let old = stored(loads(&[("raw", 100), ("gguf", 200), ("npz", 300)]));
+    let mut new = stored(loads(&[("raw", 200), ("gguf", 600), ("onnx", 300)]));
+    new.info.as_mut().unwrap().seed = 7;
+    new.info.as_mut().unwrap().machines[0].cores = 4;
+    let comparison = Comparison::new(&old, &new);
+    let text = comparison.to_string();
+    for expected in [
+        "full_load warm  gguf        200 (196–204)     600 (588–612)  3.00 (2.88–3.12)  1.50 (1.44–1.56)\n",
+        "Only in the old run:\n  mixed 512 MiB random f32, full_load warm, npz\n",
+        "Only in the new run:\n  mixed 512 MiB random f32, full_load warm, onnx\n",
+        "unconfirmed",
+    ] {
+        let squeeze = |text: &str| {
+            text.split(' ')
+                .filter(|it| !it.is_empty())
+                .collect::<String>()
+        };
+        assert!(squeeze(&text).contains(&squeeze(expected)), "{text}");
+    }
+    assert!(comparison.warnings[0].starts_with("the machine was"));
+    assert_eq!(comparison.warnings[1..], ["the seed was `0` and is `7`"]);
+    assert_eq!(Comparison::new(&old, &old).warnings, [""; 0]);
+}
+
+#[test]
+fn upstreams_rows_match_ours_in_any_cache_state() {
+    let ours = stored(loads(&[("gguf", 200)]));
+    let mut upstream = stored(loads(&[("gguf", 400)]));
+    (upstream.rows[0].cache, upstream.rows[0].dtype) = (None, String::new());
+    let text = Comparison::new(&upstream, &ours).to_string();
+    assert!(
+        text.contains("0.500 (") && !text.contains("Only in"),
+        "{text}"
+    );
+}
+
+#[test]
+fn history_gives_each_run_as_a_share_of_its_own_ceiling() {
+    let runs = [("a", 100, 400), ("b", 200, 250)].map(|(name, raw, gguf)| {
+        (
+            name.to_owned(),
+            stored(loads(&[("raw", raw), ("gguf", gguf)])),
+        )
+    });
+    let chart = history::chart(&runs).unwrap();
+    let text = tables::of_each_panel(&chart);
+    assert!(
+        text.contains("gguf       0.250 (0.245–0.255)  0.800 (0.784–0.816)\n"),
+        "{text}"
+    );
+    assert_eq!(chart.lay_out(WIDE).collisions(), [""; 0]);
+    assert!(history::chart(&[("a".into(), stored(loads(&[("gguf", 1)])))]).is_none());
+}
+
+#[test]
+fn exports_have_the_shapes_that_the_trackers_read() {
+    let mut run = stored(loads(&[("gguf", 100), ("npz", 100)]));
+    run.rows[1].status = Status::Failed;
+    let name = "mixed 512 MiB random f32, full_load warm, gguf";
+    let bencher = export(&run, Tracker::Bencher);
+    assert_eq!(bencher.as_object().unwrap().len(), 3);
+    assert_eq!(
+        bencher[name],
+        json!({"latency": {"value": 100e6, "lower_value": 98e6, "upper_value": 102e6}})
+    );
+    assert_eq!(
+        export(&run, Tracker::Github)[0],
+        json!({"name": name, "unit": "ns", "value": 100e6, "range": "98000000 to 102000000",
+               "extra": "libgguf 1.0, median of 3"})
+    );
+}
