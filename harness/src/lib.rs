@@ -12,6 +12,7 @@ mod contenders;
 pub mod dataset;
 pub mod names;
 pub mod peers;
+pub mod plan;
 pub mod platform;
 pub mod protocol;
 pub mod publish;

@@ -3,6 +3,8 @@
 use std::process::ExitCode;
 use std::{error, fmt};
 
+use crate::runner::Miss;
+
 /// How a command ended. An error is [`Exit::Usage`] unless [`Exit::because`] says otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -21,7 +23,11 @@ impl Exit {
         WithExit(self, error.into()).into()
     }
 
-    pub(super) fn of(error: &anyhow::Error) -> Self {
+    /// The status that `error` ends the process with.
+    pub fn of(error: &anyhow::Error) -> Self {
+        if error.downcast_ref() == Some(&Miss::Interrupted) {
+            return Self::Interrupted;
+        }
         error
             .downcast_ref()
             .map_or(Self::Usage, |WithExit(exit, _)| *exit)

@@ -1,15 +1,20 @@
 //! The command line. Each subcommand is a file with an `Args` and a `run`.
 
 mod compare;
+mod dry_run;
 mod exit;
 mod export;
 mod history;
 mod list;
+mod measure;
 mod merge;
 mod output;
 mod peers;
 mod plot;
 mod publish;
+mod run;
+mod sweep;
+mod table;
 mod worker;
 
 use clap::{Parser, Subcommand};
@@ -26,6 +31,10 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Measure a built-in sweep or a scenario file, and draw its charts
+    Sweep(Box<sweep::Args>),
+    /// Measure the cells that the flags describe
+    Run(Box<run::Args>),
     /// List the contenders, sweeps, scenarios and datasets
     List(list::Args),
     /// Manage the Python contenders
@@ -50,6 +59,8 @@ enum Command {
 /// Runs the command that the process's arguments name.
 pub fn main() -> Exit {
     let outcome = match Cli::parse().command {
+        Command::Sweep(args) => sweep::run(*args),
+        Command::Run(args) => run::run(*args),
         Command::List(args) => list::run(args),
         Command::Peers(args) => peers::run(args),
         Command::Worker => worker::run(),
@@ -61,7 +72,9 @@ pub fn main() -> Exit {
         Command::Publish(args) => publish::run(args),
     };
     outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
+        for line in format!("error: {error:#}").lines() {
+            output::say(line);
+        }
         Exit::of(&error)
     })
 }

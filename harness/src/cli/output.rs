@@ -21,3 +21,8 @@ pub fn warn(warnings: impl IntoIterator<Item = impl AsRef<str>>) {
         eprintln!("warning: {}", text::visible(warning.as_ref()));
     }
 }
+
+/// A line on standard error. Unlike `eprintln!`, it outlasts a terminal or pipe that has closed.
+pub fn say(line: &str) {
+    writeln!(io::stderr(), "{}", text::visible(line)).ok();
+}

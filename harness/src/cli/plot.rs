@@ -7,9 +7,7 @@ use anyhow::{Context as _, Result};
 use super::Exit;
 use super::output::{print, warn};
 use crate::report::{self, LOCAL_PLOTS, REPORT_FILE, provenance};
-use crate::results::StoredRun;
-
-const LOCAL_RESULTS: &str = "results/local";
+use crate::results::{LOCAL_RESULTS, StoredRun};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

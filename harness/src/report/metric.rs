@@ -5,8 +5,7 @@ use crate::names::{Mode, Scenario, Status};
 use crate::results::{GIB, Row};
 use crate::text;
 
-/// The contender that shows what the machine can do without a format.
-pub const CEILING: &str = "raw";
+pub use crate::results::CEILING;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unit {

@@ -5,11 +5,8 @@ use std::collections::BTreeSet;
 use super::metric::Metric;
 use super::select::excuse;
 use crate::names::Status;
-use crate::results::{Machine, Row, StoredRun};
+use crate::results::{Machine, Row, StoredRun, WIDE_RANGE};
 use crate::text;
-
-/// A range beyond this share of the median says that something disturbed the samples.
-const WIDE_RANGE: f64 = 0.25;
 
 const DEBUG_BUILD: &str =
     "Measured with an unoptimised build: these figures say nothing about speed.";

@@ -6,7 +6,7 @@ use crate::names::{Backend, Cache, Distribution, Scenario, Style};
 
 /// The identity of a cell. Settings that do not apply to it are `None` or empty.
 /// The key of a write has no scenario, cache state or workers.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CellKey {
     pub distribution: Distribution,
     pub model: String,

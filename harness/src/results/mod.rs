@@ -1,6 +1,7 @@
 //! The files of a result folder. Everything in them derives from `samples.csv`.
 
 mod cell;
+mod folder;
 mod log;
 mod merge;
 mod row;
@@ -11,6 +12,7 @@ mod summary;
 mod write;
 
 pub use cell::CellKey;
+pub use folder::RunFolder;
 pub use log::{SampleLog, read_samples};
 pub use merge::Recording;
 pub use row::Row;
@@ -22,6 +24,14 @@ pub use write::{Record, replace, write_csv};
 
 /// Rises when a column or field changes its meaning. New ones may appear at any time.
 pub const SCHEMA_VERSION: u32 = 1;
+
+/// Where each run gets a folder, unless it is given one.
+pub const LOCAL_RESULTS: &str = "results/local";
+
+/// The contender that has no format, and so shows what the machine can do.
+pub const CEILING: &str = "raw";
+/// A range above this share of its median deserves a warning.
+pub const WIDE_RANGE: f64 = 0.25;
 
 pub const SAMPLES_FILE: &str = "samples.csv";
 pub const SUMMARY_FILE: &str = "sweep_results.csv";

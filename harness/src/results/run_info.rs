@@ -1,8 +1,13 @@
 //! The content of `run.json`. It holds no host name, user name or absolute path.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use sysinfo::{CpuRefreshKind, RefreshKind, System};
+
+use super::GIB;
+use crate::platform::host;
 
 /// How and where a run was made.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -11,6 +16,7 @@ pub struct RunInfo {
     pub schema_version: u32,
     /// The version of `ztbench`.
     pub version: String,
+    /// What `ztbench` was built from: several, with spaces between, if another build resumed.
     pub commit: Option<String>,
     /// Whether `ztbench` was built without optimisation, which makes its figures worthless.
     pub debug_build: bool,
@@ -50,4 +56,35 @@ pub struct Machine {
     pub huge_pages: Option<String>,
     /// If so, the hypervisor may have cached what looks like a cold read.
     pub virtual_machine: bool,
+}
+
+impl Machine {
+    /// This machine, with `scratch` on the disk under test.
+    pub fn detect(scratch: &Path) -> Self {
+        let cpus = RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing());
+        let system = System::new_with_specifics(cpus).ok();
+        let cpu = system.as_ref().and_then(|system| system.cpus().first());
+        let mut machine = Self {
+            id: String::new(),
+            cpu: cpu
+                .map(|cpu| cpu.brand().trim().to_owned())
+                .unwrap_or_default(),
+            cores: std::thread::available_parallelism().map_or(1, usize::from),
+            memory_bytes: host::memory().map_or(0, |memory| memory.total),
+            os: System::long_os_version().unwrap_or_default(),
+            kernel: System::kernel_version().unwrap_or_default(),
+            file_system: host::file_system(scratch).unwrap_or_default(),
+            huge_pages: host::huge_page_mode(),
+            virtual_machine: host::is_virtual_machine(),
+        };
+        // The memory that the kernel leaves differs a little from one boot to the next.
+        let steady = Self {
+            memory_bytes: machine.memory_bytes / GIB,
+            ..machine.clone()
+        };
+        let fields = serde_json::to_vec(&steady).expect("a machine is plain data");
+        // The letter keeps a spreadsheet from reading it as a number.
+        machine.id = format!("m{:08x}", crc32fast::hash(&fields));
+        machine
+    }
 }

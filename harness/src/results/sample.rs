@@ -38,6 +38,8 @@ pub struct Sample {
     pub note: String,
     pub library: String,
     pub file_of: String,
+    /// Which of its ways the contender took, if it has several.
+    pub strategy: String,
     pub mode: Option<Mode>,
     pub tensor_count: Option<u64>,
     pub data_bytes: Option<u64>,
@@ -66,6 +68,26 @@ pub struct Sample {
 }
 
 impl Sample {
+    /// A sample of the cell or write `key`, with nothing measured yet.
+    pub fn of(key: CellKey) -> Self {
+        Self {
+            distribution: key.distribution,
+            model: key.model,
+            style: key.style,
+            dtype: key.dtype,
+            size_mb: key.size_mb,
+            elements: key.elements,
+            scenario: key.scenario,
+            cache: key.cache,
+            workers: key.workers,
+            format: key.format,
+            chunk_kb: key.chunk_kb,
+            backend: key.backend,
+            device: key.device,
+            ..Self::default()
+        }
+    }
+
     pub fn key(&self) -> CellKey {
         key_of!(self)
     }

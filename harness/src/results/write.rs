@@ -13,20 +13,20 @@ use crate::text;
 /// A row of one of our CSV files.
 pub trait Record: Clone + Default + Serialize {
     /// The columns that hold text from outside.
-    fn text_cells(&mut self) -> [&mut String; 8];
+    fn text_cells(&mut self) -> Vec<&mut String>;
 }
 
 macro_rules! record {
-    ($($Type:ty),+) => {$(
+    ($Type:ty: $($cell:ident)+) => {
         impl Record for $Type {
-            fn text_cells(&mut self) -> [&mut String; 8] {
-                let Self { format, dtype, model, device, note, library, file_of, machine, .. } = self;
-                [format, dtype, model, device, note, library, file_of, machine]
+            fn text_cells(&mut self) -> Vec<&mut String> {
+                vec![$(&mut self.$cell),+]
             }
         }
-    )+};
+    };
 }
-record!(Row, Sample);
+record!(Row: format dtype model device note library file_of machine);
+record!(Sample: format dtype model device note library file_of machine strategy);
 
 /// The header line of `R`.
 pub(super) fn csv_header<R: Record>() -> io::Result<Vec<u8>> {

@@ -55,6 +55,11 @@ impl Scratch {
     pub fn path(&self) -> &Path {
         &self.path
     }
+
+    /// The folder that the user chose.
+    pub fn parent(&self) -> &Path {
+        self.path.parent().expect("it was made inside a folder")
+    }
 }
 
 impl Drop for Scratch {

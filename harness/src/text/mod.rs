@@ -3,10 +3,12 @@
 //! Tensor names, model names and error messages come from outside. Each place they are written
 //! to has one function here that keeps them from being read as anything but text.
 
+mod decode;
 mod escape;
 mod number;
 mod table;
 
+pub use decode::decode;
 pub use escape::{csv_cell, from_csv_cell, html, markdown, visible};
 pub use number::{bytes, figure, seconds};
 pub use table::Table;

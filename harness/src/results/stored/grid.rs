@@ -90,24 +90,13 @@ impl Grid {
 
 /// The text in `bytes`, and whether its encoding is a guess.
 pub fn decode(bytes: &[u8]) -> Result<(String, bool)> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-        (String::from_utf16_lossy(&units), false)
-    };
-    let bytes = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes);
-    // DOS tools end a file with Ctrl-Z.
-    Ok(match bytes.strip_suffix(b"\x1a").unwrap_or(bytes) {
+    match bytes {
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             bail!("it is a spreadsheet's own file or an archive; save it as CSV")
         }
         [0x1f, 0x8b, ..] => bail!("it is compressed; unpack it first"),
-        [0xff, 0xfe, rest @ ..] | rest @ [_, 0, _, 0, ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] | rest @ [0, _, 0, _, ..] => utf16(rest, u16::from_be_bytes),
-        bytes => match std::str::from_utf8(bytes) {
-            Ok(text) => (text.to_owned(), false),
-            Err(_) => (bytes.iter().copied().map(char::from).collect(), true),
-        },
-    })
+        _ => Ok(crate::text::decode(bytes)),
+    }
 }
 
 fn split(text: &str, delimiter: u8) -> Vec<Line> {

@@ -1,0 +1,43 @@
+//! The sweeps and the sets of contenders that every binary knows by name.
+
+/// Each sweep's name and scenario file. The first is the default.
+pub const SWEEPS: &[(&str, &str)] = &[
+    ("quick", include_str!("../../../scenarios/quick.toml")),
+    ("full", include_str!("../../../scenarios/full.toml")),
+    ("targets", include_str!("../../../scenarios/targets.toml")),
+    (
+        "dataloader",
+        include_str!("../../../scenarios/dataloader.toml"),
+    ),
+    (
+        "single-tensor",
+        include_str!("../../../scenarios/single-tensor.toml"),
+    ),
+];
+
+/// Names that stand for several contenders. `python` is one more, which the peers define.
+#[rustfmt::skip]
+pub const SETS: &[(&str, &[&str])] = &[
+    ("native", &["ztensor", "ztensor_zstd", "safetensors", "pickle", "hdf5", "gguf", "npz", "onnx"]),
+    ("cross_read", &["zt_read_st", "zt_read_pt", "zt_read_gguf", "zt_read_npz", "zt_read_onnx", "zt_read_h5"]),
+    ("upstream", &["upstream_v1", "upstream_v1_zstd", "upstream_v2"]),
+];
+
+pub(super) const PYTHON_SET: &str = "python";
+
+/// `names` with each set replaced by its members.
+pub(super) fn expand_sets<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
+    let mut members = Vec::new();
+    for name in names {
+        match SETS.iter().find(|(set, _)| set == name) {
+            Some((_, set)) => members.extend(set.iter().map(|&member| member.to_owned())),
+            None if name == PYTHON_SET => members.extend(crate::peers::names().map(str::to_owned)),
+            None => members.push(name.clone()),
+        }
+    }
+    members
+}
+
+pub(super) fn set_names<'a>() -> impl Iterator<Item = &'a str> {
+    SETS.iter().map(|(name, _)| *name).chain([PYTHON_SET])
+}

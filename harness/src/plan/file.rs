@@ -1,0 +1,236 @@
+//! Reading scenario files, with the place of each mistake.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Error, Result, anyhow, ensure};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use toml::Spanned;
+
+use super::built_in::set_names;
+use super::{Count, Group, Settings, Sweep};
+use crate::names::unknown;
+use crate::runner::WorkerCommand;
+use crate::text;
+
+/// Rises when a key changes its meaning.
+const VERSION: u64 = 1;
+/// Stops a checkpoint that was given by mistake from being read whole.
+const LARGEST_FILE: u64 = 4 << 20;
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<Spanned<Count<{ u32::MAX as u64 }>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ScenarioFile {
+    #[serde(rename = "version")]
+    _version: Option<u64>,
+    #[serde(default)]
+    description: String,
+    runs: Option<Count<100_000>>,
+    warmup: Option<u16>,
+    seed: Option<u64>,
+    reads: Option<Count<1_000_000>>,
+    batch: Option<Count<1_000_000>>,
+    #[serde(default)]
+    contender: Vec<Spanned<OwnContender>>,
+    #[serde(default)]
+    group: Vec<Spanned<Group>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OwnContender {
+    name: String,
+    command: Vec<String>,
+    #[serde(default)]
+    env: BTreeMap<String, String>,
+}
+
+/// The text of a scenario file.
+#[derive(Clone, Debug)]
+pub(super) struct Source {
+    path: PathBuf,
+    text: String,
+}
+
+impl Source {
+    /// `message`, after the file, line and column of `offset`.
+    pub fn error_at(&self, offset: usize, message: impl std::fmt::Display) -> Error {
+        let before = &self.text[..self.text.floor_char_boundary(offset)];
+        let line = before.matches('\n').count() + 1;
+        let column = before.chars().rev().take_while(|&c| c != '\n').count() + 1;
+        anyhow!("{}:{line}:{column}: {message}", self.path.display())
+    }
+
+    /// Where the string `value` first stands from `offset` on.
+    pub fn find(&self, offset: usize, value: &str) -> Option<usize> {
+        let quoted = [format!("\"{value}\""), format!("'{value}'")];
+        let found = quoted
+            .iter()
+            .filter_map(|quoted| self.text[offset..].find(quoted));
+        found.min().map(|position| offset + position)
+    }
+
+    fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
+        toml::from_str(&self.text).map_err(|error| {
+            let offset = error.span().map_or(0, |span| span.start);
+            let line = self.text.lines().nth(
+                self.text
+                    .bytes()
+                    .take(offset)
+                    .filter(|&b| b == b'\n')
+                    .count(),
+            );
+            self.error_at(offset, explain(error.message(), line.unwrap_or_default()))
+        })
+    }
+}
+
+/// Rewords the parser's message where we know the likely cause.
+fn explain(message: &str, line: &str) -> String {
+    if let Some((key, valid)) = message
+        .strip_prefix("unknown field `")
+        .and_then(|it| it.split_once("`, expected"))
+    {
+        if matches!(
+            key,
+            "version" | "description" | "runs" | "warmup" | "seed" | "reads" | "batch"
+        ) {
+            return format!("`{key}` holds for all groups, so it goes above the first one");
+        }
+        return unknown("key", key, valid.split('`').skip(1).step_by(2));
+    }
+    let hint = if line.contains(['“', '”', '‘', '’', '„']) {
+        "; use straight quotes"
+    } else if line.contains('\u{a0}') {
+        "; the line holds a no-break space"
+    } else if line.contains('\\') && (message.contains("escape") || message.contains("unicode")) {
+        "; put a path with backslashes in 'single quotes'"
+    } else if matches!(line.trim(), "[group]" | "[contender]") {
+        "; this heading needs double brackets"
+    } else {
+        ""
+    };
+    format!("{}{hint}", message.trim_end())
+}
+
+pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
+    let mut content = Vec::new();
+    File::open(path)?
+        .take(LARGEST_FILE + 1)
+        .read_to_end(&mut content)?;
+    if content.len() as u64 > LARGEST_FILE {
+        return Err(io::Error::other(
+            "too large for a scenario file; a checkpoint goes after --model",
+        ));
+    }
+    Ok(content)
+}
+
+pub(super) fn parse(path: &Path, content: &[u8]) -> Result<Sweep> {
+    let (text, _) = text::decode(content);
+    let source = Source {
+        path: path.to_owned(),
+        text: text.replace("\r\n", "\n").replace('\r', "\n"),
+    };
+    // First, since a newer file may well have keys that we do not know.
+    if let Some(version) = source.deserialize::<Versioned>()?.version
+        && version.get_ref().0 > VERSION
+    {
+        let message =
+            format!("this ztbench reads scenario files up to version {VERSION}; update it");
+        return Err(source.error_at(version.span().start, message));
+    }
+    let file: ScenarioFile = source.deserialize()?;
+    ensure!(
+        !file.group.is_empty(),
+        "{}: there is no [[group]] of cells",
+        path.display()
+    );
+
+    let folder = std::path::absolute(path)?
+        .parent()
+        .map(Path::to_owned)
+        .unwrap_or_default();
+    let mut contenders = BTreeMap::new();
+    for own in file.contender {
+        let place = own.span().start;
+        let (name, command) = own
+            .into_inner()
+            .check(&folder)
+            .map_err(|error| source.error_at(place, error))?;
+        if contenders.insert(name.clone(), command).is_some() {
+            return Err(source.error_at(place, format!("contender `{name}` is defined twice")));
+        }
+    }
+    let groups = file.group.into_iter().map(|group| {
+        let (span, mut group) = (group.span(), group.into_inner());
+        group
+            .model
+            .iter_mut()
+            .for_each(|model| *model = folder.join(&*model));
+        (group, span)
+    });
+    let default = Settings::default();
+    Ok(Sweep {
+        name: path
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .into_owned(),
+        description: file.description,
+        settings: Settings {
+            runs: file.runs.map_or(default.runs, |runs| runs.0 as u32),
+            warmup: file.warmup.map_or(default.warmup, u32::from),
+            seed: file.seed.unwrap_or(default.seed),
+            reads: file.reads.map_or(default.reads, |reads| reads.0 as usize),
+            batch: file.batch.map_or(default.batch, |batch| batch.0 as usize),
+        },
+        groups: groups.collect(),
+        contenders,
+        flags: Group::default(),
+        source: Some(source),
+    })
+}
+
+impl OwnContender {
+    /// The command starts in `folder`, so that it means the same from anywhere.
+    fn check(self, folder: &Path) -> Result<(String, WorkerCommand)> {
+        let name = self.name;
+        let plain = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
+        ensure!(
+            name.starts_with(char::is_alphanumeric) && name.chars().all(plain) && name.len() <= 64,
+            "a contender's name is up to 64 letters, digits, `_`, `-` and `.`, not {name:?}"
+        );
+        ensure!(
+            set_names().all(|set| set != name),
+            "`{name}` is the name of a set of contenders"
+        );
+        let (program, args) = self
+            .command
+            .split_first()
+            .ok_or(anyhow!("`command` is empty"))?;
+        let program = if program.contains('/') {
+            folder.join(program)
+        } else {
+            program.into()
+        };
+        let command = WorkerCommand {
+            env: self
+                .env
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into()))
+                .collect(),
+            folder: Some(folder.to_owned()),
+            ..WorkerCommand::new(program, args)
+        };
+        Ok((name, command))
+    }
+}

@@ -1,0 +1,133 @@
+//! A sweep as the user wrote it, before any contender is known.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow};
+
+use super::Group;
+use super::built_in::{SWEEPS, expand_sets};
+use super::file::{self, Source};
+use crate::dataset::BlockPlan;
+use crate::names::unknown;
+use crate::runner::WorkerCommand;
+
+#[derive(Clone, Debug, Default)]
+pub struct Sweep {
+    pub name: String,
+    pub description: String,
+    pub settings: Settings,
+    /// Each with the part of the source that defines it.
+    pub(super) groups: Vec<(Group, Range<usize>)>,
+    /// The user's own contenders.
+    pub contenders: BTreeMap<String, WorkerCommand>,
+    /// The flags that were given on top of a scenario file.
+    pub(super) flags: Group,
+    pub(super) source: Option<Source>,
+}
+
+/// What holds for all cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub runs: u32,
+    pub warmup: u32,
+    pub seed: u64,
+    /// The number of reads in `blocks`.
+    pub reads: usize,
+    /// The reads in each of its batches.
+    pub batch: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            runs: 3,
+            warmup: 1,
+            seed: 0,
+            reads: BlockPlan::DEFAULT_READS,
+            batch: BlockPlan::DEFAULT_BATCH,
+        }
+    }
+}
+
+impl Settings {
+    pub fn rounds(&self) -> u32 {
+        self.warmup + self.runs
+    }
+}
+
+impl Sweep {
+    /// The sweep of `ztbench run`.
+    pub fn of_group(group: Group) -> Self {
+        Self {
+            name: "run".into(),
+            groups: vec![(group, 0..0)],
+            ..Self::default()
+        }
+    }
+
+    /// A built-in sweep, or else a scenario file.
+    pub fn find(name_or_path: &Path) -> Result<Self> {
+        let name = name_or_path.to_string_lossy();
+        if let Some((name, text)) = SWEEPS.iter().find(|(built_in, _)| *built_in == name) {
+            return Self::parse(Path::new(&format!("{name}.toml")), text.as_bytes());
+        }
+        if !name_or_path.exists() && !name.contains(['.', '/', '\\']) {
+            return Err(anyhow!(unknown(
+                "sweep",
+                &name,
+                SWEEPS.iter().map(|(name, _)| *name)
+            )));
+        }
+        Self::parse(
+            name_or_path,
+            &file::read(name_or_path).with_context(|| format!("cannot read {name}"))?,
+        )
+    }
+
+    /// `path` names the file in messages, and anchors its relative paths.
+    pub fn parse(path: &Path, content: &[u8]) -> Result<Self> {
+        file::parse(path, content)
+    }
+
+    /// Applies the flags of `ztbench sweep`. Contenders, scenarios, distributions and styles
+    /// choose among the sweep's cells, and the other axes are replaced.
+    pub fn narrow(&mut self, mut flags: Group) {
+        flags.formats = expand_sets(&flags.formats);
+        let named = self.contender_names();
+        let is_new = |name: &&String| !named.contains(name);
+        let new: Vec<&String> = flags.formats.iter().filter(is_new).collect();
+        for (group, _) in &mut self.groups {
+            group.override_with(&flags);
+            if !flags.formats.is_empty() {
+                // What the user names is no longer optional, and joins every group if it was in none.
+                let members = [required(group), expand_sets(&group.optional)].concat();
+                let chosen = |name: &&String| members.contains(name) || new.contains(name);
+                group.formats = flags.formats.iter().filter(chosen).cloned().collect();
+                group.optional.clear();
+            }
+        }
+        if !flags.formats.is_empty() {
+            self.groups.retain(|(group, _)| !group.formats.is_empty());
+        }
+        self.flags = flags;
+    }
+
+    /// Every contender that a group names.
+    pub fn contender_names(&self) -> Vec<String> {
+        let of_group = |(group, _): &(Group, _)| [required(group), expand_sets(&group.optional)];
+        let mut names: Vec<String> = self.groups.iter().flat_map(of_group).flatten().collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+}
+
+/// The contenders of `group` that get a row whether or not they can run.
+pub(super) fn required(group: &Group) -> Vec<String> {
+    if group.formats.is_empty() && group.optional.is_empty() {
+        return expand_sets(&["raw".into(), "native".into()]);
+    }
+    expand_sets(&group.formats)
+}

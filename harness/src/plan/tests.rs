@@ -1,0 +1,284 @@
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::Result;
+
+use super::estimate::Room;
+use super::*;
+use crate::names::{Distribution, Scenario};
+use crate::protocol::Contender;
+use crate::runner::{Miss, WorkerCommand};
+
+fn roster() -> Roster {
+    let plain = |name: &str| Contender {
+        name: name.into(),
+        scenarios: vec!["full_load".into(), "blocks".into()],
+        ..Contender::default()
+    };
+    let mut roster = Roster::default();
+    let contenders = [
+        plain("raw"),
+        plain("safetensors"),
+        Contender {
+            chunked: true,
+            ..plain("zarr")
+        },
+        Contender {
+            has_backend: true,
+            ..plain("py_npy")
+        },
+        Contender {
+            file_of: Some("safetensors".into()),
+            ..plain("zt_read_st")
+        },
+        Contender {
+            unavailable: Some("no torch".into()),
+            ..plain("py_torch")
+        },
+    ];
+    roster.add(&WorkerCommand::default(), contenders);
+    roster
+}
+
+fn plan_with(text: impl AsRef<[u8]>, flags: Group) -> Result<Plan> {
+    let mut sweep = Sweep::parse(Path::new("s.toml"), text.as_ref())?;
+    sweep.narrow(flags);
+    Plan::new(&sweep, roster())
+}
+
+fn plan(text: impl AsRef<[u8]>) -> Result<Plan> {
+    plan_with(text, Group::default())
+}
+
+fn cells(plan: &Plan) -> Vec<String> {
+    plan.cells().map(|cell| cell.key.to_string()).collect()
+}
+
+const TWO_GROUPS: &str = r#"# Größen
+[[group]]
+size = [1, 2]
+cache = "warm"
+formats = "raw"
+optional = "py_torch"
+
+[[group]]
+size = 2
+dtype = "f32"
+cache = ["warm"]
+formats = ["raw", "zt_read_st"]
+"#;
+
+#[test]
+fn a_cell_that_two_groups_name_is_planned_once() {
+    let plan = plan(TWO_GROUPS).unwrap();
+    assert_eq!(
+        cells(&plan),
+        [
+            "mixed 1 MiB random f32, full_load warm, raw",
+            "mixed 2 MiB random f32, full_load warm, raw",
+            "mixed 2 MiB random f32, full_load warm, zt_read_st",
+        ]
+    );
+    assert_eq!(plan.datasets[1].cells[1].write.format, "safetensors");
+    assert_eq!(plan.left_out["no torch"], ["py_torch".to_owned()].into());
+}
+
+#[test]
+fn a_setting_multiplies_only_the_cells_that_it_applies_to() {
+    let text = r#"[[group]]
+        size = 1
+        cache = "cold"
+        workers = [1, 2]
+        chunk_kb = [4, 8]
+        backend = ["numpy", "torch"]
+        device = ["cpu", "cuda"]
+        formats = ["raw", "zarr", "py_npy"]"#;
+    let plan = plan(text).unwrap();
+    let contenders: Vec<String> = plan
+        .cells()
+        .map(|cell| cell.key.contender_label())
+        .collect();
+    assert_eq!(
+        contenders,
+        [
+            "raw",
+            "zarr (4 KiB)",
+            "zarr (8 KiB)",
+            "py_npy",
+            "py_npy (torch)",
+            "py_npy (torch, cuda)"
+        ]
+    );
+}
+
+#[test]
+fn flags_choose_contenders_and_replace_sizes() {
+    let flags = Group {
+        formats: ["zt_read_st", "py_torch", "zarr"].map(String::from).into(),
+        size: vec![Count(3)],
+        ..Group::default()
+    };
+    assert_eq!(
+        cells(&plan_with(TWO_GROUPS, flags).unwrap()),
+        ["py_torch", "zarr (1024 KiB)", "zt_read_st"]
+            .map(|name| format!("mixed 3 MiB random f32, full_load warm, {name}"))
+    );
+    let flags = Group {
+        dist: vec![Distribution::Small],
+        ..Group::default()
+    };
+    let error = plan_with("[[group]]\nformats = 'raw'", flags).unwrap_err();
+    assert_eq!(error.to_string(), "these flags leave `s` no cell");
+}
+
+#[test]
+fn files_work_as_windows_editors_save_them() {
+    let crlf = TWO_GROUPS.replace('\n', "\r\n");
+    let with_mark = format!("\u{feff}{crlf}");
+    let clean = cells(&plan(TWO_GROUPS).unwrap());
+    let variants: [Vec<u8>; 6] = [
+        with_mark.clone().into(),
+        with_mark
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect(),
+        with_mark
+            .encode_utf16()
+            .flat_map(u16::to_be_bytes)
+            .collect(),
+        crlf.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        crlf.chars().map(|c| c as u8).collect(),
+        format!("{crlf}\u{1a}").into(),
+    ];
+    for content in variants {
+        assert_eq!(cells(&plan(content).unwrap()), clean);
+    }
+}
+
+#[test]
+fn mistakes_come_with_their_place_and_the_nearest_name() {
+    for (line, message) in [
+        (
+            "sizes = 1",
+            "3:1: unknown key `sizes`; the nearest is `size`",
+        ),
+        (
+            "optional = ['zarr', 'safetensor']",
+            "3:21: unknown contender `safetensor`; the nearest is `safetensors`",
+        ),
+        (
+            "optional = 'nativ'",
+            "3:12: unknown contender `nativ`; the nearest is `native`",
+        ),
+        (
+            "scenario = 'fullload'",
+            "3:12: unknown scenario `fullload`; the nearest is `full_load`",
+        ),
+        (
+            "dist = ['small', 'Llama']",
+            "3:18: unknown distribution `Llama`; the nearest is `llama-1b`",
+        ),
+        (
+            "dtype = 'bfloat16'",
+            "3:9: unknown dtype `bfloat16`; the nearest is `bf16`",
+        ),
+        (
+            "size = [1, 0]",
+            "3:12: expected a whole number from 1 to 67108864, not 0",
+        ),
+        (
+            "size = '1 GB'",
+            "3:8: expected a whole number from 1 to 67108864, not \"1 GB\"",
+        ),
+        (
+            "size = []",
+            "3:8: the list is empty; remove the key to get its default",
+        ),
+        (
+            "runs = 5",
+            "3:1: `runs` holds for all groups, so it goes above the first one",
+        ),
+        (
+            "elements = 9\ndist = 'small'",
+            "1:1: `elements` is the size of the distribution `single` only",
+        ),
+        (
+            "device = 'cuda'\nbackend = 'numpy'",
+            "1:1: the device `cuda` needs the backend `torch`",
+        ),
+    ] {
+        let error = plan(format!("[[group]]\r\nformats = 'raw'\r\n{line}")).unwrap_err();
+        assert_eq!(format!("{error:#}"), format!("s.toml:{message}"));
+    }
+    for (text, end) in [
+        (
+            "version = 2\nnew_key = 1",
+            "1:11: this ztbench reads scenario files up to version 1; update it",
+        ),
+        ("", "s.toml: there is no [[group]] of cells"),
+        ("[group]\nsize = 1", "this heading needs double brackets"),
+        ("[[group]]\ndist = “small”", "use straight quotes"),
+        (
+            "[[group]]\nmodel = \"C:\\models\"",
+            "put a path with backslashes in 'single quotes'",
+        ),
+        (
+            "[[group]]\n[[contender]]\nname = '../x'\ncommand = ['x']",
+            "not \"../x\"",
+        ),
+    ] {
+        let error = format!("{:#}", plan(text).unwrap_err());
+        assert!(error.ends_with(end), "{error}");
+    }
+}
+
+#[test]
+fn shards_split_by_dataset_and_cover_every_cell_once() {
+    let whole = plan("[[group]]\nsize = [1, 2, 3, 4]\nformats = ['raw', 'zarr']").unwrap();
+    let sizes = ["1/2", "2/2", "9/9"].map(|shard| {
+        let mut part = whole.clone();
+        part.keep_shard(shard.parse().unwrap());
+        assert_eq!(part.cells().count(), 4 * part.datasets.len());
+        part.datasets
+            .iter()
+            .filter_map(|dataset| dataset.key.size_mb)
+            .collect::<Vec<_>>()
+    });
+    assert_eq!(sizes, [vec![1, 4], vec![2, 3], vec![]]);
+    for bad in ["0/2", "3/2", "2", "a/b"] {
+        assert!(bad.parse::<Shard>().is_err());
+    }
+}
+
+#[test]
+fn a_cell_that_does_not_fit_is_skipped_with_the_reason() {
+    let plan = plan("[[group]]\nelements = 268435456\nformats = 'raw'").unwrap();
+    let (dataset, gib) = (&plan.datasets[0], Some(1 << 30));
+    let obstacle = |memory, disk| plan.obstacle(dataset, &dataset.cells[0], Room { memory, disk });
+    let skipped = |reason: &str| Some(Miss::Skipped(reason.into()));
+    assert_eq!(obstacle(None, Some(3 << 30)), None);
+    assert_eq!(
+        obstacle(gib, None),
+        skipped("needs 2.06 GiB of memory, and 1 GiB is available")
+    );
+    assert_eq!(
+        obstacle(None, gib),
+        skipped("needs 2.00 GiB of scratch disk, and 1 GiB is available")
+    );
+}
+
+#[test]
+fn the_quick_sweep_has_every_scenario_and_every_group_has_the_ceiling() {
+    let quick = Sweep::find(Path::new("quick")).unwrap();
+    let scenarios: BTreeSet<_> = quick
+        .groups
+        .iter()
+        .flat_map(|(group, _)| group.scenarios())
+        .collect();
+    assert_eq!(scenarios, Scenario::ALL.iter().copied().collect());
+    for (name, _) in SWEEPS {
+        for (group, _) in Sweep::find(Path::new(name)).unwrap().groups {
+            assert_eq!(group.formats[0], "raw", "{name}");
+        }
+    }
+}
