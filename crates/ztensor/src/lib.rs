@@ -1,1 +1,36 @@
-//! Tensor files.
+#![doc = include_str!("../../../docs/library.md")]
+#![deny(missing_docs)]
+// The catalog offers every format the same tools, and a build without some formats leaves some unused.
+#![cfg_attr(not(feature = "all-formats"), allow(dead_code, unused_imports))]
+
+#[cfg(target_endian = "big")]
+compile_error!(
+    "ztensor hands out little-endian bytes as values, so it needs a little-endian target"
+);
+
+mod catalog;
+mod codec;
+mod engine;
+mod error;
+mod fault;
+mod formats;
+mod framing;
+mod limits;
+mod model;
+mod platform;
+mod reader;
+mod source;
+mod writer;
+
+pub use catalog::{Catalog, Skipped};
+pub use codec::{Checksum, Compression};
+pub use error::{Error, Result};
+pub use formats::FileFormat;
+pub use half;
+pub use limits::Limits;
+pub use model::{
+    Attributes, Component, Components, DType, ElementType, Format, GgmlType, LogicalType, Object,
+    Shape, TensorElement, Value,
+};
+pub use reader::*;
+pub use writer::{AddBuilder, FileSink, WriteOptions, Writer};

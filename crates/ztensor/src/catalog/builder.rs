@@ -1,0 +1,248 @@
+//! How formats fill the catalog. Every entry is validated here, once.
+
+use super::{Arrangement, Catalog, Extent, PartSummary, Recipe, Skipped, rules};
+use crate::codec::Encoding;
+use crate::fault::{Cause, Fault, Outcome};
+use crate::limits::{Limit, Limits};
+use crate::source::{Files, Input};
+use crate::{Attributes, Component, Components, ElementType, Format, Object, Value};
+
+/// Tied weights repeat data, so a model may load to many times its size on disk.
+const FREE_EXPANSION: u64 = 64;
+
+/// The CRC-32 of an archive member that is stored as it is.
+pub(crate) struct MemberCrc {
+    pub(crate) name: Box<str>,
+    pub(crate) extent: Extent,
+    pub(crate) crc32: u32,
+}
+
+pub(crate) struct Builder {
+    pub(crate) limits: Limits,
+    pub(crate) files: Files,
+    pub(crate) catalog: Catalog,
+    pub(crate) skipped: Vec<Skipped>,
+    pub(crate) attributes: Attributes,
+    /// Checked by `Reader::verify_archive` alone: a load would have to read whole members.
+    pub(crate) member_crcs: Vec<MemberCrc>,
+    name_bytes: u64,
+    /// Bytes that a full load yields, counting compressed data at its stored size.
+    footprint: u64,
+}
+
+impl Builder {
+    pub(crate) fn new(limits: Limits) -> Self {
+        Self {
+            limits,
+            files: Files::default(),
+            catalog: Catalog::default(),
+            skipped: Vec::new(),
+            attributes: Attributes::new(),
+            member_crcs: Vec::new(),
+            name_bytes: 0,
+            footprint: 0,
+        }
+    }
+
+    /// Makes room for `count` more tensors, as far as `header_len` bytes can describe that many.
+    pub(crate) fn reserve(&mut self, count: u64, header_len: u64) -> Outcome<()> {
+        self.limits.check(Limit::TensorCount, count)?;
+        let count = count.min(header_len / 24) as usize;
+        self.catalog.objects.reserve(count);
+        self.catalog.names.reserve(count);
+        crate::platform::prefer_huge_pages(self.catalog.objects.spare_capacity_mut());
+        Ok(())
+    }
+
+    /// Adds a tensor whose extent holds exactly its values: row-major and little-endian.
+    #[inline]
+    pub(crate) fn add_plain(
+        &mut self,
+        name: &str,
+        shape: &[u64],
+        element: impl Into<ElementType>,
+        extent: Extent,
+    ) -> Outcome<()> {
+        self.add_single(
+            name,
+            shape,
+            Format::Dense,
+            Component::plain(element.into(), extent),
+        )
+    }
+
+    /// Adds a tensor that lies somewhere in `extent`, as the recipe says. It is listed as skipped
+    /// if the engine has no such steps for its type.
+    pub(crate) fn add_with_recipe(
+        &mut self,
+        name: &str,
+        shape: &[u64],
+        element: impl Into<ElementType>,
+        extent: Extent,
+        recipe: Recipe,
+    ) -> Outcome<()> {
+        match rules::component_from(shape, element.into(), extent, recipe) {
+            Ok(data) => self.add_single(name, shape, Format::Dense, data),
+            Err(fault) => self.skip_if_unsupported(name, fault),
+        }
+    }
+
+    /// Adds an object with one component.
+    #[inline]
+    pub(crate) fn add_single(
+        &mut self,
+        name: &str,
+        shape: &[u64],
+        format: Format,
+        data: Component,
+    ) -> Outcome<()> {
+        let components = Components([data].into());
+        self.add(
+            name,
+            Object {
+                shape: shape.into(),
+                format,
+                components,
+                attributes: None,
+            },
+        )
+    }
+
+    pub(crate) fn add(&mut self, name: &str, mut object: Object) -> Outcome<()> {
+        self.count(name)?;
+        self.check_object(&mut object)
+            .map_err(|fault| fault.in_tensor(name))?;
+        if !self.catalog.names.insert(name) {
+            return Err(Fault::malformed(format_args!(
+                "two tensors are named {name:?}"
+            )));
+        }
+        self.catalog.objects.push(object);
+        Ok(())
+    }
+
+    pub(crate) fn contains(&self, name: &str) -> bool {
+        self.catalog.contains_key(name)
+    }
+
+    /// Lists an entry that cannot be read as a tensor.
+    pub(crate) fn skip(&mut self, name: &str, reason: impl std::fmt::Display) -> Outcome<()> {
+        self.count(name)?;
+        self.skipped.push(Skipped {
+            name: name.to_owned(),
+            reason: reason.to_string(),
+        });
+        Ok(())
+    }
+
+    /// Skips the entry if the fault is only a missing feature. Damage fails the whole file.
+    pub(crate) fn skip_if_unsupported(&mut self, name: &str, fault: Fault) -> Outcome<()> {
+        match fault.cause() {
+            Cause::Unsupported(reason) => self.skip(name, reason),
+            _ => Err(fault.in_tensor(name)),
+        }
+    }
+
+    /// Sets file metadata. Where shards disagree, the first one stands.
+    pub(crate) fn set_attribute(&mut self, key: impl Into<String>, value: impl Into<Value>) {
+        self.attributes.entry(key.into()).or_insert(value.into());
+    }
+
+    /// Opens a file that `from` names. See [`Files::open_beside`].
+    pub(crate) fn open_beside(&mut self, from: &Input, relative: &str) -> Outcome<Input<'static>> {
+        self.files.open_beside(from, relative)
+    }
+
+    /// The checks that need the whole model.
+    pub(crate) fn finish(&self) -> Outcome<()> {
+        let free = self.files.total_len().saturating_mul(FREE_EXPANSION);
+        self.limits
+            .check(Limit::ExpansionBytes, self.footprint.saturating_sub(free))
+    }
+
+    fn count(&mut self, name: &str) -> Outcome<()> {
+        self.name_bytes += name.len() as u64;
+        self.limits.check(Limit::HeaderBytes, self.name_bytes)?;
+        self.limits.check(
+            Limit::TensorCount,
+            (self.catalog.len() + self.skipped.len()) as u64 + 1,
+        )
+    }
+
+    fn check_object(&mut self, object: &mut Object) -> Outcome<()> {
+        self.limits.check(Limit::Rank, object.shape.len() as u64)?;
+        let components = &mut object.components.0[..];
+        for component in &*components {
+            let footprint = self.check_storage(component)?;
+            self.footprint = self.footprint.saturating_add(footprint);
+        }
+        let parts = components.iter().map(|component| PartSummary {
+            role: component.role(),
+            element: component.element_type(),
+            foreign: component.foreign_type().is_some(),
+            size: component.size,
+        });
+        rules::check_parts(&object.format, &object.shape, parts)?;
+        if components.len() > 1 {
+            let main = object.format.roles().first().copied();
+            components.sort_by_key(|component| Some(component.role()) != main);
+        }
+        Ok(())
+    }
+
+    /// Checks that the bytes are in the file and can decode to the size claimed.
+    /// Returns the component's share of the footprint.
+    fn check_storage(&self, component: &Component) -> Outcome<u64> {
+        let Component {
+            extent,
+            size,
+            encoding,
+            ..
+        } = *component;
+        self.files.check_extent(extent)?;
+        let Some(recipe) = component.recipe() else {
+            if encoding != Encoding::Raw {
+                self.check_decoded(extent.len, size, Encoding::MAX_EXPANSION)?;
+            }
+            return Ok(extent.len);
+        };
+        let ratio = recipe
+            .filters
+            .iter()
+            .fold(1u64, |all, one| all.saturating_mul(one.max_expansion()));
+        let (stored, decoded) = match &recipe.arrangement {
+            Arrangement::Chunked(chunks) => {
+                let chunk_len =
+                    rules::dense_len(&Format::Dense, &chunks.shape, component.element_type())?;
+                for chunk in &chunks.written {
+                    self.files.check_extent(Extent {
+                        offset: chunk.offset,
+                        len: chunk.len,
+                        ..extent
+                    })?;
+                    self.check_decoded(chunk.len, chunk_len, ratio)?;
+                }
+                (
+                    component.stored_len(),
+                    chunk_len.saturating_mul(chunks.written.len() as u64),
+                )
+            }
+            _ if recipe.filters.is_empty() => return Ok(size),
+            _ => (extent.len, recipe.decoded_len),
+        };
+        if !recipe.filters.is_empty() {
+            self.check_decoded(stored, decoded, ratio)?;
+        }
+        Ok(stored.saturating_add(size.saturating_sub(decoded)))
+    }
+
+    fn check_decoded(&self, stored: u64, decoded: u64, max_expansion: u64) -> Outcome<()> {
+        self.limits.check(Limit::DecompressedBytes, decoded)?;
+        if decoded > stored.saturating_mul(max_expansion) {
+            return Err(Fault::malformed(format_args!(
+                "{stored} stored bytes cannot decode to {decoded}"
+            )));
+        }
+        Ok(())
+    }
+}

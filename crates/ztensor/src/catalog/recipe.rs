@@ -1,0 +1,117 @@
+//! Where a tensor's bytes lie, and how they become row-major little-endian values.
+
+use std::sync::Arc;
+
+use crate::codec::Filter;
+
+/// A run of bytes in one of the model's files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Extent {
+    pub(crate) file: u32,
+    pub(crate) offset: u64,
+    pub(crate) len: u64,
+}
+
+impl Extent {
+    /// Cannot overflow once the extent is in the catalog.
+    pub(crate) fn end(self) -> u64 {
+        self.offset + self.len
+    }
+}
+
+/// Filters in the order that they are undone.
+pub(crate) type Filters = Vec<Arc<dyn Filter>>;
+
+/// The steps from stored bytes to values: undo the filters, gather the elements, fix them up.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Recipe {
+    pub(crate) filters: Filters,
+    /// Bytes that the filters yield from the extent. Unused without filters, and for chunks.
+    pub(crate) decoded_len: u64,
+    /// Bytes before the first element, once the filters are undone.
+    pub(crate) start: u64,
+    pub(crate) arrangement: Arrangement,
+    pub(crate) fixups: Fixups,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Arrangement {
+    #[default]
+    RowMajor,
+    /// The step of each axis, in elements. Zero repeats an element.
+    Strided(Vec<u64>),
+    /// Tiles that are stored and filtered apart. The tensor's own extent only gives the file.
+    Chunked(Arc<Chunks>),
+}
+
+impl Arrangement {
+    /// Fortran order.
+    pub(crate) fn column_major(shape: &[u64]) -> Self {
+        let strides = shape.iter().scan(1u64, |step, &dimension| {
+            Some(std::mem::replace(step, step.saturating_mul(dimension)))
+        });
+        Self::Strided(strides.collect())
+    }
+}
+
+/// Changes to each value, in place.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Fixups {
+    pub(crate) big_endian: bool,
+    /// Flip the sign of imaginary parts. Complex types only.
+    pub(crate) conjugate: bool,
+    /// Flip the sign of every value. Floating-point and complex types only.
+    pub(crate) negate: bool,
+}
+
+#[derive(Debug)]
+pub(crate) struct Chunks {
+    /// The shape of every chunk. One at the tensor's edge is stored whole.
+    pub(crate) shape: Vec<u64>,
+    /// The chunks that were written, in ascending order of `index`.
+    pub(crate) written: Vec<Chunk>,
+    /// One element, in stored byte order, for where no chunk was written. Empty means zero.
+    pub(crate) fill: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Chunk {
+    /// Row-major position in the grid of chunks that covers the tensor's shape.
+    pub(crate) index: u64,
+    pub(crate) offset: u64,
+    pub(crate) len: u64,
+    /// Bit `i` is set if `filters[i]` was not applied to this chunk.
+    pub(crate) skipped_filters: u32,
+}
+
+impl Recipe {
+    pub(crate) fn chunk_bytes(&self) -> Option<u64> {
+        let Arrangement::Chunked(chunks) = &self.arrangement else {
+            return None;
+        };
+        Some(
+            chunks
+                .written
+                .iter()
+                .fold(0, |sum, chunk| sum.saturating_add(chunk.len)),
+        )
+    }
+
+    /// Whether the stored bytes only need fix-ups.
+    pub(crate) fn is_in_order(&self) -> bool {
+        self.filters.is_empty() && matches!(self.arrangement, Arrangement::RowMajor)
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        let mut steps = Vec::from_iter(match self.arrangement {
+            Arrangement::RowMajor => None,
+            Arrangement::Strided(_) => Some("strided"),
+            Arrangement::Chunked(_) => Some("chunked"),
+        });
+        steps.extend(self.filters.iter().rev().map(|filter| filter.name()));
+        steps.extend(self.fixups.big_endian.then_some("big-endian"));
+        steps.extend(self.fixups.conjugate.then_some("conjugated"));
+        steps.extend(self.fixups.negate.then_some("negated"));
+        steps.join("+")
+    }
+}

@@ -1,0 +1,55 @@
+//! Cheap guesses, from samples, at what will compress.
+
+/// Whether entropy coding would save about 2% or more.
+pub(super) fn is_skewed(plane: &[u8]) -> bool {
+    const SAMPLES: usize = 4096;
+    const MAX_BITS: f32 = 7.8;
+    let mut counts = [0u32; 256];
+    let mut total = 0f32;
+    // An odd step visits every column of a matrix whose width is a power of two.
+    for &byte in plane.iter().step_by((plane.len() / SAMPLES) | 1) {
+        counts[usize::from(byte)] += 1;
+        total += 1.0;
+    }
+    let shares = counts
+        .iter()
+        .filter(|&&count| count > 0)
+        .map(|&count| count as f32 / total);
+    shares.map(|share| -share * share.log2()).sum::<f32>() < MAX_BITS
+}
+
+/// Whether a fair part of the block repeats another part, at any distance.
+///
+/// Samples fall at random, so by the birthday effect some land on both copies of a repeat.
+/// Eight bytes of real weights next to never match by chance.
+pub(super) fn has_repeats(block: &[u8]) -> bool {
+    const SLOT_BITS: u32 = 12;
+    const ENOUGH_MATCHES: usize = 4;
+    /// Samples that a block with no repeats takes, over the square root of its length.
+    const EFFORT: usize = 10;
+    let Some(starts) = block.len().checked_sub(7).filter(|&starts| starts > 0) else {
+        return false;
+    };
+    let word = |at: usize| {
+        block[at..]
+            .first_chunk()
+            .copied()
+            .map_or(0, u64::from_le_bytes)
+    };
+    let mut seen = [u32::MAX; 1 << SLOT_BITS];
+    let mut state = 1u64;
+    let mut matches = 0;
+    for _ in 0..EFFORT * starts.isqrt() {
+        state = state.wrapping_mul(0x5851_F42D_4C95_7F2D).wrapping_add(1);
+        let at = (((state >> 32) * starts as u64) >> 32) as usize;
+        let slot = (word(at).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOT_BITS)) as usize;
+        let earlier = std::mem::replace(&mut seen[slot], at as u32);
+        if earlier != u32::MAX && earlier as usize != at && word(earlier as usize) == word(at) {
+            matches += 1;
+            if matches == ENOUGH_MATCHES {
+                return true;
+            }
+        }
+    }
+    false
+}

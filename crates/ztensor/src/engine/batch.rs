@@ -1,0 +1,105 @@
+//! Merges neighbouring pieces into reads, and chooses how each is made.
+
+use super::Engine;
+use super::plan::{Piece, Step};
+use crate::{IoMode, platform};
+
+/// The most that one thread takes at a time.
+const BATCH_LEN: u64 = 8 << 20;
+/// The same, where the bytes pass through the thread's own buffer.
+pub(super) const STAGED_LEN: u64 = 2 << 20;
+/// Reading this much padding costs less than another call.
+pub(super) const MAX_GAP: u64 = 4096;
+/// A load under this size is not worth a look at the page cache.
+const MIN_DIRECT_LOAD: u64 = 8 << 20;
+/// Direct reads wait on the disk, not the CPU, and a disk wants a deep queue.
+const DIRECT_THREADS: usize = 8;
+/// How much longer decoding a byte takes than copying one, roughly.
+const DECODE_COST: u64 = 4;
+
+/// Pieces that one read covers, in file order.
+pub(super) struct Batch<'p, 't> {
+    pub(super) pieces: &'p mut [Piece<'t>],
+    pub(super) direct: bool,
+}
+
+impl Engine<'_> {
+    /// The batches, and the threads to run them on.
+    pub(super) fn batches<'p, 't>(
+        self,
+        mut pieces: &'p mut [Piece<'t>],
+    ) -> (Vec<Batch<'p, 't>>, usize) {
+        let (stored, work) = pieces.iter().fold((0u64, 0u64), |(stored, work), piece| {
+            (
+                stored.saturating_add(piece.len),
+                work.saturating_add(cost(piece)),
+            )
+        });
+        let mut threads = self.threads_for(work);
+        let mut batches = Vec::new();
+        let mut work_left = work;
+        while let Some(first) = pieces.first() {
+            let direct = self.wants_direct(first, stored);
+            let share = (work_left / (2 * threads as u64)).clamp(STAGED_LEN, BATCH_LEN);
+            let (count, work) = neighbours(pieces, if direct { STAGED_LEN } else { share });
+            let (batch, rest) = pieces.split_at_mut(count);
+            batches.push(Batch {
+                pieces: batch,
+                direct,
+            });
+            pieces = rest;
+            work_left = work_left.saturating_sub(work);
+        }
+        if self.options.threads.is_none() && batches.iter().any(|batch| batch.direct) {
+            threads = platform::cores().max(DIRECT_THREADS);
+        }
+        (batches, threads)
+    }
+
+    fn wants_direct(self, first: &Piece, load_len: u64) -> bool {
+        let Some(file) = self
+            .files
+            .get(first.file)
+            .filter(|_| !first.reads_for_itself())
+        else {
+            return false;
+        };
+        let wanted = match self.options.io_mode {
+            IoMode::Buffered => false,
+            IoMode::Direct => true,
+            // The middle, because reading a header caches the pages next to it.
+            IoMode::Auto => {
+                load_len >= MIN_DIRECT_LOAD
+                    && file
+                        .mapping()
+                        .is_ok_and(|map| !map.is_cached(first.offset + first.len / 2))
+            }
+        };
+        wanted && file.direct().is_some()
+    }
+}
+
+fn cost(piece: &Piece) -> u64 {
+    match piece.step {
+        Step::Copy | Step::Discard => piece.len,
+        _ => (piece.out.len() as u64).saturating_mul(DECODE_COST),
+    }
+}
+
+/// How many leading pieces make one batch, and their cost.
+fn neighbours(pieces: &[Piece], max_cost: u64) -> (usize, u64) {
+    let first = &pieces[0];
+    let mut total = cost(first);
+    let joins = |pair: &&[Piece]| {
+        let (last, next) = (&pair[0], &pair[1]);
+        let joins = !last.reads_for_itself()
+            && !next.reads_for_itself()
+            && next.file == last.file
+            && (last.end()..=last.end() + MAX_GAP).contains(&next.offset)
+            && next.end() - first.offset <= max_cost
+            && total.saturating_add(cost(next)) <= max_cost;
+        total += if joins { cost(next) } else { 0 };
+        joins
+    };
+    (1 + pieces.windows(2).take_while(joins).count(), total)
+}

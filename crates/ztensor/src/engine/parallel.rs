@@ -1,0 +1,72 @@
+//! Sharing a list of jobs between threads.
+
+use std::sync::Mutex;
+use std::thread;
+
+use super::Engine;
+use crate::{Result, platform};
+
+/// Less work than this does not repay starting a thread.
+const MIN_BYTES_PER_THREAD: u64 = 2 << 20;
+
+impl Engine<'_> {
+    /// The threads worth using for `bytes` of copying.
+    pub(super) fn threads_for(self, bytes: u64) -> usize {
+        let allowed = self.options.threads.unwrap_or_else(platform::cores);
+        (bytes / MIN_BYTES_PER_THREAD).clamp(1, allowed as u64) as usize
+    }
+
+    /// Runs the jobs, each thread with its own `Scratch`. The first error stops the rest.
+    ///
+    /// Threads are scoped, not pooled: a library should leave none behind, and they survive no fork.
+    pub(super) fn for_each<Job: Send, Scratch: Default>(
+        self,
+        jobs: Vec<Job>,
+        threads: usize,
+        run: impl Fn(Engine, &mut Scratch, Job) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let threads = threads.min(jobs.len());
+        if threads <= 1 || self.stream.is_some() {
+            let mut scratch = Scratch::default();
+            return jobs
+                .into_iter()
+                .try_for_each(|job| run(self, &mut scratch, job));
+        }
+        let Self {
+            catalog,
+            files,
+            options,
+            ..
+        } = self;
+        let queue = Mutex::new(Ok(jobs.into_iter()));
+        let take = || queue.lock().ok()?.as_mut().ok()?.next();
+        let work = || {
+            let engine = Engine {
+                catalog,
+                files,
+                options,
+                stream: None,
+            };
+            let mut scratch = Scratch::default();
+            while let Some(job) = take() {
+                if let Err(error) = run(engine, &mut scratch, job)
+                    && let Ok(mut queue) = queue.lock()
+                    && queue.is_ok()
+                {
+                    *queue = Err(error);
+                }
+            }
+        };
+        thread::scope(|scope| {
+            for _ in 1..threads {
+                // If the system refuses a thread, the others do its share.
+                let _ = thread::Builder::new().spawn_scoped(scope, work);
+            }
+            work();
+        });
+        queue
+            .into_inner()
+            .expect("a panic has already left the scope")
+            .map(drop)
+    }
+}

@@ -1,0 +1,187 @@
+//! Checks stored checksums, with as little extra reading as each kind allows.
+
+use super::plan::Piece;
+use super::{Engine, PartId, Target};
+use crate::catalog::{Extent, MemberCrc};
+use crate::codec::{self, Digest};
+use crate::fault::{Cause, Fault, Outcome};
+use crate::{Error, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Check {
+    None,
+    /// CRC-32C, which each thread takes of its own pieces.
+    WhileReading,
+    /// A hash of the target's memory.
+    OfResult,
+    /// A hash of stored bytes that the target does not keep.
+    OfFile,
+}
+
+impl Check {
+    pub(super) fn runs_afterwards(self) -> bool {
+        matches!(self, Self::OfResult | Self::OfFile)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct PartialCrc {
+    part: PartId,
+    offset: u64,
+    len: u64,
+    crc: u32,
+}
+
+impl Engine<'_> {
+    #[inline]
+    pub(super) fn check_for(self, target: &Target) -> Check {
+        let component = self.component(target.part);
+        let Some(digest) = &component.digest else {
+            return Check::None;
+        };
+        if !self.options.verify || target.out.len() as u64 != component.size {
+            Check::None
+        } else if component.digest_of_decoded() {
+            Check::OfResult
+        } else if component.size == 0 || component.recipe().is_some() {
+            Check::OfFile
+        } else if matches!(digest, Digest::Crc32c(_)) {
+            Check::WhileReading
+        } else if component.is_viewable() {
+            Check::OfResult
+        } else {
+            Check::OfFile
+        }
+    }
+
+    /// Checks a piece that is a whole component, and keeps the CRC of any other.
+    pub(super) fn note_crc(
+        self,
+        piece: &Piece,
+        crc: u32,
+        partial: &mut Vec<PartialCrc>,
+    ) -> Result<()> {
+        let Piece {
+            part, offset, len, ..
+        } = *piece;
+        if len == self.component(part).extent.len {
+            return self.compare(part, Digest::Crc32c(crc));
+        }
+        partial.push(PartialCrc {
+            part,
+            offset,
+            len,
+            crc,
+        });
+        Ok(())
+    }
+
+    pub(super) fn check_partial_crcs(self, mut partial: Vec<PartialCrc>) -> Result<()> {
+        partial.sort_unstable();
+        partial
+            .chunk_by(|a, b| a.part == b.part)
+            .try_for_each(|pieces| {
+                let crc = pieces.iter().fold(0, |crc, piece| {
+                    codec::crc32c_join(crc, piece.crc, piece.len)
+                });
+                self.compare(pieces[0].part, Digest::Crc32c(crc))
+            })
+    }
+
+    pub(super) fn check_afterwards(self, target: &Target) -> Result<()> {
+        match (self.check_for(target), &self.component(target.part).digest) {
+            (Check::OfResult, Some(digest)) => {
+                let mut hasher = digest.hasher();
+                hasher.update(target.out);
+                self.compare(target.part, hasher.finish())
+            }
+            (Check::OfFile, _) => self.check_stored(target.part),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks a component's checksum, if it has one, and decodes only if the checksum needs that.
+    pub(crate) fn check_digest(self, part: PartId) -> Result<()> {
+        if self.component(part).digest_of_decoded() {
+            return self.for_each_piece(part, |_| Ok(()));
+        }
+        self.check_stored(part)
+    }
+
+    /// Checks a checksum of the stored bytes, if the component has one.
+    pub(super) fn check_stored(self, part: PartId) -> Result<()> {
+        let component = self.component(part);
+        let Some(digest) = component
+            .digest
+            .as_ref()
+            .filter(|_| !component.digest_of_decoded())
+        else {
+            return Ok(());
+        };
+        let found = self
+            .hash_extent(component.extent, digest)
+            .map_err(|fault| self.locate(part, fault))?;
+        self.compare(part, found)
+    }
+
+    pub(crate) fn check_members(self, members: &[MemberCrc]) -> Result<()> {
+        let threads = self.threads_for(self.files.total_len());
+        self.for_each(members.iter().collect(), threads, |engine, (), member| {
+            let file = || engine.files.name(member.extent.file);
+            let expected = Digest::Crc32(member.crc32);
+            let found = engine
+                .hash_extent(member.extent, &expected)
+                .map_err(|fault| fault.in_file(&file()))?;
+            if found == expected {
+                Ok(())
+            } else {
+                Err(mismatch(file(), &member.name, &expected, &found))
+            }
+        })
+    }
+
+    /// Locates a fault. Data that will not decode is reported as a checksum mismatch if it is one.
+    pub(super) fn explain(self, part: PartId, fault: Fault) -> Error {
+        if self.options.verify
+            && matches!(fault.cause(), Cause::Malformed(_))
+            && let Err(mismatch @ Error::ChecksumMismatch { .. }) = self.check_stored(part)
+        {
+            return mismatch;
+        }
+        self.locate(part, fault)
+    }
+
+    pub(super) fn compare(self, part: PartId, found: Digest) -> Result<()> {
+        match &self.component(part).digest {
+            Some(expected) if *expected != found => Err(mismatch(
+                self.file_name(part),
+                self.name(part),
+                expected,
+                &found,
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    fn hash_extent(self, extent: Extent, like: &Digest) -> Outcome<Digest> {
+        const STEP: u64 = 512 << 10;
+        self.files.check_extent(extent)?;
+        let mut hasher = like.hasher();
+        let mut buffer = vec![0; extent.len.min(STEP) as usize];
+        for offset in (extent.offset..extent.end()).step_by(STEP as usize) {
+            let bytes = &mut buffer[..(extent.end() - offset).min(STEP) as usize];
+            self.source(extent.file).read_exact_at(offset, bytes)?;
+            hasher.update(bytes);
+        }
+        Ok(hasher.finish())
+    }
+}
+
+fn mismatch(file: String, name: &str, expected: &Digest, found: &Digest) -> Error {
+    Error::ChecksumMismatch {
+        file,
+        name: name.to_owned(),
+        expected: expected.to_string(),
+        found: found.to_string(),
+    }
+}

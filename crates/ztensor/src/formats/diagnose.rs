@@ -1,0 +1,37 @@
+//! Names what a file is when it is not a tensor file.
+
+pub(super) fn looks_like(head: &[u8]) -> String {
+    known_impostor(head).map(str::to_owned).unwrap_or_else(|| {
+        let start = head[..head.len().min(8)].escape_ascii();
+        if head.len() < 9 {
+            format!("the file is truncated, or is not a tensor file: all it holds is \"{start}\"")
+        } else {
+            format!(
+                "not a tensor file in any format that this build reads: it starts with \"{start}\""
+            )
+        }
+    })
+}
+
+/// What people get in place of a model when a download goes wrong.
+pub(super) fn known_impostor(head: &[u8]) -> Option<&'static str> {
+    let text = head
+        .strip_prefix(b"\xEF\xBB\xBF")
+        .unwrap_or(head)
+        .trim_ascii_start()
+        .to_ascii_lowercase();
+    let starts = |prefixes: &[&[u8]]| prefixes.iter().any(|prefix| text.starts_with(prefix));
+    Some(if head.is_empty() {
+        "the file is empty"
+    } else if starts(&[b"version https://git-lfs"]) {
+        "this is a Git LFS pointer, not the file itself; fetch it with `git lfs pull`"
+    } else if starts(&[b"<!doctype html", b"<html", b"<head", b"<body", b"<!--"]) {
+        "this is an HTML page, not a tensor file; the download probably failed"
+    } else if starts(&[b"<?xml"]) {
+        "this is an XML document, not a tensor file; the download probably failed"
+    } else if head.starts_with(b"\x1F\x8B\x08") {
+        "this is a gzip archive; unpack it first"
+    } else {
+        return None;
+    })
+}

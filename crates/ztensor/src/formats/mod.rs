@@ -1,0 +1,132 @@
+//! Formats turn header bytes into catalog entries. None reads tensor data or imports another.
+
+mod diagnose;
+#[cfg(feature = "safetensors")]
+mod safetensors;
+pub(crate) mod zt;
+
+use std::path::Path;
+
+use crate::catalog::Builder;
+use crate::fault::Outcome;
+use crate::source::Input;
+use crate::{Error, Result};
+
+/// Bytes from the start of a file that detection sees.
+const HEAD_LEN: u64 = 1024;
+
+/// A kind of tensor file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FileFormat {
+    /// `.zt`, in any version.
+    Zt,
+    /// safetensors.
+    SafeTensors,
+    /// What `torch.save` writes, in the zip or the legacy layout.
+    Torch,
+    /// A pickle of numpy arrays.
+    Pickle,
+    /// One numpy array.
+    Npy,
+    /// A zip of numpy arrays.
+    Npz,
+    /// GGUF.
+    Gguf,
+    /// ONNX.
+    Onnx,
+    /// HDF5.
+    Hdf5,
+}
+
+impl std::fmt::Display for FileFormat {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Zt => "zt",
+            Self::SafeTensors => "safetensors",
+            Self::Torch => "torch",
+            Self::Pickle => "pickle",
+            Self::Npy => "npy",
+            Self::Npz => "npz",
+            Self::Gguf => "gguf",
+            Self::Onnx => "onnx",
+            Self::Hdf5 => "hdf5",
+        })
+    }
+}
+
+/// How well content fits a format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Fit {
+    No,
+    /// The format has no magic number, or shares it. The extension breaks ties.
+    Plausible,
+    Certain,
+}
+
+/// What a format gives to the dispatch table.
+pub(crate) struct Parser {
+    pub(crate) format: FileFormat,
+    /// In lower case, without the dot.
+    pub(crate) extensions: &'static [&'static str],
+    /// Judges a file by its first [`HEAD_LEN`] bytes, and by more if it must.
+    pub(crate) sniff: fn(head: &[u8], input: &Input) -> Fit,
+    pub(crate) parse: fn(&Input, &mut Builder) -> Outcome<()>,
+}
+
+/// The first that is certain wins, so formats that are cheap to recognise come first.
+const PARSERS: &[Parser] = &[
+    zt::PARSER,
+    #[cfg(feature = "safetensors")]
+    safetensors::PARSER,
+];
+
+/// Fills the catalog from a file, a shard index or a model's folder.
+pub(crate) fn parse_path(path: &Path, builder: &mut Builder) -> Result<FileFormat> {
+    let name = path.display().to_string();
+    let input = builder
+        .files
+        .open(path)
+        .map_err(|fault| fault.in_file(&name))?;
+    parse_file(&input, builder)
+}
+
+/// Detects the format of one file and adds its tensors.
+pub(crate) fn parse_file(input: &Input, builder: &mut Builder) -> Result<FileFormat> {
+    let located = |fault: crate::fault::Fault| fault.in_file(&input.name());
+    let head = input
+        .read(0, input.len().min(HEAD_LEN), "its header")
+        .map_err(located)?;
+    let Some(parser) = detect(&head, input) else {
+        return Err(Error::InvalidMagicNumber {
+            file: input.name(),
+            found: head.iter().copied().take(8).collect(),
+            looks_like: diagnose::looks_like(&head),
+        });
+    };
+    (parser.parse)(input, builder).map_err(located)?;
+    Ok(parser.format)
+}
+
+fn detect(head: &[u8], input: &Input) -> Option<&'static Parser> {
+    let mut plausible = Vec::new();
+    for parser in PARSERS {
+        match (parser.sniff)(head, input) {
+            Fit::Certain => return Some(parser),
+            Fit::Plausible => plausible.push(parser),
+            Fit::No => {}
+        }
+    }
+    if diagnose::known_impostor(head).is_some() {
+        return None;
+    }
+    let extension = input
+        .path()
+        .and_then(Path::extension)
+        .and_then(|text| text.to_str());
+    let extension = extension.unwrap_or_default().to_ascii_lowercase();
+    let named = plausible
+        .iter()
+        .find(|parser| parser.extensions.contains(&extension.as_str()));
+    named.or(plausible.first()).copied()
+}

@@ -1,0 +1,3 @@
+//! Containers and serialisations that formats are built on.
+
+pub(crate) mod cbor;

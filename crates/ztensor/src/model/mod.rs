@@ -1,0 +1,18 @@
+//! What a tensor is, whatever file it came from.
+
+mod dtype;
+mod element;
+mod ggml;
+mod object;
+mod shape;
+mod value;
+
+pub use dtype::{DType, ElementType, LogicalType};
+pub use element::TensorElement;
+pub(crate) use element::{cast_elements, check_values};
+pub use ggml::GgmlType;
+pub(crate) use object::DATA_ROLE;
+pub use object::{Component, Components, Format, Object};
+pub use shape::Shape;
+pub(crate) use shape::element_count;
+pub use value::{Attributes, Value};

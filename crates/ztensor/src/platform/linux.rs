@@ -1,0 +1,128 @@
+//! The fast paths of Linux.
+
+use std::fs::{File, OpenOptions};
+use std::io::{self, IoSliceMut};
+use std::num::NonZeroU64;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+
+use memmap2::Mmap;
+use rustix::fs::{Advice, AtFlags, CWD, FallocateFlags};
+use rustix::io::Errno;
+
+use super::memory::HUGE_PAGE;
+
+/// Asks for huge pages in the parts of `memory` that are large enough.
+pub(crate) fn prefer_huge_pages<T>(memory: &mut [T]) {
+    let start = memory.as_mut_ptr().cast::<u8>();
+    let skip = start.addr().wrapping_neg() % HUGE_PAGE;
+    let len = size_of_val(memory).saturating_sub(skip) / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        // SAFETY: the range lies inside `memory`, and this advice changes no content.
+        unsafe { libc::madvise(start.wrapping_add(skip).cast(), len, libc::MADV_HUGEPAGE) };
+    }
+}
+
+/// Makes a fault on a cold mapping read megabytes at once.
+pub(super) fn advise_views(map: &Mmap) {
+    let _ = map.advise(memmap2::Advice::HugePage);
+}
+
+pub(super) fn is_cached(map: &Mmap, offset: usize) -> bool {
+    let page = offset - offset % rustix::param::page_size();
+    let mut state = 1u8;
+    // SAFETY: `mincore` reads no memory, and writes one byte for the one page asked about.
+    let failed = unsafe {
+        libc::mincore(
+            map.as_ptr().wrapping_add(page).cast_mut().cast(),
+            1,
+            &mut state,
+        )
+    };
+    failed != 0 || state & 1 == 1
+}
+
+pub(crate) fn prefetch(file: &File, offset: u64, len: u64) -> io::Result<()> {
+    let Some(len) = NonZeroU64::new(len) else {
+        return Ok(());
+    };
+    Ok(rustix::fs::fadvise(
+        file,
+        offset,
+        Some(len),
+        Advice::WillNeed,
+    )?)
+}
+
+/// The open file itself, even if its path now names another.
+fn own_path(file: &File) -> String {
+    format!("/proc/self/fd/{}", file.as_raw_fd())
+}
+
+/// A second handle to the file, which bypasses the page cache.
+pub(crate) fn reopen_direct(file: &File, write: bool) -> Option<File> {
+    OpenOptions::new()
+        .read(!write)
+        .write(write)
+        .custom_flags(libc::O_DIRECT)
+        .open(own_path(file))
+        .ok()
+}
+
+/// Fills the buffers, in order, from one run of the file.
+pub(crate) fn read_vectored_at(
+    file: &File,
+    mut offset: u64,
+    mut buffers: &mut [IoSliceMut],
+) -> io::Result<()> {
+    IoSliceMut::advance_slices(&mut buffers, 0);
+    while !buffers.is_empty() {
+        match rustix::io::preadv(file, buffers, offset) {
+            Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
+            Ok(count) => {
+                offset += count as u64;
+                IoSliceMut::advance_slices(&mut buffers, count);
+            }
+            Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+    }
+    Ok(())
+}
+
+/// Extends the file over `offset..offset + len`, so that direct writes there can run side by side.
+pub(crate) fn preallocate(file: &File, offset: u64, len: u64) -> io::Result<()> {
+    // Asking for more than the process may write would kill it, though the data might fit.
+    let allowed = rustix::process::getrlimit(rustix::process::Resource::Fsize).current;
+    if allowed.is_some_and(|allowed| offset + len > allowed) {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    Ok(rustix::fs::fallocate(
+        file,
+        FallocateFlags::empty(),
+        offset,
+        len,
+    )?)
+}
+
+/// A file with no name yet, which vanishes if the process dies.
+pub(crate) fn create_unnamed(folder: &Path) -> Option<File> {
+    let file = OpenOptions::new()
+        .read(true)
+        .write(true)
+        .custom_flags(libc::O_TMPFILE)
+        .open(folder)
+        .ok()?;
+    Path::new(&own_path(&file)).exists().then_some(file)
+}
+
+pub(crate) fn link_unnamed(file: &File, path: &Path) -> io::Result<()> {
+    Ok(rustix::fs::linkat(
+        CWD,
+        own_path(file),
+        CWD,
+        path,
+        AtFlags::SYMLINK_FOLLOW,
+    )?)
+}

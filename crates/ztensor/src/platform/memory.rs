@@ -1,0 +1,129 @@
+//! Memory to read into, and mappings to view.
+
+use std::fs::File;
+use std::io;
+use std::ops::{Deref, DerefMut};
+
+use memmap2::{Mmap, MmapMut, MmapOptions};
+
+use super::{BLOCK, os};
+
+pub(super) const HUGE_PAGE: usize = 2 << 20;
+/// Below this, a mapping costs more than it saves.
+const MIN_MAPPED: usize = 512 << 10;
+
+/// Zeroed bytes that start on a [`BLOCK`] boundary.
+///
+/// Page faults bound a warm load, not copying, so a large arena uses huge pages.
+pub(crate) struct Arena {
+    memory: Memory,
+    start: usize,
+    len: usize,
+}
+
+enum Memory {
+    Heap(Vec<u8>),
+    Mapped(MmapMut),
+}
+
+impl Arena {
+    pub(crate) fn new(len: u64, huge_pages: bool) -> io::Result<Self> {
+        let fits = usize::try_from(len)
+            .ok()
+            .filter(|&len| len < isize::MAX as usize);
+        let len = fits.ok_or_else(|| out_of_memory(len))?;
+        if len < MIN_MAPPED {
+            let heap = vec![0; len + BLOCK];
+            return Ok(Self {
+                start: padding(&heap, BLOCK),
+                memory: Memory::Heap(heap),
+                len,
+            });
+        }
+        let mut mapped = MmapMut::map_anon(len.next_multiple_of(HUGE_PAGE) + HUGE_PAGE)
+            .map_err(|_| out_of_memory(len as u64))?;
+        if huge_pages {
+            os::prefer_huge_pages(&mut mapped);
+        }
+        Ok(Self {
+            start: padding(&mapped, HUGE_PAGE),
+            memory: Memory::Mapped(mapped),
+            len,
+        })
+    }
+}
+
+fn padding(bytes: &[u8], alignment: usize) -> usize {
+    bytes.as_ptr().addr().wrapping_neg() % alignment
+}
+
+impl Default for Arena {
+    fn default() -> Self {
+        Self {
+            memory: Memory::Heap(Vec::new()),
+            start: 0,
+            len: 0,
+        }
+    }
+}
+
+impl Deref for Arena {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        let all: &[u8] = match &self.memory {
+            Memory::Heap(heap) => heap,
+            Memory::Mapped(mapped) => mapped,
+        };
+        &all[self.start..][..self.len]
+    }
+}
+
+impl DerefMut for Arena {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        let all: &mut [u8] = match &mut self.memory {
+            Memory::Heap(heap) => heap,
+            Memory::Mapped(mapped) => mapped,
+        };
+        &mut all[self.start..][..self.len]
+    }
+}
+
+/// `vec![0; count]`, but running out of memory is an error and not an abort.
+pub(crate) fn zeroed_vec<T: bytemuck::Zeroable>(count: u64) -> io::Result<Vec<T>> {
+    let values = usize::try_from(count)
+        .ok()
+        .and_then(|n| bytemuck::allocation::try_zeroed_vec(n).ok());
+    values.ok_or_else(|| out_of_memory(count.saturating_mul(size_of::<T>() as u64)))
+}
+
+fn out_of_memory(bytes: u64) -> io::Error {
+    io::Error::new(
+        io::ErrorKind::OutOfMemory,
+        format!("there is not enough memory for {bytes} bytes"),
+    )
+}
+
+/// A whole file, mapped read-only.
+pub(crate) struct Mapping(Mmap);
+
+impl Mapping {
+    pub(crate) fn new(file: &File, len: u64) -> io::Result<Self> {
+        let len = usize::try_from(len).map_err(|_| out_of_memory(len))?;
+        // SAFETY: the bytes stay valid as long as nobody changes or shortens the file, which no
+        // program can enforce. `Reader::view` states this requirement, owned reads never touch the
+        // mapping, and our writer replaces files and never edits them.
+        let map = unsafe { MmapOptions::new().len(len).map(file) }?;
+        os::advise_views(&map);
+        Ok(Self(map))
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Whether the page at `offset` is in the page cache. True where the system will not tell.
+    pub(crate) fn is_cached(&self, offset: u64) -> bool {
+        os::is_cached(&self.0, offset as usize)
+    }
+}

@@ -1,0 +1,68 @@
+//! What other systems do in place of the fast paths of Linux.
+
+use std::fs::File;
+use std::io::{self, IoSliceMut};
+use std::path::Path;
+
+use memmap2::Mmap;
+
+pub(crate) fn prefer_huge_pages<T>(_memory: &mut [T]) {}
+
+pub(super) fn advise_views(_map: &Mmap) {}
+
+pub(super) fn is_cached(_map: &Mmap, _offset: usize) -> bool {
+    true
+}
+
+pub(crate) fn prefetch(_file: &File, _offset: u64, _len: u64) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn reopen_direct(_file: &File, _write: bool) -> Option<File> {
+    None
+}
+
+pub(crate) fn read_vectored_at(
+    file: &File,
+    mut offset: u64,
+    buffers: &mut [IoSliceMut],
+) -> io::Result<()> {
+    for buffer in buffers {
+        super::read_exact_at(file, offset, buffer)?;
+        offset += buffer.len() as u64;
+    }
+    Ok(())
+}
+
+pub(crate) fn preallocate(_file: &File, _offset: u64, _len: u64) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+pub(crate) fn create_unnamed(_folder: &Path) -> Option<File> {
+    None
+}
+
+pub(crate) fn link_unnamed(_file: &File, _path: &Path) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn vectored_reads_equal_the_fast_path() {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(b"0123456789").unwrap();
+        for read in [read_vectored_at, crate::platform::read_vectored_at] {
+            let (mut a, mut b) = ([0; 3], [0; 4]);
+            let buffers = [&mut a[..], &mut [], &mut b[..]];
+            read(&file, 2, &mut buffers.map(IoSliceMut::new)).unwrap();
+            assert_eq!((&a, &b), (b"234", b"5678"));
+            let past_end = read(&file, 8, &mut [IoSliceMut::new(&mut a)]).unwrap_err();
+            assert_eq!(past_end.kind(), io::ErrorKind::UnexpectedEof);
+        }
+    }
+}

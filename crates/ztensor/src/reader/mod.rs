@@ -1,0 +1,214 @@
+//! The public face of reading.
+
+mod named;
+mod options;
+mod owned;
+mod tensors;
+mod views;
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+pub use named::*;
+pub use options::{IoMode, ReadOptions};
+pub use tensors::{Tensor, Tensors};
+
+use crate::catalog::{Builder, MemberCrc};
+use crate::engine::{Engine, PartId};
+use crate::fault::Fault;
+use crate::source::{Files, ReadAt};
+use crate::{Attributes, Catalog, Error, FileFormat, Object, Result, Skipped, TensorElement};
+
+/// An open model, in any format.
+///
+/// Opening reads only headers. Every method takes `&self`, so threads can share one reader.
+///
+/// ```
+/// # fn main() -> ztensor::Result<()> {
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("model.zt");
+/// # let mut writer = ztensor::Writer::create(&path)?;
+/// # writer.add("embedding", &[3, 2], &[1f32, 2., 3., 4., 5., 6.])?;
+/// # writer.finish()?;
+/// let reader = ztensor::Reader::open(&path)?;
+/// for (name, object) in reader.tensors().iter() {
+///     println!("{name}: {} {:?}", object.type_name(), object.shape);
+/// }
+/// assert_eq!(reader.read_rows::<f32>("embedding", 1..2)?, [3., 4.]);
+/// assert_eq!(reader.view_as::<f32>("embedding")?.len(), 6);
+/// # Ok(())
+/// # }
+/// ```
+pub struct Reader<R = File> {
+    catalog: Arc<Catalog>,
+    files: Files,
+    stream: Option<Mutex<R>>,
+    options: ReadOptions,
+    format: FileFormat,
+    attributes: Attributes,
+    skipped: Vec<Skipped>,
+    member_crcs: Vec<MemberCrc>,
+    /// Components whose checksum a partial read has already checked.
+    verified: Mutex<HashSet<PartId>>,
+}
+
+impl Reader {
+    /// Opens a file, a shard index or a model's folder. The format is detected from the content.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        ReadOptions::new().open(path)
+    }
+}
+
+impl<R: Read + Seek> Reader<R> {
+    /// Reads a model from a stream, such as a `Cursor`. It has no views, and uses one thread.
+    pub fn new(stream: R) -> Result<Self> {
+        ReadOptions::new().open_stream(stream)
+    }
+
+    fn assemble(
+        builder: Builder,
+        format: FileFormat,
+        stream: Option<Mutex<R>>,
+        options: ReadOptions,
+    ) -> Result<Self> {
+        builder
+            .finish()
+            .map_err(|fault| fault.in_file(&builder.files.name(0)))?;
+        let Builder {
+            catalog,
+            files,
+            attributes,
+            skipped,
+            member_crcs,
+            ..
+        } = builder;
+        let (catalog, verified) = (Arc::new(catalog), Mutex::default());
+        Ok(Self {
+            catalog,
+            files,
+            stream,
+            options,
+            format,
+            attributes,
+            skipped,
+            member_crcs,
+            verified,
+        })
+    }
+
+    /// Every tensor, in stored order.
+    pub fn tensors(&self) -> &Catalog {
+        &self.catalog
+    }
+
+    /// The tensors' names, sorted.
+    pub fn keys(&self) -> Vec<&str> {
+        self.catalog.sorted_keys()
+    }
+
+    /// What the file says about one tensor.
+    pub fn get(&self, name: &str) -> Option<&Object> {
+        self.catalog.get(name)
+    }
+
+    /// The entries that cannot be read as tensors, each with the reason.
+    pub fn skipped(&self) -> &[Skipped] {
+        &self.skipped
+    }
+
+    /// The model's own metadata.
+    pub fn attributes(&self) -> &Attributes {
+        &self.attributes
+    }
+
+    /// The format that was detected.
+    pub fn file_format(&self) -> FileFormat {
+        self.format
+    }
+
+    /// Every file that the model is made of.
+    pub fn paths(&self) -> impl Iterator<Item = &Path> {
+        self.files.paths()
+    }
+
+    pub(crate) fn engine(&self) -> Engine<'_> {
+        let stream = self.stream.as_ref().map(|stream| stream as &dyn ReadAt);
+        Engine {
+            catalog: &self.catalog,
+            files: &self.files,
+            stream,
+            options: &self.options,
+        }
+    }
+
+    pub(crate) fn position(&self, name: &str) -> Result<usize> {
+        self.catalog.position(name).ok_or_else(|| {
+            match self.skipped.iter().find(|entry| entry.name == name) {
+                Some(entry) => Fault::unsupported(&entry.reason)
+                    .in_tensor(name)
+                    .in_file(&self.files.name(0)),
+                None => Error::ObjectNotFound(name.to_owned()),
+            }
+        })
+    }
+
+    fn part(&self, name: &str, role: &str) -> Result<PartId> {
+        let position = self.position(name)?;
+        let object = self.catalog.object(position);
+        let index = object
+            .components
+            .iter()
+            .position(|(other, _)| other == role);
+        let part = PartId {
+            object: position as u32,
+            component: index.unwrap_or(0) as u8,
+        };
+        if index.is_none() {
+            let roles: Vec<_> = object.components.iter().map(|(role, _)| role).collect();
+            return Err(self.misuse(
+                part,
+                format_args!(
+                    "is {} with components {roles:?}, and has no {role:?}",
+                    object.format
+                ),
+            ));
+        }
+        Ok(part)
+    }
+
+    fn typed_part<T: TensorElement>(&self, name: &str, role: &str) -> Result<PartId> {
+        let part = self.part(name, role)?;
+        let component = self.engine().component(part);
+        if component.dtype == T::DTYPE {
+            return Ok(part);
+        }
+        Err(Error::TypeMismatch {
+            file: self.engine().file_name(part),
+            name: name.to_owned(),
+            expected: T::DTYPE.to_string(),
+            found: component.type_name().to_owned(),
+        })
+    }
+
+    fn misuse(&self, part: PartId, problem: impl std::fmt::Display) -> Error {
+        let engine = self.engine();
+        Error::InvalidArgument(format!(
+            "{}: tensor {:?} {problem}",
+            engine.file_name(part),
+            engine.name(part)
+        ))
+    }
+}
+
+impl<R> std::fmt::Debug for Reader<R> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Reader")
+            .field("file", &self.files.name(0))
+            .field("format", &self.format)
+            .field("tensors", &self.catalog.len())
+            .finish_non_exhaustive()
+    }
+}

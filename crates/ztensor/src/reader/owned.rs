@@ -1,0 +1,202 @@
+//! Reads into memory that the caller owns.
+
+use std::io::{Read, Seek};
+use std::ops::Range;
+use std::sync::PoisonError;
+
+use super::{Reader, Tensors};
+use crate::engine::{Engine, PartId, Target};
+use crate::fault::Fault;
+use crate::model::DATA_ROLE;
+use crate::{Error, IoMode, ReadOptions, Result, TensorElement, platform};
+
+impl<R: Read + Seek> Reader<R> {
+    /// Loads every tensor. This is the fastest way to own a model.
+    pub fn load_all(&self) -> Result<Tensors> {
+        Tensors::load(
+            self.engine(),
+            self.catalog.clone(),
+            (0..self.catalog.len() as u32).collect(),
+        )
+    }
+
+    /// Loads the named tensors, and reads nothing else from the disk.
+    pub fn load(&self, names: impl IntoIterator<Item: AsRef<str>>) -> Result<Tensors> {
+        let positions = names
+            .into_iter()
+            .map(|name| Ok(self.position(name.as_ref())? as u32));
+        let mut positions = positions.collect::<Result<Vec<_>>>()?;
+        positions.sort_unstable();
+        positions.dedup();
+        Tensors::load(self.engine(), self.catalog.clone(), positions)
+    }
+
+    /// Reads a dense tensor's values. `T` is its storage type: `u8` for 8-bit floats and quantized
+    /// blocks, and `f32` pairs for `complex64`.
+    pub fn read_as<T: TensorElement>(&self, name: &str) -> Result<Vec<T>> {
+        self.read_component_as(name, DATA_ROLE)
+    }
+
+    /// Reads one component, such as the `indices` of a sparse tensor.
+    pub fn read_component_as<T: TensorElement>(&self, name: &str, role: &str) -> Result<Vec<T>> {
+        let part = self.typed_part::<T>(name, role)?;
+        self.read_vec(part, 0..self.engine().component(part).size)
+    }
+
+    /// Reads a dense tensor's bytes, whatever its type.
+    pub fn read_data(&self, name: &str) -> Result<Vec<u8>> {
+        self.read_component_data(name, DATA_ROLE)
+    }
+
+    /// Reads one component's bytes, whatever its type.
+    pub fn read_component_data(&self, name: &str, role: &str) -> Result<Vec<u8>> {
+        let part = self.part(name, role)?;
+        self.read_vec(part, 0..self.engine().component(part).size)
+    }
+
+    /// Reads a dense tensor's bytes into a buffer of exactly their size.
+    pub fn read_into(&self, name: &str, buffer: &mut [u8]) -> Result<()> {
+        let part = self.part(name, DATA_ROLE)?;
+        self.read_range(part, 0..self.engine().component(part).size, buffer)
+    }
+
+    /// Reads a range of the outermost dimension. Of a compressed tensor, only the frames that hold
+    /// those rows are decoded.
+    ///
+    /// A checksum covers a whole tensor, so the first such read of a checksummed tensor passes over
+    /// all of it. [`ReadOptions::verify_checksums`] turns that off.
+    pub fn read_rows<T: TensorElement>(&self, name: &str, rows: Range<u64>) -> Result<Vec<T>> {
+        let part = self.typed_part::<T>(name, DATA_ROLE)?;
+        self.read_vec(part, self.row_bytes(part, rows)?)
+    }
+
+    /// As [`read_rows`](Self::read_rows), into a buffer of exactly the rows' size.
+    pub fn read_rows_into(&self, name: &str, rows: Range<u64>, buffer: &mut [u8]) -> Result<()> {
+        let part = self.part(name, DATA_ROLE)?;
+        self.read_range(part, self.row_bytes(part, rows)?, buffer)
+    }
+
+    /// Hands over one component's bytes in order, in pieces of about 32 MiB. A tensor that cannot
+    /// be decoded in parts, such as a transposed or deflated one, comes in one piece.
+    ///
+    /// A checksum mismatch may only be found after the last piece.
+    pub fn for_each_piece<E: From<Error>>(
+        &self,
+        name: &str,
+        role: &str,
+        visit: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.engine().for_each_piece(self.part(name, role)?, visit)
+    }
+
+    /// Decodes every component of a tensor and checks its checksums, keeping nothing.
+    pub fn verify(&self, name: &str) -> Result<()> {
+        let object = self.position(name)?;
+        let engine = Engine {
+            options: &self.options.clone().verify_checksums(true),
+            ..self.engine()
+        };
+        (0..self.catalog.object(object).components.len()).try_for_each(|component| {
+            engine.for_each_piece(
+                PartId {
+                    object: object as u32,
+                    component: component as u8,
+                },
+                |_| Ok(()),
+            )
+        })
+    }
+
+    /// Checks the CRCs of the zip archive around a torch or npz file. Loads leave them unchecked
+    /// where members are not compressed, because they cover members and not tensors.
+    pub fn verify_archive(&self) -> Result<()> {
+        self.engine().check_members(&self.member_crcs)
+    }
+
+    pub(super) fn row_bytes(&self, part: PartId, rows: Range<u64>) -> Result<Range<u64>> {
+        let object = self.catalog.object(part.object as usize);
+        let component = self.engine().component(part);
+        let count = object
+            .shape
+            .first()
+            .copied()
+            .filter(|&count| rows.start <= rows.end && rows.end <= count);
+        let Some(count) = count.filter(|_| object.is_dense()) else {
+            return Err(self.misuse(
+                part,
+                format_args!(
+                    "is {} of shape {:?}, and has no rows {rows:?}",
+                    object.format, object.shape
+                ),
+            ));
+        };
+        let Some(row_len) = component.size.checked_div(count) else {
+            return Ok(0..0);
+        };
+        let row_elements = object.element_count() / count;
+        let whole = match object.format {
+            crate::Format::Ggml(blocks) => blocks.byte_len(row_elements).is_some(),
+            _ => row_elements
+                .wrapping_mul(component.element_type().bits())
+                .is_multiple_of(8),
+        };
+        if !whole
+            || row_len * count != component.size
+            || !row_len.is_multiple_of(component.dtype.byte_size() as u64)
+        {
+            return Err(self.misuse(part, "has packed rows that do not start on byte boundaries"));
+        }
+        Ok(rows.start * row_len..rows.end * row_len)
+    }
+
+    fn read_vec<T: TensorElement>(&self, part: PartId, bytes: Range<u64>) -> Result<Vec<T>> {
+        let count = (bytes.end - bytes.start) / size_of::<T>() as u64;
+        let mut values = platform::zeroed_vec::<T::Unchecked>(count)
+            .map_err(|error| self.engine().locate(part, error))?;
+        if self.options.huge_pages {
+            platform::prefer_huge_pages(&mut values);
+        }
+        self.read_range(part, bytes, bytemuck::cast_slice_mut(&mut values))?;
+        T::from_unchecked(values).ok_or_else(|| {
+            self.engine()
+                .locate(part, Fault::malformed("a bool is neither 0 nor 1"))
+        })
+    }
+
+    fn read_range(&self, part: PartId, bytes: Range<u64>, out: &mut [u8]) -> Result<()> {
+        let len = bytes.end - bytes.start;
+        if out.len() as u64 != len {
+            return Err(self.misuse(
+                part,
+                format_args!("needs a buffer of {len} bytes, not {}", out.len()),
+            ));
+        }
+        let mut engine = self.engine();
+        let cached;
+        if len != engine.component(part).size {
+            self.verify_once(part)?;
+            // Rows are read again and again, so they should stay in the page cache.
+            if self.options.io_mode == IoMode::Auto {
+                cached = ReadOptions::io_mode(self.options.clone(), IoMode::Buffered);
+                engine.options = &cached;
+            }
+        }
+        engine.fill(&mut [Target {
+            part,
+            start: bytes.start,
+            out,
+        }])
+    }
+
+    fn verify_once(&self, part: PartId) -> Result<()> {
+        let verified = || self.verified.lock().unwrap_or_else(PoisonError::into_inner);
+        if self.options.verify
+            && self.engine().component(part).digest.is_some()
+            && !verified().contains(&part)
+        {
+            self.engine().check_digest(part)?;
+            verified().insert(part);
+        }
+        Ok(())
+    }
+}

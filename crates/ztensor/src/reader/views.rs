@@ -1,0 +1,69 @@
+//! Borrows tensors straight from the mapped file.
+
+use std::io::{Read, Seek};
+use std::ops::Range;
+
+use super::Reader;
+use crate::engine::PartId;
+use crate::model::{DATA_ROLE, cast_elements};
+use crate::{Error, Result, TensorElement};
+
+impl<R: Read + Seek> Reader<R> {
+    /// A dense tensor's bytes, without a copy. Pages are read when they are first touched.
+    ///
+    /// # What views require
+    ///
+    /// Nobody may change or shorten the file while a view is in use: the bytes would change under
+    /// you, or the process would die of SIGBUS. Replacing the file by a rename, as
+    /// [`Writer`](crate::Writer) does, is safe. Views do not check checksums.
+    pub fn view(&self, name: &str) -> Result<&[u8]> {
+        self.view_component(name, DATA_ROLE)
+    }
+
+    /// One component's bytes, as [`view`](Self::view) gives them.
+    pub fn view_component(&self, name: &str, role: &str) -> Result<&[u8]> {
+        self.view_part(self.part(name, role)?)
+    }
+
+    /// A range of the outermost dimension, as [`view`](Self::view) gives it.
+    pub fn view_rows(&self, name: &str, rows: Range<u64>) -> Result<&[u8]> {
+        let part = self.part(name, DATA_ROLE)?;
+        let bytes = self.row_bytes(part, rows)?;
+        Ok(&self.view_part(part)?[bytes.start as usize..bytes.end as usize])
+    }
+
+    /// A dense tensor's values, as [`view`](Self::view) gives them. This fails if the file holds
+    /// them misaligned for `T`; [`read_as`](Self::read_as) works then.
+    pub fn view_as<T: TensorElement>(&self, name: &str) -> Result<&[T]> {
+        let part = self.typed_part::<T>(name, DATA_ROLE)?;
+        let values = cast_elements(self.view_part(part)?)
+            .map_err(|fault| self.engine().locate(part, fault))?;
+        values.ok_or_else(|| self.not_viewable(part, format!("it is misaligned for {}", T::DTYPE)))
+    }
+
+    fn view_part(&self, part: PartId) -> Result<&[u8]> {
+        let component = self.engine().component(part);
+        if !component.is_viewable() {
+            return Err(self.not_viewable(part, format!("it is stored as {}", component.storage())));
+        }
+        let Some(file) = self.files.get(component.extent.file) else {
+            return Err(self.not_viewable(part, "the source is a stream, not a file".to_owned()));
+        };
+        if component.size == 0 {
+            return Ok(&[]);
+        }
+        let mapping = file
+            .mapping()
+            .map_err(|error| self.engine().locate(part, error))?;
+        Ok(&mapping.bytes()[component.extent.offset as usize..component.extent.end() as usize])
+    }
+
+    fn not_viewable(&self, part: PartId, reason: String) -> Error {
+        let engine = self.engine();
+        Error::NotViewable {
+            file: engine.file_name(part),
+            name: engine.name(part).to_owned(),
+            reason,
+        }
+    }
+}
