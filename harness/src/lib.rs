@@ -16,6 +16,7 @@ pub mod plan;
 pub mod platform;
 pub mod protocol;
 pub mod publish;
+pub mod regress;
 pub mod report;
 pub mod results;
 pub mod runner;

@@ -12,6 +12,7 @@ mod output;
 mod peers;
 mod plot;
 mod publish;
+mod regress;
 mod run;
 mod sweep;
 mod table;
@@ -46,6 +47,8 @@ enum Command {
     Plot(plot::Args),
     /// Show the ratios between two stored runs
     Compare(compare::Args),
+    /// Race this build against another, and say whether it is slower
+    Regress(regress::Args),
     /// Chart the headline cells across stored runs
     History(history::Args),
     /// Print a run's times as JSON for a benchmark tracker
@@ -66,6 +69,7 @@ pub fn main() -> Exit {
         Command::Worker => worker::run(),
         Command::Plot(args) => plot::run(args),
         Command::Compare(args) => compare::run(args),
+        Command::Regress(args) => regress::run(args),
         Command::History(args) => history::run(args),
         Command::Export(args) => export::run(args),
         Command::Merge(args) => merge::run(args),

@@ -13,6 +13,7 @@ pub const SWEEPS: &[(&str, &str)] = &[
         "single-tensor",
         include_str!("../../../scenarios/single-tensor.toml"),
     ),
+    ("regress", include_str!("../../../scenarios/regress.toml")),
 ];
 
 /// Names that stand for several contenders. `python` is one more, which the peers define.

@@ -16,27 +16,29 @@ pub struct RunFolder {
     pub log: SampleLog,
 }
 
+/// Makes a folder under `parent` that is named for `date` and `suffix`, and that nobody else has.
+pub fn new_folder(parent: &Path, date: &str, suffix: &str) -> Result<PathBuf> {
+    let cannot = || format!("cannot make a result folder in {}", parent.display());
+    fs::create_dir_all(parent).with_context(cannot)?;
+    let time = date.replace(':', "").replace('T', "-").replace('Z', "");
+    let mut path = parent.join(format!("{time}-{suffix}"));
+    for number in 2.. {
+        match fs::create_dir(&path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            outcome => {
+                outcome.with_context(cannot)?;
+                break;
+            }
+        }
+        path = parent.join(format!("{time}-{suffix}-{number}"));
+    }
+    Ok(path)
+}
+
 impl RunFolder {
     /// Starts a run in a new folder under `parent`, whose name ends in `suffix`.
     pub fn create_under(parent: &Path, suffix: &str, info: RunInfo) -> Result<Self> {
-        let cannot = || format!("cannot make a result folder in {}", parent.display());
-        fs::create_dir_all(parent).with_context(cannot)?;
-        let time = info
-            .date
-            .replace(':', "")
-            .replace('T', "-")
-            .replace('Z', "");
-        let mut path = parent.join(format!("{time}-{suffix}"));
-        for number in 2.. {
-            match fs::create_dir(&path) {
-                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
-                outcome => {
-                    outcome.with_context(cannot)?;
-                    break;
-                }
-            }
-            path = parent.join(format!("{time}-{suffix}-{number}"));
-        }
+        let path = new_folder(parent, &info.date, suffix)?;
         Self::open(&path, info, false)
     }
 

@@ -12,7 +12,7 @@ mod summary;
 mod write;
 
 pub use cell::CellKey;
-pub use folder::RunFolder;
+pub use folder::{RunFolder, new_folder};
 pub use log::{SampleLog, read_samples};
 pub use merge::Recording;
 pub use row::Row;
