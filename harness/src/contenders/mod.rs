@@ -23,6 +23,7 @@ mod upstream_v2;
 mod version;
 #[cfg(feature = "zarr")]
 mod zarr;
+mod ztensor;
 
 use std::fmt;
 

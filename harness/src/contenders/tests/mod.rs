@@ -12,6 +12,12 @@ use bench::{Bench, ask};
 
 fn built() -> Vec<Contender> {
     let mut all = describe(&["ztensor_zstd7".to_owned()]);
+    // The library has no parser for these formats yet.
+    all.retain(|c| {
+        c.file_of
+            .as_ref()
+            .is_none_or(|writer| writer == "safetensors")
+    });
     let missing = all.iter().filter(|c| c.unavailable.is_some());
     let missing: HashSet<_> = missing.map(|c| c.name.clone()).collect();
     all.retain(|c| !missing.contains(c.file_of.as_ref().unwrap_or(&c.name)));
@@ -181,6 +187,7 @@ fn every_contender_has_one_name_and_a_version() {
         "ztensor_zstd03",
     ];
     let all = describe(&asked.map(String::from));
+    assert_eq!(all.len(), describe(&[]).len() + 1);
     let names: HashSet<_> = all.iter().map(|contender| &contender.name).collect();
     assert_eq!(names.len(), all.len());
     for contender in &all {
