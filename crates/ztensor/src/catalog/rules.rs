@@ -239,7 +239,8 @@ fn strided_span(shape: &[u64], strides: &[u64]) -> Option<u64> {
 }
 
 fn check_chunks(shape: &[u64], element: ElementType, chunks: &Chunks) -> Outcome<()> {
-    if shape.is_empty() || chunks.shape.len() != shape.len() || chunks.shape.contains(&0) {
+    let written_scalar = shape.is_empty() && !chunks.written.is_empty();
+    if written_scalar || chunks.shape.len() != shape.len() || chunks.shape.contains(&0) {
         return Err(Fault::malformed(format_args!(
             "chunks of {:?} do not tile shape {shape:?}",
             chunks.shape

@@ -72,7 +72,11 @@ fn inflate(mut stream: Decompress, input: &[u8], max_len: u64) -> Outcome<Vec<u8
     loop {
         let (read, written) = (stream.total_in(), stream.total_out());
         let status = stream
-            .decompress(&input[read as usize..], &mut output[written as usize..], FlushDecompress::None)
+            .decompress(
+                &input[read as usize..],
+                &mut output[written as usize..],
+                FlushDecompress::None,
+            )
             .map_err(damaged)?;
         if stream.total_out() > max_len {
             return Err(damaged(format_args!("it gives more than {max_len} bytes")));

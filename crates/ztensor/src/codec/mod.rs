@@ -1,13 +1,26 @@
 //! Compression, checksums and filters. Codecs turn bytes into bytes and know nothing of files.
 
 mod checksum;
+mod deflate;
 mod filter;
+#[cfg(feature = "hdf5")]
+mod fletcher32;
 mod frames;
+#[cfg(feature = "hdf5")]
+mod lzf;
 mod planes;
+#[cfg(feature = "onnx")]
+mod repeated_field;
 pub(crate) mod seek_table;
+#[cfg(feature = "hdf5")]
+mod shuffle;
 
 pub use checksum::Checksum;
 pub(crate) use checksum::{Digest, Hasher, crc32c, crc32c_join};
 pub(crate) use filter::Filter;
 pub use frames::Compression;
 pub(crate) use frames::{Decoder, Encoder, Encoding, zstd_fault, zstd_stream};
+#[cfg(feature = "onnx")]
+pub(crate) use repeated_field::{Item, RepeatedField};
+#[cfg(feature = "hdf5")]
+pub(crate) use {deflate::Zlib, fletcher32::Fletcher32, lzf::Lzf, shuffle::Shuffle};

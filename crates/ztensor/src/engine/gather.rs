@@ -73,6 +73,7 @@ impl Engine<'_> {
                     copy_box(axes.into_iter(), width, &decoded[first as usize..], out);
                 }
             }
+            Arrangement::Chunked(chunks) if shape.is_empty() => fill(out, &chunks.fill),
             Arrangement::Chunked(chunks) => {
                 self.gather_chunks(part, recipe, chunks, rows(), out, staging)?
             }
@@ -102,12 +103,7 @@ impl Engine<'_> {
         let before = |index: u64| chunks.written.partition_point(|chunk| chunk.index < index);
         let written = &chunks.written[before(wanted.start)..before(wanted.end)];
         if (written.len() as u64) < wanted.end - wanted.start {
-            match &chunks.fill[..] {
-                [] => out.fill(0),
-                fill => out
-                    .chunks_exact_mut(width)
-                    .for_each(|value| value.copy_from_slice(fill)),
-            }
+            fill(out, &chunks.fill);
         }
 
         let (from_steps, to_steps) = (
@@ -184,4 +180,13 @@ impl Engine<'_> {
         }
         Ok(bytes)
     }
+}
+
+/// Repeats one element, where no bytes stand for zero.
+fn fill(out: &mut [u8], element: &[u8]) {
+    if element.is_empty() {
+        return out.fill(0);
+    }
+    out.chunks_exact_mut(element.len())
+        .for_each(|value| value.copy_from_slice(element));
 }

@@ -181,7 +181,7 @@ impl Engine<'_> {
     pub(super) fn gather_len(self, part: PartId, recipe: &Recipe, wanted: u64) -> u64 {
         let (shape, size) = (self.shape(part), self.component(part).size);
         let rows = match &recipe.arrangement {
-            Arrangement::Chunked(chunks) => chunks.shape[0].min(shape[0]),
+            Arrangement::Chunked(chunks) if !shape.is_empty() => chunks.shape[0].min(shape[0]),
             // Each row has its own stretch of the storage, as in a slice of columns.
             Arrangement::Strided(strides)
                 if recipe.filters.is_empty() && strides.iter().max() == strides.first() =>

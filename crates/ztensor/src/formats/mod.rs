@@ -1,6 +1,13 @@
 //! Formats turn header bytes into catalog entries. None reads tensor data or imports another.
 
 mod diagnose;
+#[cfg(feature = "gguf")]
+mod gguf;
+#[cfg(feature = "hdf5")]
+mod hdf5;
+mod name;
+#[cfg(feature = "onnx")]
+mod onnx;
 #[cfg(feature = "safetensors")]
 mod safetensors;
 pub(crate) mod zt;
@@ -79,6 +86,13 @@ const PARSERS: &[Parser] = &[
     zt::PARSER,
     #[cfg(feature = "safetensors")]
     safetensors::PARSER,
+    #[cfg(feature = "gguf")]
+    gguf::PARSER,
+    #[cfg(feature = "onnx")]
+    onnx::PARSER,
+    // Last, because it searches the file for a superblock.
+    #[cfg(feature = "hdf5")]
+    hdf5::PARSER,
 ];
 
 /// Fills the catalog from a file, a shard index or a model's folder.

@@ -1,0 +1,160 @@
+//! The attributes of the root group, where they are text or numbers, single or in a list.
+
+use std::borrow::Cow;
+
+use super::btree2::{self, Records};
+use super::cursor::Cursor;
+use super::dataspace::Dataspace;
+use super::datatype::{Datatype, Number, Text};
+use super::file::File;
+use super::fractal_heap::FractalHeap;
+use super::global_heap::GlobalHeaps;
+use super::group::dense_storage;
+use super::header::{Header, Kind, SHARED, kind};
+use super::shared::Shared;
+use crate::catalog::Builder;
+use crate::fault::{Cause, Fault, Outcome};
+use crate::formats::name::{text_value, to_name};
+use crate::{DType, Value};
+
+/// A longer list is data rather than metadata.
+const MAX_ITEMS: u64 = 1 << 16;
+
+pub(super) fn add(
+    file: &mut File,
+    shared: &mut Shared,
+    root: &mut Header,
+    builder: &mut Builder,
+) -> Outcome<()> {
+    shared.resolve(file, root, &[kind::ATTRIBUTE])?;
+    let mut messages: Vec<_> = root
+        .all(kind::ATTRIBUTE)
+        .map(|message| message.rest.to_vec())
+        .collect();
+    if let Some(info) = root.get(kind::ATTRIBUTE_INFO)
+        && let Some((heap, index)) = dense_storage(info, 2)?
+    {
+        let heap = FractalHeap::read(file, heap)?;
+        for mut record in Records::read(file, index, btree2::ATTRIBUTE_NAMES)?.iter() {
+            let id = record.part(8)?;
+            messages.push(match record.u8()? & SHARED {
+                0 => heap.get(file, id.rest)?.into_owned(),
+                _ => shared.in_heap(file, kind::ATTRIBUTE, id)?,
+            });
+        }
+    }
+    let mut reader = Attributes {
+        file,
+        shared,
+        strings: GlobalHeaps::default(),
+    };
+    for message in messages {
+        match reader.read(&message) {
+            Ok((name, value)) => builder.set_attribute(name, value),
+            Err(fault) if matches!(fault.cause(), Cause::Unsupported(_)) => {}
+            Err(fault) => return Err(fault.within("an attribute of the root group")),
+        }
+    }
+    Ok(())
+}
+
+struct Attributes<'r, 'a> {
+    file: &'r mut File<'a>,
+    shared: &'r mut Shared,
+    strings: GlobalHeaps,
+}
+
+impl Attributes<'_, '_> {
+    fn read(&mut self, message: &[u8]) -> Outcome<(String, Value)> {
+        let widths = self.file.widths;
+        let mut message = Cursor::new(message, widths, kind::ATTRIBUTE.1);
+        let (version, flags) = (message.u8()?, message.u8()?);
+        message.ensure(matches!(version, 1..=3))?;
+        let (alignment, flags) = if version == 1 { (8, 0) } else { (1, flags) };
+        let lens = [message.short()?, message.short()?, message.short()?];
+        message.skip_if(version == 3, 1)?;
+        let [name, datatype, space] = lens.map(|len| message.part(len.next_multiple_of(alignment)));
+        let datatype = self.part(kind::DATATYPE, datatype?, flags & 1 != 0)?;
+        let datatype = Cursor::new(&datatype, widths, kind::DATATYPE.1);
+        let space = self.part(kind::DATASPACE, space?, flags & 2 != 0)?;
+        let value = match Dataspace::read(Cursor::new(&space, widths, kind::DATASPACE.1))?.shape[..]
+        {
+            [] => self.item(&datatype, &mut message)?,
+            [count @ ..=MAX_ITEMS] => {
+                let items = (0..count).map(|_| self.item(&datatype, &mut message));
+                Value::Array(items.collect::<Outcome<_>>()?)
+            }
+            _ => return Err(not_simple()),
+        };
+        Ok((to_name(name?.c_string(1)?), value))
+    }
+
+    fn part<'m>(
+        &mut self,
+        kind: Kind,
+        part: Cursor<'m>,
+        is_shared: bool,
+    ) -> Outcome<Cow<'m, [u8]>> {
+        Ok(if is_shared {
+            self.shared.fetch(self.file, kind, part)?.into()
+        } else {
+            part.rest.into()
+        })
+    }
+
+    fn item(&mut self, datatype: &Cursor, data: &mut Cursor) -> Outcome<Value> {
+        match Text::read(datatype.clone())? {
+            Some(Text::Variable) => Ok(text_value(
+                self.strings
+                    .string(self.file, data.part(8 + data.widths.address)?)?,
+            )),
+            Some(Text::Fixed { len, space_padded }) => {
+                data.ensure(len > 0)?;
+                let text = data.take_stated(len)?;
+                let padding = text
+                    .iter()
+                    .rev()
+                    .take_while(|&&byte| byte == 0 || space_padded && byte == b' ');
+                Ok(text_value(&text[..text.len() - padding.count()]))
+            }
+            None => {
+                let Datatype {
+                    number,
+                    item_shape,
+                    size,
+                } = Datatype::read(datatype.clone())?;
+                let is_simple = item_shape.is_empty() && number.element.logical().is_none();
+                if is_simple {
+                    Ok(number_value(number, data.take_stated(size)?))
+                } else {
+                    Err(not_simple())
+                }
+            }
+        }
+    }
+}
+
+fn not_simple() -> Fault {
+    Fault::unsupported("it is not text, a number or a short list of them")
+}
+
+fn number_value(number: Number, bytes: &[u8]) -> Value {
+    let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
+    let bits = if number.big_endian {
+        bytes.iter().fold(0, push)
+    } else {
+        bytes.iter().rfold(0, push)
+    };
+    let unused = 64 - 8 * bytes.len();
+    match number.element.dtype() {
+        DType::F64 => f64::from_bits(bits).into(),
+        DType::F32 => f32::from_bits(bits as u32).into(),
+        DType::F16 => half::f16::from_bits(bits as u16).to_f64().into(),
+        DType::BF16 => half::bf16::from_bits(bits as u16).to_f64().into(),
+        DType::I64 | DType::I32 | DType::I16 | DType::I8 => {
+            ((bits << unused) as i64 >> unused).into()
+        }
+        DType::U64 | DType::U32 | DType::U16 | DType::U8 => bits.into(),
+        DType::Bool => (bits != 0).into(),
+    }
+}

@@ -1,0 +1,159 @@
+//! Turns the messages of a dataset into a catalog entry.
+
+use std::sync::Arc;
+
+use super::dataspace::{Dataspace, Dimensions};
+use super::datatype::Datatype;
+use super::file::File;
+use super::header::{Header, Kind, kind};
+use super::layout::Layout;
+use super::{chunks, pipeline};
+use crate::catalog::{Arrangement, Builder, Chunk, Chunks, Extent, Recipe, dense_len};
+use crate::fault::{Fault, Outcome};
+use crate::limits::Limit;
+use crate::{ElementType, Format};
+
+/// The messages of a dataset that may be stored elsewhere.
+pub(super) const SHAREABLE: &[Kind] = &[
+    kind::DATASPACE,
+    kind::DATATYPE,
+    kind::OLD_FILL,
+    kind::FILL,
+    kind::PIPELINE,
+];
+
+pub(super) struct Dataset {
+    shape: Dimensions,
+    element: ElementType,
+    extent: Extent,
+    recipe: Recipe,
+}
+
+impl Dataset {
+    pub(super) fn add_to(self, builder: &mut Builder, name: &str) -> Outcome<()> {
+        builder.add_with_recipe(name, &self.shape, self.element, self.extent, self.recipe)
+    }
+}
+
+pub(super) fn read(file: &mut File, header: &Header) -> Outcome<Dataset> {
+    let layout = header.require(kind::LAYOUT)?;
+    let datatype = Datatype::read(header.require(kind::DATATYPE)?)?;
+    let space = Dataspace::read(header.require(kind::DATASPACE)?)?;
+    let element = datatype.number.element;
+    let with_items = |outer: &[u64]| {
+        outer
+            .iter()
+            .chain(&datatype.item_shape)
+            .copied()
+            .collect::<Dimensions>()
+    };
+    let mut dataset = Dataset {
+        shape: with_items(&space.shape),
+        element,
+        extent: file.extent(0, 0),
+        recipe: Recipe::default(),
+    };
+    dataset.recipe.fixups.big_endian = datatype.number.big_endian;
+    file.limits.check(Limit::Rank, dataset.shape.len() as u64)?;
+    let size = dense_len(&Format::Dense, &dataset.shape, element)?;
+    if size == 0 {
+        return Ok(dataset);
+    }
+    if header.has(kind::EXTERNAL_FILES) {
+        return Err(Fault::unsupported("its values are in external files"));
+    }
+    let (chunk_shape, written) =
+        match Layout::read(layout, header.end_address(kind::LAYOUT).unwrap_or(0))? {
+            Layout::Run { len: Some(len), .. } if len != size => {
+                return Err(Fault::malformed(format_args!(
+                    "it has {len} bytes, but its shape needs {size}"
+                )));
+            }
+            Layout::Run { address, .. } => {
+                dataset.extent = file.extent(address, size);
+                return Ok(dataset);
+            }
+            Layout::Unwritten => (Dimensions::from_elem(1, dataset.shape.len()), Vec::new()),
+            Layout::Chunked(layout) => {
+                dataset.recipe.filters = header
+                    .get(kind::PIPELINE)
+                    .map(pipeline::read)
+                    .transpose()?
+                    .unwrap_or_default();
+                let written = chunks::list(
+                    file,
+                    &layout,
+                    &space,
+                    datatype.size,
+                    dataset.recipe.filters.len(),
+                )?;
+                (with_items(&layout.dimensions[..space.shape.len()]), written)
+            }
+        };
+    if dataset.recipe.filters.is_empty()
+        && let Some(offset) = single_run(&dataset.shape, &chunk_shape, &written)
+    {
+        dataset.extent = file.input.extent(offset, size);
+        return Ok(dataset);
+    }
+    let fill = fill_element(fill_item(header)?, &datatype)?;
+    dataset.recipe.arrangement = Arrangement::Chunked(Arc::new(Chunks {
+        shape: chunk_shape.into_vec(),
+        written,
+        fill,
+    }));
+    Ok(dataset)
+}
+
+/// Where the tensor starts, if its chunks are whole rows that follow each other in the file.
+fn single_run(shape: &[u64], chunk_shape: &[u64], written: &[Chunk]) -> Option<u64> {
+    let ((rows, row_shape), (chunk_rows, chunk_row_shape)) =
+        (shape.split_first()?, chunk_shape.split_first()?);
+    let adjacent = |pair: &[Chunk]| {
+        pair[0].index + 1 == pair[1].index && pair[0].offset + pair[0].len == pair[1].offset
+    };
+    let is_whole =
+        row_shape == chunk_row_shape && written.len() as u64 == rows.div_ceil(*chunk_rows);
+    (is_whole && written.windows(2).all(adjacent)).then(|| written[0].offset)
+}
+
+/// The item that stands for unwritten ones. Empty means zero.
+fn fill_item(header: &Header) -> Outcome<&[u8]> {
+    /// HDF5 then leaves unwritten items alone, and its callers start from zeros.
+    const NEVER_FILL: u8 = 1;
+    let mut message = match (header.get(kind::FILL), header.get(kind::OLD_FILL)) {
+        (Some(mut message), _) => {
+            let (when, is_defined) = match (message.u8()?, message.u8()?) {
+                (1 | 2, _) => (message.u8()?, message.u8()? != 0),
+                (3, flags) => (flags >> 2 & 3, flags & 0x20 != 0),
+                _ => return Err(message.damaged()),
+            };
+            if when == NEVER_FILL || !is_defined {
+                return Ok(&[]);
+            }
+            message
+        }
+        (None, Some(message)) => message,
+        (None, None) => return Ok(&[]),
+    };
+    let len = message.optional(4)?.unwrap_or(0);
+    message.take_stated(len)
+}
+
+fn fill_element(item: &[u8], datatype: &Datatype) -> Outcome<Vec<u8>> {
+    let mut elements = item.chunks(datatype.number.element.bits() as usize / 8);
+    let Some(first) = elements.next() else {
+        return Ok(Vec::new());
+    };
+    if item.len() as u64 != datatype.size {
+        return Err(Fault::malformed(
+            "the fill value does not match the datatype",
+        ));
+    }
+    if elements.any(|other| other != first) {
+        return Err(Fault::unsupported(
+            "its fill value is an array of different numbers",
+        ));
+    }
+    Ok(first.to_vec())
+}

@@ -1,0 +1,33 @@
+//! Names from formats that do not promise UTF-8.
+
+/// Appends `bytes`, with `\xNN` for what is not UTF-8, so that different names stay different.
+pub(super) fn push_name(name: &mut String, bytes: &[u8]) {
+    if let Ok(text) = std::str::from_utf8(bytes) {
+        return name.push_str(text);
+    }
+    for chunk in bytes.utf8_chunks() {
+        name.push_str(chunk.valid());
+        name.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+}
+
+pub(super) fn to_name(bytes: &[u8]) -> String {
+    let mut name = String::new();
+    push_name(&mut name, bytes);
+    name
+}
+
+/// A metadata string, kept as bytes if it is not UTF-8.
+pub(super) fn text_value(bytes: &[u8]) -> crate::Value {
+    std::str::from_utf8(bytes).map_or_else(|_| crate::Value::Bytes(bytes.to_vec()), Into::into)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn latin_1_names_stay_apart() {
+        assert_eq!(super::to_name(b"caf\xE9"), r"caf\xe9");
+        assert_eq!(super::to_name(b"caf\xE8"), r"caf\xe8");
+        assert_eq!(super::to_name("café".as_bytes()), "café");
+    }
+}
