@@ -44,15 +44,14 @@ pub(super) fn is_cached(map: &Mmap, offset: usize) -> bool {
 }
 
 pub(crate) fn prefetch(file: &File, offset: u64, len: u64) -> io::Result<()> {
-    let Some(len) = NonZeroU64::new(len) else {
-        return Ok(());
-    };
-    Ok(rustix::fs::fadvise(
-        file,
-        offset,
-        Some(len),
-        Advice::WillNeed,
-    )?)
+    // Linux fetches only as much for one call as the device's read-ahead or largest request.
+    const STEP: u64 = 128 << 10;
+    let end = offset.saturating_add(len);
+    for start in (offset..end).step_by(STEP as usize) {
+        let len = NonZeroU64::new(STEP.min(end - start));
+        rustix::fs::fadvise(file, start, len, Advice::WillNeed)?;
+    }
+    Ok(())
 }
 
 /// The open file itself, even if its path now names another.

@@ -103,6 +103,7 @@ impl<'a> Input<'a> {
     /// Starts to fetch a range that will be read soon, so that scattered headers load together.
     pub(crate) fn prefetch(&self, offset: u64, len: u64) {
         if let Origin::File(file) = &self.origin {
+            let len = len.min(self.len.saturating_sub(offset));
             // Only a hint: the read that follows reports any failure.
             let _ = file.with_handle(|handle| platform::prefetch(handle, offset, len));
         }

@@ -3,6 +3,7 @@
 mod file;
 mod files;
 mod input;
+mod lookahead;
 mod window;
 
 use std::io::{self, Read, Seek, SeekFrom};

@@ -1,6 +1,7 @@
 //! Many small reads of a file through one buffer.
 
 use super::Input;
+use super::lookahead::Lookahead;
 use crate::fault::Outcome;
 
 /// Small, because a jump is usually over tensor data to a header of a few dozen bytes.
@@ -14,6 +15,7 @@ pub(crate) struct Window<'a> {
     start: u64,
     filled: usize,
     read_ahead: usize,
+    lookahead: Lookahead,
 }
 
 impl<'a> Window<'a> {
@@ -24,6 +26,7 @@ impl<'a> Window<'a> {
             start: 0,
             filled: 0,
             read_ahead: AFTER_JUMP,
+            lookahead: Lookahead::default(),
         }
     }
 
@@ -55,6 +58,9 @@ impl<'a> Window<'a> {
         let fetch = (self.input.len() - offset).min(len.max(self.read_ahead) as u64) as usize;
         if self.buffer.len() < fetch {
             self.buffer = crate::platform::zeroed_vec(fetch as u64)?;
+        }
+        if let Some(ahead) = self.lookahead.after(offset..offset + fetch as u64) {
+            self.input.prefetch(ahead.start, ahead.end - ahead.start);
         }
         self.filled = 0;
         self.input

@@ -118,10 +118,8 @@ impl<'a> File<'a> {
         let Some(first) = offsets.next() else { return };
         let (mut start, mut last) = (first, first);
         let fetch = |start: u64, last: u64| {
-            let end = last.saturating_add(len).min(self.input.len());
-            if start < end {
-                self.input.prefetch(start, end - start);
-            }
+            self.input
+                .prefetch(start, (last - start).saturating_add(len))
         };
         for offset in offsets {
             if offset - last > PREFETCH_GAP {
