@@ -1,0 +1,101 @@
+//! The byte-plane encoding: lossless, and never much worse than zstd.
+
+use half::bf16;
+use ztensor::{Compression, DType, Writer};
+
+use crate::handmade::{noise, open, weights};
+
+/// The stored size as a share of the original, after checking that it comes back.
+fn share(dtype: DType, data: &[u8], compression: Compression) -> f64 {
+    let mut bytes = Vec::new();
+    let mut writer = Writer::new(&mut bytes).unwrap();
+    writer
+        .add_bytes("t", &[(data.len() / dtype.byte_size()) as u64], dtype, data)
+        .compress(compression)
+        .write()
+        .unwrap();
+    let size = writer.finish().unwrap();
+    assert!(open(bytes).unwrap().read_data("t").unwrap() == data);
+    size as f64 / data.len() as f64
+}
+
+#[test]
+fn every_bit_pattern_comes_back_and_noise_does_not_grow() {
+    let all_16_bit: Vec<u8> = (0..=u16::MAX).flat_map(u16::to_le_bytes).collect();
+    for dtype in [DType::BF16, DType::F16, DType::F32, DType::F64, DType::I8] {
+        share(dtype, &all_16_bit, Compression::Planes);
+        assert!(share(dtype, &noise(200_008, 5), Compression::Planes) < 1.002);
+    }
+}
+
+#[test]
+fn weights_are_smaller_than_with_zstd() {
+    let data: Vec<u8> = weights(200_000, 1)
+        .into_iter()
+        .flat_map(|value| bf16::from_f32(value).to_le_bytes())
+        .collect();
+    assert!(share(DType::BF16, &data, Compression::Planes) < 0.675);
+    assert!(share(DType::BF16, &data, Compression::Zstd(3)) > 0.75);
+}
+
+#[test]
+fn data_that_suits_zstd_is_not_much_larger() {
+    let dense = weights(100_000, 2);
+    let floats = |keep: &dyn Fn(usize) -> bool| -> Vec<u8> {
+        dense
+            .iter()
+            .enumerate()
+            .flat_map(|(at, value)| {
+                if keep(at) {
+                    value.to_le_bytes()
+                } else {
+                    [0; 4]
+                }
+            })
+            .collect()
+    };
+    let dice = noise(400_000, 3);
+    for (what, dtype, data) in [
+        ("pruned", DType::F32, floats(&|at| dice[at] < 51)),
+        ("zero rows", DType::F32, floats(&|at| at / 1000 % 5 != 0)),
+        (
+            "two copies",
+            DType::F32,
+            floats(&|_| true)[..200_004].repeat(2),
+        ),
+        ("zeros", DType::F32, vec![0; 400_000]),
+        (
+            "int4",
+            DType::I8,
+            dice.iter()
+                .map(|byte| (byte % 16).wrapping_sub(8))
+                .collect(),
+        ),
+        (
+            "ternary",
+            DType::I8,
+            dice.iter().map(|byte| (byte % 3).wrapping_sub(1)).collect(),
+        ),
+        (
+            "counting",
+            DType::I64,
+            (0..50_000i64).flat_map(i64::to_le_bytes).collect(),
+        ),
+        (
+            "token ids",
+            DType::I32,
+            dice.chunks(4)
+                .flat_map(|id| [id[0], id[1] / 2, 0, 0])
+                .collect(),
+        ),
+    ] {
+        let (planes, zstd) = (
+            share(dtype, &data, Compression::Planes),
+            share(dtype, &data, Compression::Zstd(3)),
+        );
+        assert!(
+            planes <= zstd * 1.02 + 0.001,
+            "{what}: planes {planes}, zstd {zstd}"
+        );
+    }
+}
