@@ -1,0 +1,45 @@
+set positional-arguments
+
+# List the recipes
+default:
+    @just --list
+
+# Run a sweep: `just sweep`, `just sweep full`, `just sweep my.toml --dry-run`
+sweep *args:
+    cargo run --release -- sweep "$@"
+
+# Measure one dataset: `just run --size 128 --dist small`
+run *args:
+    cargo run --release -- run "$@"
+
+# Draw the charts of a result again
+plot *args:
+    cargo run --release -- plot "$@"
+
+# Install the Python contenders
+peers *args:
+    cargo run --release -- peers install "$@"
+
+# Race this checkout against a revision
+regress rev *args:
+    cargo run --release -- regress --base "$@"
+
+# Copy a run to results/NAME, and rewrite the charts and tables from it
+publish run name:
+    cargo run --release -- publish "$@"
+
+# Run the micro-benchmarks: `just bench --save-baseline before`
+bench *args:
+    cargo bench -- "$@"
+
+# Run the tests
+test *args:
+    cargo test "$@"
+
+# Check formatting and lints
+lint:
+    cargo fmt --all --check && cargo clippy --all-targets -- -D warnings
+
+# Pack ztbench, zt and the manual into dist/
+dist:
+    scripts/dist
