@@ -41,7 +41,7 @@ impl Family {
     /// What a title calls it.
     pub fn subject(&self) -> &str {
         match self.distribution {
-            Distribution::Mixed => "tensors of mixed sizes",
+            Distribution::Mixed => "mixed-size tensors",
             Distribution::Large => "large tensors",
             Distribution::Small => "many small tensors",
             Distribution::Llama1b => "Llama 3.2 1B",

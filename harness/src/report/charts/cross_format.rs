@@ -16,9 +16,9 @@ pub fn cross_format(source: &Source) -> Vec<Chart> {
             Dataset::of(row) == dataset && (shares_a_file || row.format == CEILING)
         });
         let words = [
-            "Which reads a file faster: its format's own library, or ztensor?".to_owned(),
+            "Which reads a file faster: a library made for its format, or ztensor?".to_owned(),
             format!(
-                "Loading {}: {}. The contenders in each group read the same file.",
+                "Loading {}: {}. Each pair reads one file: first a third-party library, then ztensor.",
                 family.subject(),
                 describe(&rows)
             ),
@@ -26,7 +26,9 @@ pub fn cross_format(source: &Source) -> Vec<Chart> {
         let panels = by_cache(&rows).into_iter().map(pairs).collect();
         source.chart("cross-format", &rows, words, vec![side_by_side(panels)])
     };
-    let guests = filter(&loads, |row| !row.file_of.is_empty());
+    let guests = filter(&loads, |row| {
+        row.format.starts_with("zt_read_") && !row.file_of.is_empty()
+    });
     one_size_each(&guests).into_iter().map(chart).collect()
 }
 

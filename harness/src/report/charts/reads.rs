@@ -92,11 +92,11 @@ pub fn selective(source: &Source) -> Vec<Chart> {
         let amount = selected.map_or("a tenth".to_owned(), gibibytes);
         let words = [
             format!(
-                "What does it cost to load only a part of {}?",
+                "What does it cost to load a few tensors out of {}?",
                 family.subject()
             ),
             format!(
-                "Out of {}, every contender loads the same tensors: {amount}.",
+                "{}. Every contender loads the same ones: {amount}.",
                 describe(&rows)
             ),
         ];

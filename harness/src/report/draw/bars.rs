@@ -104,14 +104,17 @@ impl Bars {
             bottom: top + self.bars.len() as f64 * ROW + gaps as f64 * GROUP_GAP,
         };
         let mut y = top - (ROW / 2.0).ceil();
+        let mut groups = 0;
         let rows: Vec<(f64, Colour)> = (self.bars.iter().enumerate())
             .map(|(index, bar)| {
+                groups += usize::from(bar.starts_group);
+                let stripe = if gaps > 0 { groups } else { index };
                 y += ROW + if bar.starts_group { GROUP_GAP } else { 0.0 };
-                (y, [Colour::STRIPE, Colour::WHITE][index % 2])
+                (y, [Colour::STRIPE, Colour::WHITE][stripe % 2])
             })
             .collect();
         // Stripes lead the eye from a short bar to its value.
-        for &(y, stripe) in rows.iter().step_by(2) {
+        for &(y, stripe) in rows.iter().filter(|row| row.1 != Colour::WHITE) {
             canvas.rectangle(
                 (column.left - 4.0, y - 14.0),
                 (column.right + 4.0, y + 15.0),

@@ -42,13 +42,13 @@ impl Canvas {
         encoder.set_color(png::ColorType::Rgb);
         // Published charts live in git, so they are worth compressing well; but that takes
         // seconds for each chart in an unoptimised build.
-        if cfg!(debug_assertions) {
-            encoder.set_compression(png::Compression::Fast);
-            encoder.set_filter(png::FilterType::NoFilter);
+        encoder.set_compression(if cfg!(debug_assertions) {
+            png::Compression::Fast
         } else {
-            encoder.set_compression(png::Compression::Default);
-            encoder.set_filter(png::FilterType::NoFilter);
-        }
+            png::Compression::Default
+        });
+        // Flat colour and repeated letters compress best unfiltered.
+        encoder.set_filter(png::FilterType::NoFilter);
         let mut writer = encoder.write_header()?;
         writer.write_image_data(&pixels)?;
         writer.finish()?;
