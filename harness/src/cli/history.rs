@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::output::print;
@@ -15,25 +15,29 @@ pub struct Args {
     /// The folder that holds one folder for each run
     #[arg(default_value = "results")]
     results: PathBuf,
-    /// Where the chart goes
+    /// Where the charts go
     #[arg(long, value_name = "FOLDER", default_value = LOCAL_PLOTS)]
     out: PathBuf,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let chart = history::chart(&named_runs(&args.results)?).with_context(|| {
-        format!(
-            "no run directly in {} has a full load by raw and another contender; \
-             for unpublished runs, use `ztbench history results/local`",
-            args.results.display()
-        )
-    })?;
-    report::add_chart(&chart, &args.out)?;
-    let subtitle = visible(&chart.subtitle);
-    let tables: String = tables::of_each_panel(&chart);
-    let path = args.out.join(&chart.name).with_extension("svg");
+    let charts = history::charts(&named_runs(&args.results)?);
+    ensure!(
+        !charts.is_empty(),
+        "no run directly in {} has a full load by raw and another contender; \
+         for unpublished runs, use `ztbench history results/local`",
+        args.results.display()
+    );
+    print(format_args!("{}\n\n", visible(&charts[0].subtitle)))?;
+    for chart in &charts {
+        report::add_chart(chart, &args.out)?;
+        for (caption, table) in tables::of_chart(chart) {
+            print(format_args!("{caption}\n{table}\n"))?;
+        }
+    }
     print(format_args!(
-        "{subtitle}\n\n{tables}Chart: {}\n",
-        path.display()
+        "Charts ({}): {}\n",
+        charts.len(),
+        args.out.display()
     ))
 }

@@ -111,7 +111,7 @@ impl Publication {
                 all.push(chart);
             }
         }
-        all.extend(history::chart(&runs));
+        all.extend(history::charts(&runs));
         Ok(Self {
             root: root.to_owned(),
             charts: all,

@@ -2,7 +2,7 @@
 
 use super::draw::Spread;
 use super::metric::{CEILING, Metric, is_owned_load};
-use super::select::{by_cache, describe, filter, label, one_size_each, writes};
+use super::select::{by_cache, describe, filter, group, label, one_size_each, writes};
 use crate::results::{Row, StoredRun};
 use crate::text;
 
@@ -81,10 +81,15 @@ pub fn advise(run: &StoredRun) -> Vec<Advice> {
             Metric::PEAK_MEMORY,
             MEASURED_TIE,
         ));
+        let measured = filter(&rows, |row| Metric::READ_TIME.of(row).is_some());
+        let count = match group(&measured, label).len() {
+            1 => "1 contender".to_owned(),
+            count => format!("{count} contenders"),
+        };
         if !choices.is_empty() {
             advice.push(Advice {
                 subject: family.subject().to_owned(),
-                data: describe(&rows),
+                data: format!("{}, {count} measured", describe(&rows)),
                 choices,
             });
         }

@@ -6,20 +6,22 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::draw::{Chart, Lines, Panel, Series, Spread};
 use super::metric::{CEILING, Metric, is_owned_load};
-use super::palette::colour;
+use super::palette::{KEY, colour};
 use super::provenance::{caveats, machine};
 use super::select::{Dataset, describe, excuse, filter, group, label, writes};
 use crate::names::Cache;
 use crate::results::{Row, StoredRun};
 
-/// The chart of `runs`, which are named and oldest first. `None` if no run loaded a dataset with
-/// `raw` and another contender.
-pub fn chart(runs: &[(String, StoredRun)]) -> Option<Chart> {
+/// The charts of `runs`, which are named and oldest first. There are none unless a run loaded a
+/// dataset with `raw` and another contender.
+pub fn charts(runs: &[(String, StoredRun)]) -> Vec<Chart> {
     let loads: Vec<_> = runs.iter().map(|(_, run)| comparable_loads(run)).collect();
     let datasets = loads.iter().flat_map(BTreeMap::keys);
     let count = |dataset: &Dataset| loads.iter().filter(|run| run.contains_key(dataset)).count();
     // The dataset with the longest history; of equals, the headline family at its largest.
-    let dataset = datasets.max_by_key(|&it| (count(it), Reverse(&it.family), it))?;
+    let Some(dataset) = datasets.max_by_key(|&it| (count(it), Reverse(&it.family), it)) else {
+        return Vec::new();
+    };
     let (runs, rows): (Vec<_>, Vec<&Vec<&Row>>) = (runs.iter().zip(&loads))
         .filter_map(|(run, loads)| Some((run, loads.get(dataset)?)))
         .unzip();
@@ -31,24 +33,25 @@ pub fn chart(runs: &[(String, StoredRun)]) -> Option<Chart> {
             .collect()
     };
     let written: Vec<_> = rows.iter().map(|rows| writes(rows)).collect();
-    let panels = [
-        grid(
-            "Load, cold cache",
-            &names,
-            &in_state(Cache::Cold),
+    let questions = [
+        (
+            "load-cold",
+            "Cold load",
+            in_state(Cache::Cold),
             Metric::READ_TIME,
         ),
-        grid(
-            "Load, warm cache",
-            &names,
-            &in_state(Cache::Warm),
+        (
+            "load-warm",
+            "Warm load",
+            in_state(Cache::Warm),
             Metric::READ_TIME,
         ),
-        grid("Save, on disk", &names, &written, Metric::DURABLE_TIME),
+        ("write", "Durable write", written, Metric::DURABLE_TIME),
     ];
 
     let mut footer = vec![
-        "Medians, with the range of each contender's samples. Stored runs cannot confirm a change; \
+        "Medians, with the range of each contender's samples. Library versions are the latest \
+         run's. Stored runs cannot confirm a change; \
          ztbench regress can."
             .to_owned(),
     ];
@@ -61,13 +64,21 @@ pub fn chart(runs: &[(String, StoredRun)]) -> Option<Chart> {
             about.join(" ")
         ));
     }
-    Some(Chart {
-        name: "history".to_owned(),
-        title: "How close to the ceiling has each contender been, run by run?".to_owned(),
-        subtitle: format!("For {}: {}.", dataset.family.subject(), describe(rows[0])),
-        rows: panels.into_iter().flatten().map(|it| vec![it]).collect(),
-        footer,
-    })
+    let subtitle = format!("For {}: {}.", dataset.family.subject(), describe(rows[0]));
+    let chart = |(name, task, rows, time): (&str, &str, Vec<_>, _)| {
+        Some(Chart {
+            name: format!("history-{name}"),
+            title: format!(
+                "How close to the ceiling is a {}, run by run?",
+                task.to_lowercase()
+            ),
+            subtitle: subtitle.clone(),
+            rows: vec![vec![grid(task, &names, &rows, time)?]],
+            key: KEY,
+            footer: footer.clone(),
+        })
+    };
+    questions.into_iter().filter_map(chart).collect()
 }
 
 fn comparable_loads(run: &StoredRun) -> BTreeMap<Dataset, Vec<&Row>> {
@@ -113,10 +124,8 @@ fn grid(heading: &str, names: &[&str], runs: &[Vec<&Row>], time: Metric) -> Opti
     let steps = names.iter().enumerate();
     Some(Panel::Lines(Lines {
         heading: heading.to_owned(),
-        axes: "Speed as a share of the ceiling; more is better. Across: runs, oldest first. \
-               Libraries are those of the latest run"
-            .to_owned(),
-        unit: "share of raw",
+        axes: "Speed as a share of raw; more is better. Across: runs, oldest first".to_owned(),
+
         steps: steps
             .map(|(step, &name)| (step as f64, name.to_owned()))
             .collect(),

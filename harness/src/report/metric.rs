@@ -97,8 +97,8 @@ impl Metric {
             Some(read_seconds(row)?.map(|s| samples / s))
         },
         detail: |row| match row.latency_p95_seconds {
-            Some(latency) => format!("p95 {}", text::seconds(latency)),
-            None => String::new(),
+            Some(latency) => format!("{}, p95 {}", workers(row), text::seconds(latency)),
+            None => workers(row),
         },
     };
     pub const FILE_SIZE: Self = Self {
@@ -156,6 +156,14 @@ pub fn is_view(row: &Row) -> bool {
 /// Whether the row loaded every tensor into memory of its own.
 pub fn is_owned_load(row: &Row) -> bool {
     row.scenario == Scenario::FullLoad && !is_view(row)
+}
+
+/// Such as `4 workers`.
+pub fn workers(row: &Row) -> String {
+    match row.workers {
+        Some(1) | None => "1 worker".to_owned(),
+        Some(count) => format!("{count} workers"),
+    }
 }
 
 /// A size from one of the `GB` columns, in the unit that suits it.

@@ -20,6 +20,8 @@ const FORMATS: [(&[&str], Colour); 9] = [
 const NO_FORMAT: Colour = Colour(0xb4, 0xb4, 0xb4);
 const OTHER: Colour = Colour(0x70, 0x70, 0x70);
 
+pub const KEY: &str = "Colours mark the file format, whichever library reads or writes it.";
+
 pub fn colour(row: &Row) -> Colour {
     let writer = match row.file_of.as_str() {
         "" => &row.format,

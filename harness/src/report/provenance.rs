@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use super::metric::Metric;
-use super::select::excuse;
+
 use crate::names::Status;
 use crate::results::{Machine, Row, StoredRun, WIDE_RANGE};
 use crate::text;
 
 const DEBUG_BUILD: &str =
     "Measured with an unoptimised build: these figures say nothing about speed.";
-const UPSTREAM: &str = "Recorded by upstream's harness, where \"ztensor\" is upstream's library. \
+const UPSTREAM: &str = "Recorded by upstream's harness and its method, where \"ztensor\" is upstream's library. \
     Its files hold no cache state, ranges, versions or machine.";
 
 /// One line about a machine.
@@ -96,7 +96,7 @@ pub fn warnings(run: &StoredRun) -> Vec<(&'static str, Vec<String>)> {
     }
     let with_status = |status| {
         let rows = run.rows.iter().filter(|row| row.status == status);
-        rows.map(|row| format!("{}: {}", row.key(), excuse(row)))
+        rows.map(|row| format!("{}: {}", row.key(), row.note))
             .collect()
     };
     let mut unsteady = BTreeSet::new();

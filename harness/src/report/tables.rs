@@ -1,16 +1,21 @@
 //! Charts and advice as Markdown, for the README and the docs.
 
 use super::choices::{RULE, advise};
-use super::draw::{Chart, Length, Panel, Spread};
+use super::draw::{Chart, Length, Panel};
 use super::metric::with_range;
 use super::provenance::footer;
 use crate::results::StoredRun;
-use crate::text::{Table, markdown};
+use crate::text::{Table, figure, markdown};
 
-/// The figures of `chart`: a row for each contender, in the order of its first panel.
-pub fn of_chart(chart: &Chart) -> Table {
-    let mut pivot = Pivot::default();
-    for panel in chart.rows.iter().flatten() {
+/// The figures of `chart`: a table for each row of panels, with a caption if it needs one.
+pub fn of_chart(chart: &Chart) -> Vec<(String, Table)> {
+    chart.rows.iter().map(|panels| of_panels(panels)).collect()
+}
+
+/// A row for each contender, in the order of the first panel.
+fn of_panels(panels: &[Panel]) -> (String, Table) {
+    let (mut caption, mut pivot) = (String::new(), Pivot::default());
+    for panel in panels {
         match panel {
             Panel::Bars(bars) => {
                 pivot
@@ -25,8 +30,9 @@ pub fn of_chart(chart: &Chart) -> Table {
                 }
             }
             Panel::Lines(lines) => {
+                caption = format!("{}. {}.", lines.heading, lines.axes);
                 for (step, (_, label)) in lines.steps.iter().enumerate() {
-                    (pivot.columns).push(format!("{}, {} at {label}", lines.heading, lines.unit));
+                    pivot.columns.push(label.clone());
                     for series in &lines.series {
                         let cell = series.values[step].map(with_range).unwrap_or_default();
                         pivot.set(&series.name, &series.detail, cell);
@@ -34,12 +40,19 @@ pub fn of_chart(chart: &Chart) -> Table {
                 }
             }
             Panel::Scatter(scatter) => {
-                for (axis, unit) in scatter.units.into_iter().enumerate() {
-                    pivot.columns.push(format!("{}, {unit}", scatter.heading));
+                // Panels side by side share their horizontal axis.
+                if pivot.columns.is_empty() {
+                    caption = scatter.notes.join("; ");
+                    pivot.columns.push(scatter.x_axis.clone());
                     for point in &scatter.points {
-                        let value = [Spread::exact(point.x), point.y][axis];
-                        pivot.set(&point.name, &point.library, with_range(value));
+                        pivot.set(&point.name, &point.library, figure(point.x));
                     }
+                }
+                pivot
+                    .columns
+                    .push(format!("{}, {}", scatter.heading, scatter.unit));
+                for point in &scatter.points {
+                    pivot.set(&point.name, &point.library, with_range(point.y));
                 }
             }
         }
@@ -47,27 +60,10 @@ pub fn of_chart(chart: &Chart) -> Table {
     let names = ["Contender", "Library"].map(String::from).into_iter();
     let mut table = Table::new(names.chain(pivot.columns));
     pivot.rows.into_iter().for_each(|row| table.row(row));
-    table
+    (caption, table)
 }
 
-/// One table under a heading for each grid of lines in `chart`, narrow enough for a terminal.
-pub fn of_each_panel(chart: &Chart) -> String {
-    let mut text = String::new();
-    for panel in chart.rows.iter().flatten() {
-        let Panel::Lines(lines) = panel else { continue };
-        let steps = lines.steps.iter().map(|(_, label)| label.as_str());
-        let mut table = Table::new(["Contender"].into_iter().chain(steps));
-        for series in &lines.series {
-            let values = series.values.iter();
-            let cells = values.map(|value| value.map(with_range).unwrap_or_default());
-            table.row([series.name.clone()].into_iter().chain(cells));
-        }
-        text += &format!("{}, {}\n{table}\n", lines.heading, lines.unit);
-    }
-    text
-}
-
-/// [`of_chart`] with the chart's subtitle above it and its footer below.
+/// The tables of `chart`, with its subtitle above them and its footer below.
 pub fn chart_markdown(chart: &Chart) -> String {
     captioned(&chart.subtitle, &of_chart(chart), &chart.footer)
 }
@@ -82,12 +78,22 @@ pub fn choices_markdown(run: &StoredRun) -> Option<String> {
     }
     let caption = format!("For {}: {}. {RULE}", advice.subject, advice.data);
     let rows: Vec<_> = run.rows.iter().collect();
-    Some(captioned(&caption, &table, &footer(run, &rows)))
+    Some(captioned(
+        &caption,
+        &[(String::new(), table)],
+        &footer(run, &rows),
+    ))
 }
 
-fn captioned(above: &str, table: &Table, below: &[String]) -> String {
-    let (above, below) = (markdown(above), markdown(&below.join(" ")));
-    format!("{above}\n\n{}\n{below}\n", table.to_markdown())
+fn captioned(above: &str, tables: &[(String, Table)], below: &[String]) -> String {
+    let paragraph = |text: &str| markdown(text) + "\n";
+    let mut blocks = vec![paragraph(above)];
+    for (caption, table) in tables {
+        blocks.extend((!caption.is_empty()).then(|| paragraph(caption)));
+        blocks.push(table.to_markdown());
+    }
+    blocks.push(paragraph(&below.join(" ")));
+    blocks.join("\n")
 }
 
 #[derive(Default)]

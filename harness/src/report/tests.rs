@@ -78,7 +78,7 @@ fn bars_are_sorted_and_show_their_range_the_ceiling_and_what_went_wrong() {
     let load = chart(&sweep(&["gguf", "failed", "raw", "npz"]), "load-mixed");
     assert_eq!(bars(&load)[0].reference.as_ref().unwrap().value, 360.0);
     assert_eq!(
-        tables::of_chart(&load).to_string(),
+        tables::of_chart(&load)[0].1.to_string(),
         "Contender  Library        Cold cache, ms    Warm cache, ms\n\
          gguf       libgguf 1.0    40.0 (39.2–40.8)  40.0 (39.2–40.8)\n\
          raw        libraw 1.0     360 (353–367)     360 (353–367)\n\
@@ -244,14 +244,15 @@ fn history_gives_each_run_as_a_share_of_its_own_ceiling() {
             stored(loads(&[("raw", raw), ("gguf", gguf)])),
         )
     });
-    let chart = history::chart(&runs).unwrap();
-    let text = tables::of_each_panel(&chart);
+    let chart = history::charts(&runs).remove(0);
+    assert_eq!(chart.name, "history-load-warm");
+    let text = tables::of_chart(&chart)[0].1.to_string();
     assert!(
-        text.contains("gguf       0.250 (0.245–0.255)  0.800 (0.784–0.816)\n"),
+        text.contains("libgguf 1.0  0.250 (0.245–0.255)  0.800 (0.784–0.816)\n"),
         "{text}"
     );
     assert_eq!(chart.lay_out(WIDE).collisions(), [""; 0]);
-    assert!(history::chart(&[("a".into(), stored(loads(&[("gguf", 1)])))]).is_none());
+    assert!(history::charts(&[("a".into(), stored(loads(&[("gguf", 1)])))]).is_empty());
 }
 
 #[test]

@@ -18,30 +18,31 @@ pub fn compression(source: &Source) -> Vec<Chart> {
     let mut datasets = one_size_each(&filter(&loads, compresses));
     datasets.retain(|(_, rows)| has_figure(rows, Metric::FILE_SIZE));
 
-    let chart =
-        |styles: &[(Family, Vec<&Row>)]| {
-            let (mut shown, mut panels) = (Vec::new(), Vec::new());
-            for (family, compressed) in styles {
-                let dataset = Dataset::of(compressed[0]);
-                let rows = filter(&loads, |row| {
-                    let wanted = compresses(row) || [CEILING, UNCOMPRESSED].contains(&&*row.format);
-                    wanted && Dataset::of(row) == dataset
-                });
-                panels.push(save_and_load(family, &rows));
-                shown.extend(rows);
-            }
-            let family = &styles[0].0;
-            let words = [
-            format!("What does compression save and cost on {}?", family.subject()),
-            "Further left is smaller, and higher is faster. Throughput counts the tensors' bytes, \
-             before compression."
+    let chart = |styles: &[(Family, Vec<&Row>)]| {
+        let (mut shown, mut panels) = (Vec::new(), Vec::new());
+        for (family, compressed) in styles {
+            let dataset = Dataset::of(compressed[0]);
+            let rows = filter(&loads, |row| {
+                let wanted = compresses(row) || [CEILING, UNCOMPRESSED].contains(&&*row.format);
+                wanted && Dataset::of(row) == dataset
+            });
+            panels.push(save_and_load(family, &rows));
+            shown.extend(rows);
+        }
+        let family = &styles[0].0;
+        let words = [
+            format!(
+                "What does compression save and cost on {}?",
+                family.subject()
+            ),
+            "File size against throughput, which counts the tensors' bytes before compression."
                 .to_owned(),
         ];
-            Chart {
-                name: format!("compression-{}", family.distribution),
-                ..source.chart("compression", &shown, words, panels)
-            }
-        };
+        Chart {
+            name: format!("compression-{}", family.distribution),
+            ..source.chart("compression", &shown, words, panels)
+        }
+    };
     let same_shapes = datasets.chunk_by(|a, b| a.0.subject() == b.0.subject());
     same_shapes.map(chart).collect()
 }
@@ -95,7 +96,7 @@ fn scatter(heading: String, rows: &[&Row], metric: Metric) -> Panel {
         heading,
         y_axis: format!("{} (log scale)", axis(metric)),
         x_axis: "File size in % of the data".to_owned(),
-        units: ["% of the data", metric.unit.symbol()],
+        unit: metric.unit.symbol(),
         points,
         reference: ceiling(rows, metric),
         notes,

@@ -4,8 +4,8 @@ use super::Source;
 use super::panels::{Steps, bar, cold_and_warm, same_scale, side_by_side, trend};
 use crate::names::Scenario;
 use crate::report::draw::{Bar, Bars, Chart, Length, Reference};
-use crate::report::metric::{CEILING, Metric, Unit};
-use crate::report::select::{by_cache, describe, filter, group, one_size_each};
+use crate::report::metric::{CEILING, Metric, Unit, workers};
+use crate::report::select::{by_cache, describe, filter, group, label, one_size_each};
 use crate::results::Row;
 
 const WORKERS: Steps = Steps {
@@ -23,15 +23,18 @@ pub fn loader(source: &Source) -> Vec<Chart> {
             family.subject(),
             describe(&rows)
         );
-        let counts: Vec<Vec<&Row>> = group(&rows, |row| row.workers).into_values().collect();
-        let (fewest, most) = (&counts[0], &counts[counts.len() - 1]);
-
+        let contenders = group(&rows, |row| (label(row), row.cache)).into_values();
+        let best: Vec<&Row> = contenders
+            .map(|rows| Metric::SAMPLE_RATE.rank(&rows)[0])
+            .collect();
         let words = [
-            "How fast does a data loader run, cold and warm?".to_owned(),
-            format!("{data}; {}. p95 is the latency of one read.", workers(most)),
+            "How fast can a data loader run, cold and warm?".to_owned(),
+            format!(
+                "{data}. Each contender at its best number of workers; p95 is the latency of one read."
+            ),
         ];
-        let panels = same_scale(cold_and_warm(most, Metric::SAMPLE_RATE));
-        charts.push(source.chart("loader", most, words, vec![panels]));
+        let panels = same_scale(cold_and_warm(&best, Metric::SAMPLE_RATE));
+        charts.push(source.chart("loader", &best, words, vec![panels]));
 
         let panels: Vec<_> = (by_cache(&rows).into_iter())
             .filter_map(|(heading, rows)| trend(heading, &rows, Metric::SAMPLE_RATE, &WORKERS))
@@ -41,12 +44,14 @@ pub fn loader(source: &Source) -> Vec<Chart> {
             charts.push(source.chart("loader-workers", &rows, [title, format!("{data}.")], panels));
         }
 
+        let counts = group(&rows, |row| row.workers);
+        let fewest = counts.values().next().expect("a dataset has rows");
         if fewest.iter().any(|row| stages(row).is_some()) {
             let words = [
                 "Where does a data loader spend its time?".to_owned(),
                 format!(
                     "{data}; {}. The range is that of the whole bar.",
-                    workers(fewest)
+                    workers(fewest[0])
                 ),
             ];
             let panels = side_by_side(by_cache(fewest).into_iter().map(stacks).collect());
@@ -54,13 +59,6 @@ pub fn loader(source: &Source) -> Vec<Chart> {
         }
     }
     charts
-}
-
-fn workers(rows: &[&Row]) -> String {
-    match rows[0].workers {
-        Some(1) | None => "one worker".to_owned(),
-        Some(count) => format!("{count} workers"),
-    }
 }
 
 /// Read, transform and collate, in milliseconds.

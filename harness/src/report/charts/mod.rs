@@ -14,8 +14,8 @@ mod writes;
 use std::collections::BTreeMap;
 
 use super::draw::{Chart, Panel};
-use super::provenance;
 use super::select::Family;
+use super::{palette, provenance};
 use crate::results::{Row, StoredRun};
 
 type Question = fn(&Source) -> Vec<Chart>;
@@ -81,6 +81,7 @@ impl Source<'_> {
             title,
             subtitle,
             rows: panels,
+            key: palette::KEY,
             footer: provenance::footer(self.run, rows),
         }
     }

@@ -120,7 +120,6 @@ pub fn trend(heading: &str, rows: &[&Row], metric: Metric, steps: &Steps) -> Opt
     Some(vec![Panel::Lines(Lines {
         heading: heading.to_owned(),
         axes: format!("{}. Across: {}", axis(metric), steps.name),
-        unit: metric.unit.symbol(),
         steps: places.iter().map(place).collect(),
         series: all,
         reference,

@@ -55,9 +55,19 @@ pub fn zero_copy(source: &Source) -> Vec<Chart> {
 }
 
 pub fn fastest(source: &Source) -> Vec<Chart> {
-    let chart = |(family, rows): (Family, Vec<&Row>)| {
+    let chart = |(family, mut rows): (Family, Vec<&Row>)| {
+        // Where raw's quickest way is a view, the copies take their ceiling from its full load.
+        let lacks_ceiling = |load: &Row| {
+            let copies = filter(&rows, |row| row.cache == load.cache && !is_view(row));
+            !copies.is_empty() && copies.iter().all(|row| row.format != CEILING)
+        };
+        let ceilings = filter(&source.rows, |row| {
+            let same_data = Dataset::of(row) == Dataset::of(rows[0]);
+            row.format == CEILING && is_owned_load(row) && same_data && lacks_ceiling(row)
+        });
+        rows.extend(ceilings);
         let title = format!(
-            "How fast is each library's quickest way to {}?",
+            "How fast is each library's quickest way to read {}?",
             family.subject()
         );
         let words = [title, views_subtitle(&rows)];
@@ -69,8 +79,7 @@ pub fn fastest(source: &Source) -> Vec<Chart> {
 
 fn views_subtitle(rows: &[&Row]) -> String {
     format!(
-        "{}. Every page is touched inside the timer. A view depends on its file and a copy does \
-         not, so they are ranked apart.",
+        "{}. Every page is touched inside the timer. Views and copies are ranked apart.",
         describe(rows)
     )
 }

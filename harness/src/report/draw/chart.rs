@@ -18,6 +18,8 @@ pub struct Chart {
     pub subtitle: String,
     /// Panels that stand side by side where there is room.
     pub rows: Vec<Vec<Panel>>,
+    /// What the colours mean.
+    pub key: &'static str,
     pub footer: Vec<String>,
 }
 
@@ -59,6 +61,7 @@ impl Chart {
         let rule = page.top + 12.0;
         canvas.line((page.left, rule), (page.right, rule), 1.0, Colour::FAINT);
         page.top = rule + 8.0;
+        canvas.paragraph(self.key, &mut page, Font::DETAIL);
         for line in &self.footer {
             canvas.paragraph(line, &mut page, Font::DETAIL);
         }

@@ -16,8 +16,7 @@ pub struct Lines {
     pub heading: String,
     /// What the two axes measure, with their units.
     pub axes: String,
-    /// The unit of the values.
-    pub unit: &'static str,
+
     /// The place and label of each step along the horizontal axis, rising.
     pub steps: Vec<(f64, String)>,
     pub series: Vec<Series>,
@@ -88,6 +87,10 @@ impl Lines {
         };
         for (from, to) in self.reference.iter().flat_map(segments) {
             canvas.dashes(from, to);
+        }
+        if let Some([(_, only)]) = self.reference.as_ref().map(path).as_deref() {
+            let y = frame.y(axis.share(only.median));
+            canvas.dashes((frame.left, y), (frame.right, y));
         }
         for (from, to) in segments(series) {
             canvas.line(from, to, 2.0, series.colour);

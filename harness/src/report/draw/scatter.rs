@@ -17,8 +17,8 @@ pub struct Scatter {
     pub y_axis: String,
     /// What the horizontal axis measures, with its unit.
     pub x_axis: String,
-    /// Horizontal, then vertical.
-    pub units: [&'static str; 2],
+    /// The unit of the vertical axis.
+    pub unit: &'static str,
     pub points: Vec<Point>,
     /// A value on the vertical axis.
     pub reference: Option<Reference>,

@@ -12,7 +12,7 @@ enum Content {
     Figure(fn(&Row) -> Option<Spread>),
 }
 
-const COLUMNS: [(&str, Content); 17] = [
+const COLUMNS: [(&str, Content); 19] = [
     ("Contender", Content::Text(label)),
     ("Dataset", Content::Text(|row| row.key().dataset_label())),
     ("Task", Content::Text(|row| row.key().task_label())),
@@ -51,6 +51,14 @@ const COLUMNS: [(&str, Content); 17] = [
     (
         "Samples/s",
         Content::Figure(|row| Metric::SAMPLE_RATE.of(row)),
+    ),
+    (
+        "Latency p50 ms",
+        Content::Figure(|row| milliseconds(row.latency_p50_seconds)),
+    ),
+    (
+        "Latency p95 ms",
+        Content::Figure(|row| milliseconds(row.latency_p95_seconds)),
     ),
     ("Library", Content::Text(|row| row.library.clone())),
     ("Note", Content::Text(|row| row.note.clone())),
