@@ -1,11 +1,14 @@
 //! Compression, checksums and filters. Codecs turn bytes into bytes and know nothing of files.
 
 mod checksum;
-mod deflate;
+#[cfg(any(feature = "npz", feature = "pickle", feature = "hdf5"))]
+pub(crate) mod deflate;
 mod filter;
 #[cfg(feature = "hdf5")]
 mod fletcher32;
 mod frames;
+#[cfg(feature = "pickle")]
+pub(crate) mod latin1;
 #[cfg(feature = "hdf5")]
 mod lzf;
 mod planes;

@@ -6,10 +6,15 @@ mod gguf;
 #[cfg(feature = "hdf5")]
 mod hdf5;
 mod name;
+#[cfg(feature = "npz")]
+mod numpy;
 #[cfg(feature = "onnx")]
 mod onnx;
+#[cfg(feature = "pickle")]
+mod pickled;
 #[cfg(feature = "safetensors")]
 mod safetensors;
+mod shards;
 pub(crate) mod zt;
 
 use std::path::Path;
@@ -86,6 +91,14 @@ const PARSERS: &[Parser] = &[
     zt::PARSER,
     #[cfg(feature = "safetensors")]
     safetensors::PARSER,
+    #[cfg(feature = "npz")]
+    numpy::npy::PARSER,
+    #[cfg(feature = "npz")]
+    numpy::npz::PARSER,
+    #[cfg(feature = "pickle")]
+    pickled::torch::PARSER,
+    #[cfg(feature = "pickle")]
+    pickled::plain::PARSER,
     #[cfg(feature = "gguf")]
     gguf::PARSER,
     #[cfg(feature = "onnx")]
@@ -97,12 +110,25 @@ const PARSERS: &[Parser] = &[
 
 /// Fills the catalog from a file, a shard index or a model's folder.
 pub(crate) fn parse_path(path: &Path, builder: &mut Builder) -> Result<FileFormat> {
-    let name = path.display().to_string();
-    let input = builder
-        .files
-        .open(path)
-        .map_err(|fault| fault.in_file(&name))?;
-    parse_file(&input, builder)
+    let parsed = if path.is_dir() {
+        shards::parse_folder(path, builder)
+    } else {
+        builder
+            .files
+            .open(path)
+            .and_then(|input| parse_model(&input, builder))
+    };
+    parsed.map_err(|fault| fault.in_file(&path.display().to_string()))
+}
+
+/// Fills the catalog from a tensor file or a shard index.
+fn parse_model(input: &Input, builder: &mut Builder) -> Outcome<FileFormat> {
+    if shards::is_json(&input.read(0, input.len().min(HEAD_LEN), "its header")?) {
+        return Ok(
+            shards::parse_index(input, builder).map_err(|fault| fault.in_file(&input.name()))?
+        );
+    }
+    Ok(parse_file(input, builder)?)
 }
 
 /// Detects the format of one file and adds its tensors.

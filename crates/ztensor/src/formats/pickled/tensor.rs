@@ -1,0 +1,129 @@
+//! Pickled torch tensors: views of a storage.
+
+use super::storage::{Reference, Storage};
+use super::{Described, Document, dimensions, legacy, misshapen};
+use crate::catalog::{Arrangement, Fixups};
+use crate::fault::{Fault, Outcome};
+use crate::framing::pickle::{Heap, Id};
+use crate::limits::Limits;
+use crate::{DType, ElementType, LogicalType};
+
+/// The arguments are `(storage, offset, shape, strides)`, then `(requires_grad, hooks)` from
+/// version 2 and `dtype` from version 3, then perhaps a dict of flags.
+pub(super) fn describe(
+    document: &Document,
+    version: u8,
+    arguments: Id,
+    limits: &Limits,
+) -> Outcome<Described> {
+    let heap = document.heap;
+    let Some(&[storage, offset, shape, strides, ref rest @ ..]) = heap.tuple(arguments) else {
+        return Err(misshapen("list of arguments"));
+    };
+    let Storage {
+        member,
+        element,
+        start,
+        big_endian,
+    } = match Reference::of(heap, storage) {
+        Some(reference) => document.storages.resolve(&reference?)?,
+        None => legacy::embedded_storage(document, storage, limits)?,
+    };
+    let (element, flags) = match (version, rest) {
+        (3, [_, _, dtype, flags @ ..]) => (named_type(heap, *dtype)?, flags.first()),
+        (3, _) => return Err(misshapen("type")),
+        _ => (element, rest.get(2)),
+    };
+    let (shape, strides) = (
+        dimensions(heap, shape, limits)?,
+        dimensions(heap, strides, limits)?,
+    );
+    let offset = heap
+        .count(offset)
+        .and_then(|offset| element.byte_len(offset)?.checked_add(start));
+    let mut recipe = member.recipe()?;
+    recipe.start = offset.ok_or_else(|| misshapen("offset"))?;
+    recipe.fixups = Fixups {
+        big_endian,
+        ..lazy_signs(heap, flags.copied().unwrap_or(Id::NONE), element)?
+    };
+    if !is_packed(&shape, &strides) {
+        recipe.arrangement = Arrangement::Strided(strides.into());
+    }
+    Ok(Described {
+        shape,
+        element,
+        extent: member.extent,
+        recipe,
+    })
+}
+
+/// Spares the usual tensor an allocation for its strides.
+fn is_packed(shape: &[u64], strides: &[u64]) -> bool {
+    let mut axes = shape.iter().zip(strides).rev();
+    let span = axes.try_fold(1u64, |step, (&size, &stride)| {
+        step.checked_mul(size).filter(|_| stride == step)
+    });
+    shape.len() == strides.len() && span.is_some()
+}
+
+/// torch conjugates and negates by setting a flag, and saves the values from before.
+fn lazy_signs(heap: &Heap, flags: Id, element: ElementType) -> Outcome<Fixups> {
+    let is_complex = element.bits() > 8 * element.dtype().byte_size() as u64;
+    let is_float = matches!(
+        element.dtype(),
+        DType::F64 | DType::F32 | DType::F16 | DType::BF16
+    );
+    let mut fixups = Fixups::default();
+    for (index, (flag, value)) in heap.entries(flags).enumerate() {
+        match heap.text(flag).filter(|_| index < 2) {
+            Some(b"conj") => fixups.conjugate = value == Id::TRUE && is_complex,
+            Some(b"neg") if is_float => fixups.negate = value == Id::TRUE,
+            _ => {
+                return Err(Fault::unsupported(
+                    "it has a flag that may change its values",
+                ));
+            }
+        }
+    }
+    Ok(fixups)
+}
+
+/// A `torch.dtype`.
+fn named_type(heap: &Heap, dtype: Id) -> Outcome<ElementType> {
+    let (_, name) = heap.global(dtype).ok_or_else(|| misshapen("type"))?;
+    let element = match name {
+        b"int64" => Some(DType::I64.into()),
+        b"int32" => Some(DType::I32.into()),
+        b"int16" => Some(DType::I16.into()),
+        b"int8" => Some(DType::I8.into()),
+        b"uint64" => Some(DType::U64.into()),
+        b"uint32" => Some(DType::U32.into()),
+        b"uint16" => Some(DType::U16.into()),
+        b"uint8" => Some(DType::U8.into()),
+        b"bool" => Some(DType::Bool.into()),
+        b"complex32" => Some(LogicalType::Complex32.into()),
+        b"complex64" => Some(LogicalType::Complex64.into()),
+        b"complex128" => Some(LogicalType::Complex128.into()),
+        _ => float_type(name),
+    };
+    element.ok_or_else(|| {
+        Fault::unsupported(format_args!("its type is torch.{}", name.escape_ascii()))
+    })
+}
+
+/// A floating-point type, by the name that torch and ml_dtypes both give it.
+pub(super) fn float_type(name: &[u8]) -> Option<ElementType> {
+    Some(match name {
+        b"float64" => DType::F64.into(),
+        b"float32" => DType::F32.into(),
+        b"float16" => DType::F16.into(),
+        b"bfloat16" => DType::BF16.into(),
+        b"float8_e4m3fn" => LogicalType::F8E4M3Fn.into(),
+        b"float8_e5m2" => LogicalType::F8E5M2.into(),
+        b"float8_e4m3fnuz" => LogicalType::F8E4M3Fnuz.into(),
+        b"float8_e5m2fnuz" => LogicalType::F8E5M2Fnuz.into(),
+        b"float8_e8m0fnu" => LogicalType::F8E8M0.into(),
+        _ => return None,
+    })
+}

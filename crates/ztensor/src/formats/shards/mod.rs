@@ -1,0 +1,18 @@
+//! Models in several files, opened by their index or by their folder.
+
+mod folder;
+mod index;
+
+pub(super) use folder::parse_folder;
+pub(super) use index::{is_json, parse_index};
+
+use super::{FileFormat, parse_file};
+use crate::catalog::Builder;
+use crate::fault::Outcome;
+use crate::source::Input;
+
+/// Adds the tensors of the shard that lies at `name` beside `from`.
+fn parse_shard(from: &Input, name: &str, builder: &mut Builder) -> Outcome<FileFormat> {
+    let shard = builder.open_beside(from, name)?;
+    Ok(parse_file(&shard, builder)?)
+}

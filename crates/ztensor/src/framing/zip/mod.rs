@@ -1,0 +1,131 @@
+//! Finds the members of a zip archive, for npz and torch files.
+
+mod directory;
+mod member;
+
+use hashbrown::HashMap;
+
+use crate::catalog::{Builder, MemberCrc};
+use crate::fault::{Fault, Outcome};
+use crate::limits::Limits;
+use crate::source::{Input, Window};
+use directory::Directory;
+pub(crate) use member::{Member, Packing};
+
+const LOCAL_SIGNATURE: &[u8] = b"PK\x03\x04";
+const END_SIGNATURE: &[u8] = b"PK\x05\x06";
+const LOCAL_HEADER_LEN: usize = 30;
+/// Covers a local header with its name and padding, and the header of the array inside.
+const HEADER_SPAN: u64 = 512;
+/// Headers this close are fetched as one range, since a disk skips so little no faster.
+const PREFETCH_GAP: u64 = 32 << 10;
+/// Kernels cut a longer request short.
+const MAX_PREFETCH: u64 = 128 << 10;
+
+/// Whether a file starts as a zip archive does, an empty one included.
+pub(crate) fn is_zip(head: &[u8]) -> bool {
+    head.starts_with(LOCAL_SIGNATURE) || head.starts_with(END_SIGNATURE)
+}
+
+/// The name of the member at the start of the file. It usually tells who wrote the archive.
+pub(crate) fn first_name(head: &[u8]) -> Option<&[u8]> {
+    let (header, rest) = head.split_first_chunk()?;
+    rest.get(..local_lengths(header)?.0)
+}
+
+/// The lengths of the name and of the extra field that follow a local header.
+fn local_lengths(header: &[u8; LOCAL_HEADER_LEN]) -> Option<(usize, usize)> {
+    let length_at = |at: usize| usize::from(u16::from_le_bytes([header[at], header[at + 1]]));
+    header
+        .starts_with(LOCAL_SIGNATURE)
+        .then(|| (length_at(26), length_at(28)))
+}
+
+pub(crate) struct Archive<'a> {
+    input: &'a Input<'a>,
+    directory: Directory,
+}
+
+impl<'a> Archive<'a> {
+    pub(crate) fn open(input: &'a Input<'a>, limits: &Limits) -> Outcome<Self> {
+        Ok(Self {
+            input,
+            directory: Directory::read(input, limits)?,
+        })
+    }
+
+    /// The names of all members but folders, in stored order.
+    pub(crate) fn names(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.directory
+            .entries
+            .iter()
+            .map(|entry| self.directory.name(entry))
+    }
+
+    /// The position of each name. Of members that share one, the last counts, as in Python.
+    pub(crate) fn positions(&self) -> HashMap<&[u8], usize> {
+        self.names().zip(0..).collect()
+    }
+
+    /// Asks for all local headers at once, so that a cold disk is not waited on for each.
+    pub(crate) fn prefetch_headers(&self) {
+        let mut offsets = self
+            .directory
+            .entries
+            .iter()
+            .map(|entry| entry.header)
+            .peekable();
+        while let Some(start) = offsets.next() {
+            let mut last = start;
+            while let Some(next) = offsets.next_if(|&next| {
+                next.wrapping_sub(last) <= PREFETCH_GAP
+                    && next - start + HEADER_SPAN <= MAX_PREFETCH
+            }) {
+                last = next;
+            }
+            self.input.prefetch(start, last - start + HEADER_SPAN);
+        }
+    }
+
+    /// Finds a member's data, which only its local header locates, and notes its CRC.
+    pub(crate) fn locate(
+        &self,
+        position: usize,
+        window: &mut Window,
+        builder: &mut Builder,
+    ) -> Outcome<Member> {
+        const WHAT: &str = "a zip member";
+        let entry = &self.directory.entries[position];
+        let name = self.directory.name(entry);
+        let header = window.get(entry.header, LOCAL_HEADER_LEN + name.len(), WHAT)?;
+        let lengths = header.split_first_chunk().and_then(|(fixed, local_name)| {
+            local_lengths(fixed)
+                .filter(|(name_len, _)| *name_len == name.len() && local_name == name)
+        });
+        let Some((name_len, extra_len)) = lengths else {
+            let name = String::from_utf8_lossy(name);
+            return Err(Fault::malformed(format_args!(
+                "the zip header of {name:?} is damaged"
+            )));
+        };
+        let offset = entry.header + (LOCAL_HEADER_LEN + name_len + extra_len) as u64;
+        self.input.require(offset, entry.stored_len, WHAT)?;
+        let extent = self.input.extent(offset, entry.stored_len);
+        // torch writes zero when it is told to leave checksums out.
+        let crc32 = Some(entry.crc32).filter(|&crc32| crc32 != 0);
+        if let (Packing::Stored, Some(crc32)) = (entry.packing, crc32) {
+            let name = String::from_utf8_lossy(name).into();
+            builder.member_crcs.push(MemberCrc {
+                name,
+                extent,
+                crc32,
+            });
+        }
+        Ok(Member {
+            extent,
+            len: entry.len,
+            packing: entry.packing,
+            crc32,
+        })
+    }
+}
