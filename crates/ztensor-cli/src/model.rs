@@ -1,0 +1,67 @@
+//! The arguments that say which model to open, and how much it may ask for.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use ztensor::{Error, Limits, ReadOptions, Reader};
+
+#[derive(clap::Args)]
+pub struct Model {
+    /// A tensor file, a shard index or a model's folder
+    pub path: PathBuf,
+
+    /// Change a limit on what a file may ask for, as in `rank=128`; may be repeated
+    #[arg(long = "limit", value_name = "NAME=NUMBER", value_parser = parse_limit)]
+    limits: Vec<(Field, u64)>,
+}
+
+type Field = fn(&mut Limits) -> &mut u64;
+
+const FIELDS: [(&str, Field); 7] = [
+    ("header_bytes", |limits| &mut limits.header_bytes),
+    ("tensor_count", |limits| &mut limits.tensor_count),
+    ("rank", |limits| &mut limits.rank),
+    ("nesting", |limits| &mut limits.nesting),
+    ("pickle_memo", |limits| &mut limits.pickle_memo),
+    ("decompressed_bytes", |limits| {
+        &mut limits.decompressed_bytes
+    }),
+    ("expansion_bytes", |limits| &mut limits.expansion_bytes),
+];
+
+impl Model {
+    pub fn open(&self) -> Result<Reader> {
+        let mut limits = Limits::default();
+        for (field, value) in &self.limits {
+            *field(&mut limits) = *value;
+        }
+        ReadOptions::new()
+            .limits(limits)
+            .open(&self.path)
+            .map_err(|error| match error {
+                Error::LimitExceeded { limit, .. } => {
+                    anyhow!("{error}; if you trust the file, raise it with --limit {limit}=NUMBER")
+                }
+                other => other.into(),
+            })
+    }
+}
+
+fn parse_limit(text: &str) -> Result<(Field, u64), String> {
+    let (name, number) = text.split_once('=').ok_or("expected NAME=NUMBER")?;
+    let Some((_, field)) = FIELDS.iter().find(|(known, _)| *known == name) else {
+        return Err(format!(
+            "the limits are {}",
+            FIELDS.map(|(known, _)| known).join(", ")
+        ));
+    };
+    Ok((*field, number.parse().map_err(|error| format!("{error}"))?))
+}
+
+/// Bytes that all tensors take once read.
+pub fn byte_len(reader: &Reader) -> u64 {
+    reader
+        .tensors()
+        .iter()
+        .fold(0, |sum, (_, object)| sum.saturating_add(object.byte_len()))
+}

@@ -1,0 +1,63 @@
+//! What people see. Names and messages come from files, so they must not steer the terminal.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use ztensor::Reader;
+
+/// Writes control characters, and those that reorder or hide text, as escapes.
+pub fn escape(text: impl Display) -> String {
+    escape_with(text, |character| character.escape_default().collect())
+}
+
+pub fn escape_with(text: impl Display, escape: fn(char) -> String) -> String {
+    let mut escaped = String::new();
+    for character in text.to_string().chars() {
+        let invisible = matches!(
+            character,
+            '\u{61C}' | '\u{200B}' | '\u{200E}' | '\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2060}'..='\u{2069}' | '\u{FEFF}'
+        );
+        if character.is_control() || invisible {
+            escaped.push_str(&escape(character));
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
+}
+
+/// Prints a line to standard error. If that fails, there is nowhere left to say so.
+pub fn report(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", escape(message));
+}
+
+pub fn report_skipped(reader: &Reader) {
+    for entry in reader.skipped() {
+        report(format_args!(
+            "warning: skipped {}: {}",
+            entry.name, entry.reason
+        ));
+    }
+}
+
+/// `3 tensors`, and how many entries were skipped if any were.
+pub fn tally(reader: &Reader) -> String {
+    let tensors = match reader.tensors().len() {
+        1 => "1 tensor".to_owned(),
+        count => format!("{count} tensors"),
+    };
+    match reader.skipped().len() {
+        0 => tensors,
+        count => format!("{tensors} ({count} skipped)"),
+    }
+}
+
+/// A bar that counts bytes. It shows only on a terminal, and leaves nothing behind.
+pub fn progress(total: u64) -> ProgressBar {
+    let template = "{wide_bar} {binary_bytes}/{binary_total_bytes} {binary_bytes_per_sec}";
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    ProgressBar::new(total)
+        .with_style(style)
+        .with_finish(ProgressFinish::AndClear)
+}
