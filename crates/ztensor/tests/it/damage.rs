@@ -36,9 +36,14 @@ fn a_cut_file_is_refused_or_gives_only_true_tensors() {
         let truth = fixture::describe(&Reader::open(&path).unwrap()).unwrap();
         let cuts = (0..rounds()).map(|_| random.random_range(0..bytes.len()));
         for len in cuts.chain([bytes.len() - 1]) {
-            let read = Reader::new(Cursor::new(&bytes[..len])).and_then(|cut| fixture::describe(&cut));
+            let read =
+                Reader::new(Cursor::new(&bytes[..len])).and_then(|cut| fixture::describe(&cut));
             for (name, found) in read.unwrap_or_default() {
-                assert_eq!(Some(&found), truth.get(&name), "{path:?} cut to {len}: {name}");
+                assert_eq!(
+                    Some(&found),
+                    truth.get(&name),
+                    "{path:?} cut to {len}: {name}"
+                );
             }
         }
     }
@@ -63,9 +68,15 @@ fn flipped_bytes_never_panic() {
 }
 
 fn read_what_is_there(bytes: &[u8]) {
-    let Ok(reader) = Reader::new(Cursor::new(bytes)) else { return };
+    let Ok(reader) = Reader::new(Cursor::new(bytes)) else {
+        return;
+    };
     // A flipped dimension can make a valid, huge tensor of fill values, which is only slow.
-    for (name, _) in reader.tensors().iter().filter(|(_, object)| object.byte_len() < 1 << 20) {
+    for (name, _) in reader
+        .tensors()
+        .iter()
+        .filter(|(_, object)| object.byte_len() < 1 << 20)
+    {
         let _ = reader.load(&[name]);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -12,23 +13,37 @@ use ztensor::Reader;
 #[derive(Deserialize)]
 #[serde(untagged)]
 pub enum Expected {
-    Contents { tensors: BTreeMap<String, Value>, skipped: Vec<String> },
-    Failure { error: String },
+    Contents {
+        tensors: BTreeMap<String, Value>,
+        skipped: Vec<String>,
+    },
+    Failure {
+        error: String,
+    },
 }
 
 pub fn path(relative: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(relative)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/fixtures")
+        .join(relative)
 }
 
 /// Every case of every folder, in a fixed order.
 pub fn cases() -> Vec<(PathBuf, Expected)> {
     let mut cases = Vec::new();
-    for folder in fs::read_dir(path("")).unwrap().map(|entry| entry.unwrap().path()) {
+    for folder in fs::read_dir(path(""))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         let listing = folder.join("expected.json");
         if listing.is_file() {
             let listed: BTreeMap<String, Expected> =
                 serde_json::from_slice(&fs::read(listing).unwrap()).unwrap();
-            cases.extend(listed.into_iter().map(|(name, case)| (folder.join(name), case)));
+            cases.extend(
+                listed
+                    .into_iter()
+                    .map(|(name, case)| (folder.join(name), case)),
+            );
         }
     }
     assert!(!cases.is_empty(), "the fixtures are missing");
@@ -37,11 +52,14 @@ pub fn cases() -> Vec<(PathBuf, Expected)> {
 }
 
 pub fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    Sha256::digest(bytes)
+        .iter()
+        .map(|byte| format!("{byte:02x}"))
+        .collect()
 }
 
 /// Streams every tensor, and describes it as `expected.json` does.
-pub fn describe(reader: &Reader) -> ztensor::Result<BTreeMap<String, Value>> {
+pub fn describe(reader: &Reader<impl Read + Seek>) -> ztensor::Result<BTreeMap<String, Value>> {
     let mut tensors = BTreeMap::new();
     for (name, object) in reader.tensors().iter() {
         let mut parts = serde_json::Map::new();
@@ -49,10 +67,13 @@ pub fn describe(reader: &Reader) -> ztensor::Result<BTreeMap<String, Value>> {
             let mut bytes = Vec::new();
             reader.for_each_piece(name, role, |piece| {
                 bytes.extend_from_slice(piece);
-                Ok(())
+                Ok::<_, ztensor::Error>(())
             })?;
-            let dtype = component.dtype.as_str();
-            parts.insert(role.to_owned(), json!({"dtype": dtype, "sha256": sha256(&bytes)}));
+            let dtype = component.type_name();
+            parts.insert(
+                role.to_owned(),
+                json!({"dtype": dtype, "sha256": sha256(&bytes)}),
+            );
         }
         let shape = object.shape.as_slice();
         let description = if object.is_dense() {

@@ -13,7 +13,11 @@ fn fixtures_match_their_own_libraries() {
     let misses: Vec<String> = fixture::cases()
         .iter()
         .filter_map(|(path, expected)| {
-            Some(format!("{}: {}", path.display(), check(path, expected).err()?))
+            Some(format!(
+                "{}: {}",
+                path.display(),
+                check(path, expected).err()?
+            ))
         })
         .collect();
     assert!(misses.is_empty(), "{}", misses.join("\n"));
@@ -28,10 +32,14 @@ fn check(path: &Path, expected: &Expected) -> Result<(), String> {
         (Ok((found, reader)), Expected::Contents { tensors, skipped }) => {
             let mut names = tensors.keys().chain(found.keys());
             if let Some(name) = names.find(|name| tensors.get(*name) != found.get(*name)) {
-                let (wanted, found, skipped) = (tensors.get(name), found.get(name), reader.skipped());
-                return Err(format!("{name:?} is {found:?}, not {wanted:?}; skipped {skipped:?}"));
+                let (wanted, found, skipped) =
+                    (tensors.get(name), found.get(name), reader.skipped());
+                return Err(format!(
+                    "{name:?} is {found:?}, not {wanted:?}; skipped {skipped:?}"
+                ));
             }
-            let mut listed = Vec::from_iter(reader.skipped().iter().map(|entry| entry.name.clone()));
+            let mut listed =
+                Vec::from_iter(reader.skipped().iter().map(|entry| entry.name.clone()));
             listed.sort();
             if listed != *skipped {
                 return Err(format!("skipped {:?}, not {skipped:?}", reader.skipped()));
@@ -49,14 +57,19 @@ fn check_loads_and_views(
     reader: &Reader,
     expected: &BTreeMap<String, Value>,
 ) -> Result<(), Box<dyn std::error::Error>> {
-    let dense = reader.tensors().iter().filter(|(_, object)| object.is_dense());
+    let dense = reader
+        .tensors()
+        .iter()
+        .filter(|(_, object)| object.is_dense());
     let names: Vec<&str> = dense.map(|(name, _)| name).collect();
     for tensor in reader.load(&names)?.iter() {
         let name = tensor.name();
         if expected[name]["sha256"] != fixture::sha256(tensor.bytes()) {
             return Err(format!("{name:?} loads wrongly").into());
         }
-        let data = reader.get(name).and_then(|object| object.components.get("data"));
+        let data = reader
+            .get(name)
+            .and_then(|object| object.components.get("data"));
         if data.is_some_and(|data| data.is_viewable()) && reader.view(name)? != tensor.bytes() {
             return Err(format!("{name:?} is viewed wrongly").into());
         }

@@ -1,9 +1,17 @@
 //! The library, through its public API.
 
+mod craft;
+mod cross_format;
+mod damage;
 mod engine;
+mod fixture;
+mod formats;
 mod handmade;
+mod impostors;
+mod limits;
 mod planes;
 mod round_trip;
+mod shards;
 mod upstream_api;
 mod writing;
 mod zt_layouts;
