@@ -9,6 +9,7 @@ mod formats;
 mod handmade;
 mod impostors;
 mod limits;
+mod metadata;
 mod planes;
 mod round_trip;
 mod shards;
