@@ -13,7 +13,7 @@ class Contender(MappedAdapter):
     def __init__(self, job: Job, native: Backend) -> None:
         super().__init__(job, native)
         self.maps = job.scenario != "full_load" or job.strategy == "mmap"
-        # The documented way to save faster, since 2.6. No other contender sums by default.
+        # The documented way to save faster, since 2.6. Our own default has no checksum either.
         self.skips_crc = hasattr(torch.serialization, "set_crc32_options")
         if self.skips_crc:
             torch.serialization.set_crc32_options(False)

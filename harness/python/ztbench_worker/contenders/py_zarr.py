@@ -21,14 +21,17 @@ class Contender(Adapter):
     def write(self, tensors: Tensors) -> None:
         group = zarr.create_group(self.path)
         for name, array in tensors.items():
-            group.create_array(
+            # Creating and then assigning is quicker than `create_array(data=...)`.
+            stored = group.create_array(
                 entry_name(name),
-                data=array,
+                shape=array.shape,
+                dtype=array.dtype,
                 chunks=chunk_shape(array, self.job.chunk_bytes),
                 compressors=None,
                 # Its manual advises this for dense data: it saves a scan of every chunk.
                 config={"write_empty_chunks": True},
             )
+            stored[...] = array
 
     def open(self) -> None:
         self.group = zarr.open_group(self.path, mode="r", zarr_format=3)
