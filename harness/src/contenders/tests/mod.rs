@@ -12,12 +12,6 @@ use bench::{Bench, ask};
 
 fn built() -> Vec<Contender> {
     let mut all = describe(&["ztensor_zstd7".to_owned()]);
-    // The library has no parser for these formats yet.
-    all.retain(|c| {
-        c.file_of
-            .as_ref()
-            .is_none_or(|writer| writer == "safetensors")
-    });
     let missing = all.iter().filter(|c| c.unavailable.is_some());
     let missing: HashSet<_> = missing.map(|c| c.name.clone()).collect();
     all.retain(|c| !missing.contains(c.file_of.as_ref().unwrap_or(&c.name)));
@@ -88,6 +82,7 @@ fn a_set_beyond_one_onnx_message_round_trips() {
     assert_eq!(written.note.unwrap(), "with external data");
     for &scenario in Scenario::ALL {
         bench.verify(&bench.job(named("onnx"), Some(scenario)));
+        bench.verify(&bench.job(named("zt_read_onnx"), Some(scenario)));
     }
 }
 
