@@ -1,9 +1,9 @@
 //! Which contender to choose, with ties called ties.
 
 use super::draw::Spread;
-use super::metric::{CEILING, Metric, is_owned_load};
+use super::metric::{Metric, is_owned_load};
 use super::select::{by_cache, describe, filter, group, label, one_size_each, writes};
-use crate::results::{Row, StoredRun};
+use crate::results::{CEILING, Row, StoredRun};
 use crate::text;
 
 /// Medians this close are a tie even when their ranges are apart: where a file lands on the disk

@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use super::draw::Spread;
-use super::metric::{CEILING, Metric, is_view, with_range};
+use super::metric::{Metric, is_view, with_range};
 use super::provenance::{caveats, machine};
 use super::select::{excuse, writes};
-use crate::results::{CellKey, Row, RunInfo, StoredRun};
+use crate::results::{CEILING, CellKey, Row, RunInfo, StoredRun};
 use crate::text::{Table, visible};
 
 /// What `ztbench compare` prints.
@@ -97,11 +97,20 @@ impl Pair<'_> {
         self.key.scenario.is_some() && is_view(self.old) != is_view(self.new)
     }
 
+    /// As with another `--reads`, or another model of the same name.
+    fn amounts_differ(&self) -> bool {
+        let amount = |row: &Row| self.key.scenario.and(row.selected_gb).or(row.data_size_gb);
+        let both = amount(self.old).zip(amount(self.new));
+        both.is_some_and(|(old, new)| (new / old - 1.0).abs() > 0.01)
+    }
+
     fn remark(&self) -> String {
         if self.old.status < self.new.status {
             format!("now {}", excuse(self.new))
         } else if self.old.status == self.new.status && self.modes_differ() {
             "a view on one side and a copy on the other".to_owned()
+        } else if self.amounts_differ() {
+            "the two runs moved different amounts of data".to_owned()
         } else {
             String::new()
         }

@@ -5,12 +5,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::draw::{Chart, Lines, Panel, Series, Spread};
-use super::metric::{CEILING, Metric, is_owned_load};
+use super::metric::{Metric, is_owned_load};
 use super::palette::{KEY, colour};
 use super::provenance::{caveats, machine};
 use super::select::{Dataset, describe, excuse, filter, group, label, writes};
 use crate::names::Cache;
-use crate::results::{Row, StoredRun};
+use crate::results::{CEILING, Row, StoredRun};
 
 /// The charts of `runs`, which are named and oldest first. There are none unless a run loaded a
 /// dataset with `raw` and another contender.

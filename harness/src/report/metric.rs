@@ -5,8 +5,6 @@ use crate::names::{Mode, Scenario, Status};
 use crate::results::{GIB, Row};
 use crate::text;
 
-pub use crate::results::CEILING;
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unit {
     Milliseconds,

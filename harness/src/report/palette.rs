@@ -1,8 +1,7 @@
 //! One colour for each file format, whichever library reads it.
 
 use super::draw::Colour;
-use super::metric::CEILING;
-use crate::results::Row;
+use crate::results::{CEILING, Row};
 
 /// Paul Tol's "muted" scheme, which stays distinct under the common kinds of colour blindness.
 /// A contender belongs to the first format that its name mentions.

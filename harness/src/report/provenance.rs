@@ -55,7 +55,7 @@ pub fn footer(run: &StoredRun, rows: &[&Row]) -> Vec<String> {
     let commit = info
         .commit
         .as_ref()
-        .map(|commit| format!(" ({commit:.12})"));
+        .map(|commits| format!(" ({})", abbreviate(commits)));
     let (version, commit, day) = (&info.version, commit.unwrap_or_default(), &info.date);
     method += &format!(" ztbench {version}{commit}, {day:.10}.");
 
@@ -64,6 +64,15 @@ pub fn footer(run: &StoredRun, rows: &[&Row]) -> Vec<String> {
     lines.extend(info.machines.iter().filter(used).map(machine));
     lines.extend(info.debug_build.then(|| DEBUG_BUILD.to_owned()));
     lines
+}
+
+/// Shortens each hash, and keeps the `-dirty` that marks uncommitted changes.
+fn abbreviate(commits: &str) -> String {
+    let short = |commit: &str| match commit.split_once('-') {
+        Some((hash, mark)) => format!("{hash:.12}-{mark}"),
+        None => format!("{commit:.12}"),
+    };
+    Vec::from_iter(commits.split(' ').map(short)).join(", ")
 }
 
 /// What limits every figure of the run.
@@ -76,6 +85,12 @@ pub fn caveats(run: &StoredRun) -> Vec<String> {
         warn_if(
             !info.complete,
             "The run did not finish, so cells may be missing.",
+        );
+        warn_if(
+            info.commit
+                .as_ref()
+                .is_some_and(|commits| commits.contains(' ')),
+            "Another build of ztbench resumed this run.",
         );
         warn_if(info.shard.is_some(), "This is one shard of a sweep.");
         warn_if(

@@ -225,6 +225,32 @@ fn a_comparison_takes_out_what_the_ceiling_did() {
 }
 
 #[test]
+fn a_comparison_says_when_a_cell_is_no_longer_the_same_job() {
+    let old = stored(loads(&[("a", 100), ("b", 100), ("c", 100)]));
+    let mut new = old.clone();
+    new.rows[0].mode = Some(Mode::View);
+    new.rows[1].selected_gb = Some(0.25);
+    (new.rows[2].status, new.rows[2].note) = (Status::Failed, "wrong bytes".to_owned());
+    let text = Comparison::new(&old, &new).to_string();
+    let reads: Vec<&str> = text
+        .lines()
+        .filter(|it| it.starts_with("full_load"))
+        .collect();
+    assert!(reads[0].ends_with("a copy on the other") && !reads[0].contains("1.00"));
+    assert!(reads[1].ends_with("different amounts of data"));
+    assert!(reads[2].ends_with("now failed: wrong bytes"));
+}
+
+#[test]
+fn the_footer_owns_up_to_an_unoptimised_or_uncommitted_build() {
+    let mut recording = loads(&[("gguf", 10)]);
+    recording.info.commit = Some("0123456789abcdef-dirty".to_owned());
+    recording.info.debug_build = true;
+    let footer = chart(&stored(recording), "load-mixed").footer.join(" ");
+    assert!(footer.contains("(0123456789ab-dirty), 2030-01-02.") && footer.contains("unoptimised"));
+}
+
+#[test]
 fn upstreams_rows_match_ours_in_any_cache_state() {
     let ours = stored(loads(&[("gguf", 200)]));
     let mut upstream = stored(loads(&[("gguf", 400)]));

@@ -3,12 +3,12 @@
 use super::Source;
 use super::panels::{axis, ceiling, has_figure};
 use crate::report::draw::{Chart, Panel, Point, Scatter};
-use crate::report::metric::{CEILING, Metric, gibibytes, is_owned_load};
+use crate::report::metric::{Metric, gibibytes, is_owned_load};
 use crate::report::palette::colour;
 use crate::report::select::{
     Dataset, Family, by_cache, excuse, filter, label, one_size_each, writes,
 };
-use crate::results::Row;
+use crate::results::{CEILING, Row};
 
 /// Stands beside the compressing contenders, to show what they give up.
 const UNCOMPRESSED: &str = "ztensor";

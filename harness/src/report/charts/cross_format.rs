@@ -3,9 +3,9 @@
 use super::Source;
 use super::panels::{bar, ranking, side_by_side};
 use crate::report::draw::{Bars, Chart};
-use crate::report::metric::{CEILING, Metric, is_owned_load};
+use crate::report::metric::{Metric, is_owned_load};
 use crate::report::select::{Dataset, Family, by_cache, describe, filter, group, one_size_each};
-use crate::results::Row;
+use crate::results::{CEILING, Row};
 
 pub fn cross_format(source: &Source) -> Vec<Chart> {
     let loads = filter(&source.rows, is_owned_load);

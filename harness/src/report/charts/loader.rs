@@ -4,9 +4,9 @@ use super::Source;
 use super::panels::{Steps, bar, cold_and_warm, same_scale, side_by_side, trend};
 use crate::names::Scenario;
 use crate::report::draw::{Bar, Bars, Chart, Length, Reference};
-use crate::report::metric::{CEILING, Metric, Unit, workers};
+use crate::report::metric::{Metric, Unit, workers};
 use crate::report::select::{by_cache, describe, filter, group, label, one_size_each};
-use crate::results::Row;
+use crate::results::{CEILING, Row};
 
 const WORKERS: Steps = Steps {
     name: "workers",

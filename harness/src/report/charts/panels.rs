@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use crate::names::Status;
 use crate::report::draw::{Bar, Bars, Length, Lines, Panel, Reference, Series};
-use crate::report::metric::{CEILING, Metric};
+use crate::report::metric::Metric;
 use crate::report::palette::colour;
 use crate::report::select::{by_cache, excuse, group, label};
-use crate::results::Row;
+use crate::results::{CEILING, Row};
 
 pub fn bar(row: &Row, metric: Metric) -> Bar {
     let length = match metric.of(row) {

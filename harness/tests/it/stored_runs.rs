@@ -1,0 +1,118 @@
+//! The commands that work on stored runs, from the outside.
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+const SAMPLES_HEADER: &str = "Format,SizeMB,Distribution,Scenario,Cache,Mode,DataBytes,TotalNs";
+
+/// Runs `ztbench` in `folder`, checks its exit status, and gives its output and its messages.
+#[track_caller]
+fn ztbench(folder: &Path, args: &str, status: i32) -> (String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_ztbench"));
+    let output = command
+        .current_dir(folder)
+        .args(args.split(' '))
+        .output()
+        .unwrap();
+    let [out, err] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    assert_eq!(output.status.code(), Some(status), "{out}{err}");
+    (out, err)
+}
+
+fn read(folder: &Path, file: &str) -> String {
+    fs::read_to_string(folder.join(file)).unwrap()
+}
+
+/// Shard `index` of 2, in which `gguf` takes four times as long as `raw`.
+fn write_shard(root: &Path, index: u64) {
+    let folder = root.join(format!("part{index}"));
+    fs::create_dir(&folder).unwrap();
+    let sample =
+        |format, ms| format!("{format},{index},mixed,full_load,warm,owned,1024,{ms}000000");
+    let samples = format!(
+        "{SAMPLES_HEADER}\n{}\n{}\n",
+        sample("raw", 10),
+        sample("gguf", 40)
+    );
+    fs::write(folder.join("samples.csv"), samples).unwrap();
+    let info = format!(
+        r#"{{"shard": "{index}/2", "complete": true, "machines": [{{"cpu": "CPU {index}"}}]}}"#
+    );
+    fs::write(folder.join("run.json"), info).unwrap();
+}
+
+#[test]
+fn shards_are_merged_published_and_checked() {
+    let root = tempfile::tempdir().unwrap();
+    let root = root.path();
+    fs::write(
+        root.join("README.md"),
+        "<!-- ztbench table headline -->\n<!-- ztbench end -->\n",
+    )
+    .unwrap();
+    ztbench(root, "publish --check", 0);
+    write_shard(root, 1);
+    write_shard(root, 2);
+
+    ztbench(root, "merge part1 part2 --out whole", 0);
+    let report = read(root, "whole/report.html");
+    assert!(report.contains("CPU 1") && report.contains("CPU 2"));
+    let (_, message) = ztbench(root, "merge part1 --out whole", 2);
+    assert!(message.contains("already holds results"), "{message}");
+
+    ztbench(root, "publish whole 1.0", 0);
+    assert!(root.join("plots/load-mixed.png").is_file());
+    let readme = read(root, "README.md");
+    assert!(readme.contains("| gguf |  | 40.0 |"), "{readme}");
+    ztbench(root, "publish --check", 0);
+    fs::write(root.join("README.md"), readme.replace("40.0", "20.0")).unwrap();
+    let (_, message) = ztbench(root, "publish --check", 1);
+    assert!(message.contains("`headline` in README.md"), "{message}");
+
+    let (history, _) = ztbench(root, "history", 0);
+    assert!(history.contains("0.250"), "{history}");
+}
+
+#[test]
+fn a_spreadsheets_copy_of_upstreams_file_is_plotted_compared_and_exported() {
+    let root = tempfile::tempdir().unwrap();
+    let root = root.path();
+    let clean = "Format,SizeMB,Distribution,DataStyle,Scenario,WriteGBs,ReadSeconds,FileSizeGB,\
+                 DataSizeGB,TensorCount\n\
+                 npz,512,mixed,random,full_load,inf,0.25,0.51,0.5,40\n\
+                 npz,0,llama-1b,random,full_load,0.0,0.001,0.0,0.0,0\n";
+    let saved = clean
+        .replace(',', ";")
+        .replace('.', ",")
+        .replace('\n', "\r\n");
+    fs::write(root.join("clean.csv"), clean).unwrap();
+    fs::write(
+        root.join("saved.csv"),
+        format!("\u{feff}Results\r\n{saved}"),
+    )
+    .unwrap();
+    fs::write(root.join("bad.csv"), clean.replace("0.25", "fast")).unwrap();
+
+    let (_, warnings) = ztbench(root, "plot --csv saved.csv --out charts", 0);
+    assert!(
+        warnings.contains("line 4 left out: the dataset was empty"),
+        "{warnings}"
+    );
+    assert!(read(root, "charts/load-mixed.svg").contains("250 ms"));
+    let (table, _) = ztbench(root, "compare clean.csv saved.csv", 0);
+    assert!(
+        table.contains(" 1.00\n") && table.contains("unconfirmed"),
+        "{table}"
+    );
+    let (json, _) = ztbench(root, "export saved.csv --to github", 0);
+    let json: serde_json::Value = serde_json::from_str(&json).unwrap();
+    assert_eq!(json[0]["value"], 250e6);
+
+    let (_, message) = ztbench(root, "plot --csv bad.csv", 2);
+    assert!(
+        message.contains("bad.csv: line 2, column ReadSeconds: `fast`"),
+        "{message}"
+    );
+    assert!(!root.join("plots").exists());
+}
