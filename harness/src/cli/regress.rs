@@ -66,9 +66,11 @@ pub fn run(args: Args) -> Result<Exit> {
             !out.join(REPORT_FILE).exists(),
             "{shown} already holds a {REPORT_FILE}; choose another --out"
         );
-        fs::create_dir_all(out).with_context(|| format!("cannot make {shown}"))?;
     }
     let base = Base::find(&args.base)?;
+    if let Some(out) = &args.out {
+        fs::create_dir_all(out).with_context(|| format!("cannot make {}", out.display()))?;
+    }
     if cfg!(debug_assertions) {
         warn(["this build is not optimised, so its times mean little; use --release"]);
     }
