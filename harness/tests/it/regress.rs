@@ -1,0 +1,102 @@
+//! `ztbench regress`, against bases whose replies are scripted, so that no clock decides.
+
+#![cfg(target_os = "linux")]
+
+use std::fs;
+use std::process::Command;
+
+const ZTBENCH: &str = env!("CARGO_BIN_EXE_ztbench");
+
+struct Ran {
+    status: Option<i32>,
+    said: String,
+    markdown: String,
+}
+
+/// Races one read cell against a base that is the shell command `base`.
+fn regress(base: &str, flags: &[&str]) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    let cells =
+        "[[group]]\nformats = 'zt_read_st'\ndist = 'single'\nelements = 1000\ncache = 'warm'";
+    fs::write(folder.path().join("one.toml"), cells).unwrap();
+    let script = format!("#!/bin/sh\n{base}\n");
+    fs::write(folder.path().join("base"), script).unwrap();
+    let output = Command::new("sh")
+        .args([
+            "-c",
+            r#"chmod +x base && exec "$ZTBENCH" regress one.toml --base base --out out "$@""#,
+            "sh",
+        ])
+        .args(flags)
+        .current_dir(&folder)
+        .env("ZTBENCH", ZTBENCH)
+        .env("XDG_CACHE_HOME", folder.path().join("cache"))
+        .output()
+        .unwrap();
+    let mut left = fs::read_dir(&folder).unwrap().flatten();
+    assert!(!left.any(|entry| entry.file_name().to_string_lossy().contains("scratch")));
+    Ran {
+        status: output.status.code(),
+        said: String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        markdown: fs::read_to_string(folder.path().join("out/regress.md")).unwrap_or_default(),
+    }
+}
+
+/// Our own worker, with every time that it reports replaced.
+fn taking(ns: u64) -> String {
+    let edit = format!(r#"s/"total_ns":[0-9]*/"total_ns":{ns}/"#);
+    format!(
+        r#""$ZTBENCH" worker | while read -r line; do printf '%s\n' "$line" | sed '{edit}'; done"#
+    )
+}
+
+#[track_caller]
+fn check(ran: &Ran, status: i32, in_markdown: &str) {
+    assert_eq!(ran.status, Some(status), "{}", ran.said);
+    assert!(ran.markdown.contains(in_markdown), "{}", ran.markdown);
+}
+
+#[test]
+fn a_faster_base_is_a_regression() {
+    let ran = regress(&taking(1), &[]);
+    check(&ran, 1, "| 15 | regressed |");
+    assert!(ran.said.contains("Regressed against the binary base"));
+}
+
+#[test]
+fn a_slower_base_is_an_improvement() {
+    check(&regress(&taking(1 << 50), &[]), 0, "| 15 | improved |");
+}
+
+#[test]
+fn no_budget_is_inconclusive() {
+    let ran = regress(&taking(1), &["--budget", "0"]);
+    check(&ran, 3, "| inconclusive | the time budget ran out |");
+}
+
+#[test]
+fn a_cell_that_the_base_lacks_is_new() {
+    let base = r#"read -r _; echo '{"reply":"description","protocol":1,"contenders":[]}'"#;
+    check(
+        &regress(base, &[]),
+        3,
+        "| new | in the base: there is no contender",
+    );
+}
+
+#[test]
+fn bad_usage_is_named() {
+    for (base, flags, cause) in [
+        (
+            "exit 7",
+            &[][..],
+            "the binary base does not work as a ztbench",
+        ),
+        ("", &["--margin", "20"], "smaller than --tolerance"),
+        ("", &["--budget", "nan"], "expected a number"),
+    ] {
+        let ran = regress(base, flags);
+        assert_eq!(ran.status, Some(2));
+        assert!(ran.said.contains(cause), "{}", ran.said);
+    }
+}
