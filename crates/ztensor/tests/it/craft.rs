@@ -45,10 +45,6 @@ impl Sparse {
             ..self
         }
     }
-
-    pub fn len(&self) -> u64 {
-        self.len
-    }
 }
 
 impl Read for Sparse {
