@@ -37,6 +37,9 @@ pub struct Common {
     /// Where results and charts go [default: a new folder under results/local, and plots/local]
     #[arg(long, value_name = "FOLDER")]
     out: Option<PathBuf>,
+    /// Write neither charts nor the report; `ztbench plot` draws them later
+    #[arg(long)]
+    no_charts: bool,
     /// Continue the latest run of this same command, or the one in --out
     #[arg(long)]
     resume: bool,
@@ -142,7 +145,7 @@ fn measure(plan: &Plan, args: &Common) -> Result<Exit> {
     say(&format!("Results: {place}"));
     let plots = args.out.as_deref().unwrap_or(Path::new(LOCAL_PLOTS));
     // A shard may have got no dataset.
-    if !rows.is_empty() {
+    if !args.no_charts && !rows.is_empty() {
         let charts = report::write(&StoredRun::read(&folder.path)?, &folder.path, plots)?;
         say(&format!("Charts:  {} ({charts})", plots.display()));
         say(&format!(

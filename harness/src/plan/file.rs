@@ -74,20 +74,19 @@ impl Source {
         let quoted = [format!("\"{value}\""), format!("'{value}'")];
         let found = quoted
             .iter()
-            .filter_map(|quoted| self.text[offset..].find(quoted));
+            .filter_map(|quoted| self.text.get(offset..)?.find(quoted));
         found.min().map(|position| offset + position)
     }
 
     fn deserialize<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
-            let offset = error.span().map_or(0, |span| span.start);
-            let line = self.text.lines().nth(
-                self.text
-                    .bytes()
-                    .take(offset)
-                    .filter(|&b| b == b'\n')
-                    .count(),
-            );
+            let span = error.span().unwrap_or_default();
+            // For a bad name in a list, the parser points at the whole list.
+            let name = error.message().split('`').nth(1);
+            let exact = name.and_then(|name| self.find(span.start, name));
+            let offset = exact.filter(|at| span.contains(at)).unwrap_or(span.start);
+            let line_breaks = self.text.bytes().take(offset).filter(|&byte| byte == b'\n');
+            let line = self.text.lines().nth(line_breaks.count());
             self.error_at(offset, explain(error.message(), line.unwrap_or_default()))
         })
     }

@@ -184,7 +184,7 @@ fn mistakes_come_with_their_place_and_the_nearest_name() {
         ),
         (
             "size = [1, 0]",
-            "3:12: expected a whole number from 1 to 67108864, not 0",
+            "3:8: expected a whole number from 1 to 67108864, not 0",
         ),
         (
             "size = '1 GB'",

@@ -43,14 +43,13 @@ fn row(reads: &[&Sample], writes: &[&Sample]) -> Row {
     };
     let per_second =
         |amount: Option<f64>, time: Option<f64>| Some(amount? / time.filter(|&time| time > 0.0)?);
-    let mut notes: Vec<&str> = Vec::new();
-    for sample in [Some(worst), writes.0.last()].into_iter().flatten() {
-        if !sample.note.is_empty() && !notes.contains(&sample.note.as_str()) {
-            notes.push(&sample.note);
-        }
-    }
+    let write_note = writes.0.last().filter(|it| !it.note.is_empty());
+    let notes = [
+        Some(worst.note.clone()).filter(|note| !note.is_empty()),
+        write_note.map(|it| format!("write: {}", it.note)),
+    ];
     Row {
-        note: notes.join("; "),
+        note: notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
         runs: Some(reads.0.len() as u64),
         // A cell counts as owned only if every sample was.
         mode: reads.0.iter().filter_map(|it| it.mode).max(),

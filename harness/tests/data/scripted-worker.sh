@@ -1,0 +1,55 @@
+#!/bin/sh
+# A worker without a clock or a library. Its name says how it misbehaves.
+#
+# It runs in the test's folder, where `tensors.json` holds the right digests. Its n-th sample
+# takes n milliseconds, and each request to `go` leaves a line in `calls`.
+
+name=$1
+
+reply() { printf '%s\n' "{\"reply\":$1}"; }
+field() { value=${request#*\"$1\":\"}; printf '%s' "${value%%\"*}"; }
+
+# Starts a child that outlives its input, as a hung loader behind a wrapper script would.
+linger() {
+    sleep 600 &
+    echo $$ $! >>pids
+    [ -z "$1" ] || kill -s "$1" $PPID
+    wait
+}
+
+describe() {
+    case $name in
+    reader) more=',"file_of":"good"' ;;
+    *) more= ;;
+    esac
+    contender="\"name\":\"$name\",\"library\":\"script\",\"version\":\"1\",\"extension\":\"txt\""
+    reply "\"description\",\"protocol\":9,\"future\":[],\"contenders\":[{$contender,\"scenarios\":[\"full_load\"]$more}]"
+}
+
+go() {
+    echo "$name $action" >>calls
+    time=\"total_ns\":$(($(grep -c "^$name $action" calls) * 1000000))
+    if [ -f signal ] && [ $(($(wc -l <calls) % 3)) = 0 ]; then linger "$(cat signal)"; fi
+    case $name-$action in
+    full_disk-write) echo data >"$path"; echo "$path: No space left on device" >&2; exit 1 ;;
+    *-write) echo data >"$path"; reply "\"done\",$time" ;;
+    crash-read) echo '=boom' >&2; kill -s SEGV $$ ;;
+    garbled-read) echo '{"reply":' ;;
+    wrong_bytes-read) reply "\"done\",$time,\"tensors\":$(sed 's/"crc32":[0-9]*/"crc32":7/' tensors.json)" ;;
+    cached-read) reply "\"done\",$time,\"disk_read_bytes\":0,\"tensors\":$(cat tensors.json)" ;;
+    *) [ "$(cat "$path")" = data ] && reply "\"done\",$time,\"tensors\":$(cat tensors.json)" ;;
+    esac
+}
+
+echo 'a banner that is no reply'
+while read -r request; do
+    case $(field op) in
+    describe) describe ;;
+    prepare)
+        action=$(field action) path=$(field path)
+        [ "$name" != hang ] || linger
+        reply '"ready"'
+        ;;
+    go) go ;;
+    esac
+done

@@ -1,0 +1,101 @@
+//! Files and messages as the first release wrote them, which every later one has to understand.
+//! Add new samples beside these; never change them.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use ztbench::names::Status;
+use ztbench::plan::Sweep;
+use ztbench::protocol::{Reply, Request};
+use ztbench::results::{StoredRun, read_samples, summarize};
+
+fn stored(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/data/stored")
+        .join(name)
+}
+
+#[test]
+fn a_result_folder_reads_back_and_follows_from_its_samples() {
+    let run = StoredRun::read(&stored("run-1")).unwrap();
+    assert_eq!(
+        run.info.unwrap().libraries["safetensors"],
+        "safetensors 0.8.0"
+    );
+    let derived = summarize(&read_samples(&stored("run-1/samples.csv")).unwrap());
+    assert_eq!(
+        derived
+            .iter()
+            .filter(|row| row.status == Status::Ok)
+            .count(),
+        3
+    );
+    assert_eq!(run.rows, derived);
+}
+
+#[test]
+fn a_scenario_file_with_every_key_keeps_its_meaning() {
+    let sweep = Sweep::find(&stored("scenario-1.toml")).unwrap();
+    let settings = sweep.settings;
+    assert_eq!((settings.runs, settings.warmup, settings.seed), (5, 2, 7));
+    assert_eq!((settings.reads, settings.batch), (16, 2));
+    assert_eq!(sweep.contender_names(), ["mine", "py_npy", "raw", "zarr"]);
+    let mine = &sweep.contenders["mine"];
+    assert_eq!(
+        (&mine.program, &mine.args[..]),
+        (&stored("bin/loader"), &["--fast".into()][..])
+    );
+}
+
+/// The exchange is replayed against our worker, and each reply is parsed as the runner would.
+#[test]
+fn a_protocol_exchange_still_holds() {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("spool"), b"12345678").unwrap();
+    std::fs::copy(
+        stored("manifest-1.json"),
+        folder.path().join("manifest.json"),
+    )
+    .unwrap();
+    std::fs::create_dir(folder.path().join("store")).unwrap();
+
+    let exchange = std::fs::read_to_string(stored("exchange-1.txt")).unwrap();
+    for session in exchange.split("\n\n") {
+        let lines = |mark| {
+            session
+                .lines()
+                .filter_map(move |line| line.strip_prefix(mark))
+        };
+        let mut worker = Command::new(env!("CARGO_BIN_EXE_ztbench"));
+        worker.arg("worker").current_dir(folder.path());
+        let mut worker = worker
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        for request in lines("> ") {
+            serde_json::from_str::<Request>(request).unwrap();
+            writeln!(worker.stdin.as_ref().unwrap(), "{request}").unwrap();
+        }
+        let output = String::from_utf8(worker.wait_with_output().unwrap().stdout).unwrap();
+        assert_eq!(output.lines().count(), lines("< ").count(), "{output}");
+        for (now, then) in output.lines().zip(lines("< ")) {
+            serde_json::from_str::<Reply>(then).unwrap();
+            let [now, then] = [now, then].map(|line| serde_json::from_str::<Value>(line).unwrap());
+            for (field, value) in then.as_object().unwrap() {
+                let varies =
+                    field.ends_with("_ns") || ["protocol", "contenders"].contains(&field.as_str());
+                assert!(
+                    if varies {
+                        !now[field].is_null()
+                    } else {
+                        now[field] == *value
+                    },
+                    "{field}: {now}"
+                );
+            }
+        }
+    }
+}

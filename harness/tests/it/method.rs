@@ -1,0 +1,213 @@
+//! What a sweep measures, and what it refuses to report.
+
+use std::path::Path;
+
+use ztbench::names::Status;
+use ztbench::platform::host;
+use ztbench::results::{read_info, summarize};
+
+use crate::scripted::{Bench, listing};
+
+#[test]
+fn a_sweep_reports_medians_of_interleaved_rounds() {
+    let bench = Bench::new(&["good", "other", "reader"]);
+    let printed = bench.sweep("--dir scratch", 0);
+
+    let folder = format!("results/local/{}", listing(&bench.path("results/local"))[0]);
+    let rows = bench.rows(&folder);
+    assert_eq!(rows, summarize(&bench.samples(&folder)));
+    assert_eq!(rows.len(), 3);
+    for row in &rows {
+        let times = [row.read_min_seconds, row.read_seconds, row.read_max_seconds];
+        assert_eq!(
+            times,
+            [0.002, 0.003, 0.004].map(Some),
+            "the warm-up is left out"
+        );
+        assert_eq!(row.write_seconds, (row.format != "reader").then_some(0.003));
+        assert!(row.durable_seconds >= row.write_seconds);
+        assert_eq!(row.library, "script 1");
+    }
+
+    let calls = bench.read("calls");
+    let calls: Vec<&str> = calls.lines().collect();
+    let (writes, reads) = calls.split_at(8);
+    assert!(
+        writes
+            .chunks(2)
+            .all(|round| round.contains(&"good write") && round.contains(&"other write"))
+    );
+    assert_eq!(reads.len(), 12);
+    for name in ["good read", "other read", "reader read"] {
+        assert!(reads.chunks(3).all(|round| round.contains(&name)));
+    }
+    assert!(
+        reads.chunks(3).any(|round| round != &reads[..3]),
+        "the order varies"
+    );
+
+    let run_json = format!("{folder}/run.json");
+    assert!(read_info(&bench.path(&run_json)).unwrap().complete);
+    assert!(!bench.read(&run_json).contains(env!("CARGO_TARGET_TMPDIR")));
+    assert!(printed.contains("3.00 ms  -33% +33%!"), "{printed}");
+    assert_eq!(listing(&bench.path("scratch")), [""; 0]);
+}
+
+#[test]
+fn each_bad_worker_fails_its_own_row_and_the_sweep_goes_on() {
+    let bench = Bench::new(&["crash", "full_disk", "garbled", "good", "wrong_bytes"]);
+    bench.sweep("--out out --runs 1 --warmup 0", 1);
+    let rows = bench.rows("out");
+    let notes = [
+        "SIGSEGV",
+        "the scratch disk is full",
+        "the worker's reply is not valid",
+        "",
+        "wrong bytes in tensor `tensor`: CRC-32 00000007",
+    ];
+    assert_eq!(rows.len(), notes.len());
+    for (row, note) in rows.iter().zip(notes) {
+        assert!(row.note.contains(note), "{}", row.note);
+        assert!(!row.note.contains("ztbench-scratch"), "{}", row.note);
+        assert_eq!(
+            row.status,
+            if note.is_empty() {
+                Status::Ok
+            } else {
+                Status::Failed
+            }
+        );
+        assert_eq!(
+            [row.read_seconds, row.write_gbs].map(|it| it.is_some()),
+            [note.is_empty(); 2]
+        );
+    }
+    assert!(rows[0].note.contains("=boom"));
+}
+
+#[test]
+fn a_worker_that_hangs_is_killed_with_its_children() {
+    let bench = Bench::new(&["hang"]);
+    bench.sweep("--out out --timeout 2", 1);
+    let row = &bench.rows("out")[0];
+    assert_eq!(row.status, Status::Failed);
+    assert!(row.note.contains("the worker hung"), "{}", row.note);
+    bench.assert_no_worker_is_left();
+}
+
+#[test]
+fn a_read_that_did_not_come_from_storage_is_not_cold() {
+    let bench = Bench::new(&["cached"]);
+    bench.sweep("--out out --cache cold", 0);
+    let row = &bench.rows("out")[0];
+    assert_eq!((row.status, row.read_seconds), (Status::Skipped, None));
+    assert!(row.note.starts_with("not cold"), "{}", row.note);
+}
+
+#[test]
+fn nothing_on_tmpfs_is_cold() {
+    let shared_memory = Path::new("/dev/shm");
+    let is_tmpfs = host::file_system(shared_memory).is_some_and(|name| name == "tmpfs");
+    let Some(scratch) = tempfile::tempdir_in(shared_memory)
+        .ok()
+        .filter(|_| is_tmpfs)
+    else {
+        return eprintln!("skipped: this machine has no writable tmpfs");
+    };
+    let bench = Bench::new(&["good"]);
+    bench.sweep(
+        &format!(
+            "--out out --cache cold warm --dir {}",
+            scratch.path().display()
+        ),
+        0,
+    );
+    let rows = bench.rows("out");
+    assert_eq!(
+        (rows[0].status, rows[0].read_seconds),
+        (Status::Skipped, None)
+    );
+    assert!(rows[0].note.starts_with("not cold") && rows[0].note.contains("tmpfs"));
+    assert_eq!(rows[1].status, Status::Ok);
+}
+
+#[test]
+fn what_cannot_run_gets_a_row_with_the_reason() {
+    let bench = Bench::new(&["good"]);
+    let flags = "--elements 10_000_000_000_000 --scenario full_load blocks --cache warm --out out --no-charts";
+    let output = bench.ztbench(&format!("run --formats pickle py_npy {flags}"));
+    assert!(output.status.success(), "{output:?}");
+    let rows = bench.rows("out");
+    let expected = [
+        (Status::Skipped, "of memory"),
+        (Status::Skipped, "ztbench peers install"),
+        (Status::Unsupported, "no row ranges"),
+        (Status::Skipped, "ztbench peers install"),
+    ];
+    assert_eq!(rows.len(), expected.len());
+    for (row, (status, reason)) in rows.iter().zip(expected) {
+        assert!(row.status == status && row.note.contains(reason), "{row:?}");
+    }
+}
+
+#[test]
+fn a_dry_run_and_a_mistake_leave_nothing_behind() {
+    let bench = Bench::new(&["good"]);
+    let before = listing(&bench.path("."));
+    assert!(
+        bench
+            .sweep("--dry-run", 0)
+            .contains("Cells:  1, of which 1 can run here")
+    );
+    assert!(
+        bench
+            .sweep("--formats goood", 2)
+            .contains("the nearest is `good`")
+    );
+    for (name, _) in ztbench::plan::SWEEPS {
+        let output = bench.ztbench(&format!("sweep {name} --size 4 --dry-run"));
+        assert!(output.status.success(), "{output:?}");
+    }
+    assert_eq!(listing(&bench.path(".")), before);
+}
+
+#[test]
+fn real_contenders_pass_every_scenario() {
+    let bench = Bench::new(&[]);
+    let output = bench.ztbench(
+        "run --size 1 --dist mixed --formats ztensor zt_read_st --cache warm --runs 1 --warmup 0 \
+         --scenario full_load zero_copy fastest selective blocks --reads 8 --out out --no-charts",
+    );
+    assert!(output.status.success(), "{output:?}");
+    let rows = bench.rows("out");
+    assert_eq!(
+        rows.iter().map(|row| row.status).collect::<Vec<_>>(),
+        [Status::Ok; 10]
+    );
+}
+
+#[test]
+fn results_and_charts_go_where_the_manual_says() {
+    let bench = Bench::new(&["reader", "good"]);
+    assert!(
+        bench
+            .ztbench("sweep sweep.toml --formats reader --runs 1")
+            .status
+            .success()
+    );
+    let folder = format!("results/local/{}", listing(&bench.path("results/local"))[0]);
+    assert_eq!(
+        listing(&bench.path(&folder)),
+        [
+            "report.html",
+            "run.json",
+            "samples.csv",
+            "sweep_results.csv"
+        ]
+    );
+    assert!(
+        listing(&bench.path("plots/local"))
+            .iter()
+            .any(|name| name.ends_with(".png"))
+    );
+}

@@ -1,0 +1,108 @@
+//! A folder in which `ztbench` races `data/scripted-worker.sh` under several names.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::time::Duration;
+
+use tempfile::TempDir;
+use ztbench::dataset::DatasetSpec;
+use ztbench::names::Distribution;
+use ztbench::results::{Row, Sample, StoredRun, read_samples};
+
+const ELEMENTS: u64 = 1024;
+
+pub struct Bench(TempDir);
+
+impl Bench {
+    /// A sweep of `names` on one tiny tensor, warm, with one warm-up round and three timed ones.
+    pub fn new(names: &[&str]) -> Self {
+        let bench = Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
+        let spec = DatasetSpec {
+            distribution: Distribution::Single,
+            elements: ELEMENTS,
+            ..DatasetSpec::default()
+        };
+        let digests = spec.generate(&bench.path("spool")).unwrap().digests;
+        bench.write("tensors.json", &serde_json::to_string(&digests).unwrap());
+        bench.write("worker.sh", include_str!("../data/scripted-worker.sh"));
+        let mut sweep =
+            format!("[[group]]\nelements = {ELEMENTS}\ncache = 'warm'\nformats = {names:?}\n");
+        for name in names {
+            sweep += &format!(
+                "[[contender]]\nname = '{name}'\ncommand = ['sh', 'worker.sh', '{name}']\n"
+            );
+        }
+        bench.write("sweep.toml", &sweep);
+        bench
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, content: &str) {
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// Runs `ztbench` with `args`, split at spaces.
+    pub fn ztbench(&self, args: &str) -> Output {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_ztbench"));
+        // Whatever Python contenders the developer has installed stay out of it.
+        command
+            .env("HOME", self.path("home"))
+            .env("XDG_CACHE_HOME", self.path("home"));
+        command
+            .current_dir(self.0.path())
+            .args(args.split_whitespace())
+            .output()
+            .unwrap()
+    }
+
+    /// Runs the sweep with `flags`, checks its exit status, and gives all that it printed.
+    #[track_caller]
+    pub fn sweep(&self, flags: &str, status: i32) -> String {
+        let output = self.ztbench(&format!("sweep sweep.toml --no-charts {flags}"));
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(output.status.code(), Some(status), "{printed}");
+        printed
+    }
+
+    pub fn rows(&self, folder: &str) -> Vec<Row> {
+        StoredRun::read(&self.path(folder)).unwrap().rows
+    }
+
+    pub fn samples(&self, folder: &str) -> Vec<Sample> {
+        read_samples(&self.path(folder).join("samples.csv")).unwrap()
+    }
+
+    /// Panics unless every process that lingered is gone, or goes within half a minute.
+    pub fn assert_no_worker_is_left(&self) {
+        let pids = self.read("pids");
+        assert!(!pids.is_empty());
+        for pid in pids.split_whitespace() {
+            let is_gone = |_| {
+                // In a container without an init process, the dead stay as zombies.
+                let stat = fs::read_to_string(format!("/proc/{pid}/stat"));
+                let alive = stat.is_ok_and(|stat| !stat.contains(") Z "));
+                std::thread::sleep(Duration::from_millis(if alive { 10 } else { 0 }));
+                !alive
+            };
+            assert!((0..3000).any(is_gone), "process {pid} is still running");
+        }
+    }
+}
+
+/// The names in `folder`, sorted.
+pub fn listing(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).unwrap();
+    let mut names: Vec<String> = entries
+        .map(|it| it.unwrap().file_name().into_string().unwrap())
+        .collect();
+    names.sort();
+    names
+}
