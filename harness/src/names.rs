@@ -150,7 +150,10 @@ names! {
 /// The message for a mistyped name, with the nearest valid one.
 pub fn unknown<'a>(kind: &str, given: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let lower = given.to_lowercase();
-    let likeness = |name: &&str| strsim::jaro_winkler(&lower, name);
+    // The first measure favours a shared start, and the second few edits.
+    let likeness = |name: &&str| {
+        strsim::jaro_winkler(&lower, name) + strsim::normalized_damerau_levenshtein(&lower, name)
+    };
     let nearest = valid
         .into_iter()
         .max_by(|a, b| likeness(a).total_cmp(&likeness(b)));

@@ -107,6 +107,19 @@ pub struct Strategy {
 }
 
 impl Contender {
+    /// The names of its strategies for a read, or for a write if there is no scenario.
+    pub fn strategies_for(
+        &self,
+        scenario: Option<Scenario>,
+        cache: Option<Cache>,
+    ) -> impl Iterator<Item = &str> {
+        let task = scenario.map_or("write", Scenario::name);
+        (self.strategies.iter())
+            .filter(move |strategy| strategy.tasks.iter().any(|it| it == task))
+            .filter(move |strategy| strategy.cache.is_none() || strategy.cache == cache)
+            .map(|strategy| strategy.name.as_str())
+    }
+
     pub fn supports(&self, scenario: Scenario) -> bool {
         self.scenarios.iter().any(|name| name == scenario.name())
     }

@@ -101,20 +101,22 @@ impl Plan {
         if cells.is_empty() {
             return 0.0;
         }
-        let rounds = f64::from(self.settings.rounds());
-        let writes: BTreeSet<_> = cells.iter().map(|cell| &cell.write).collect();
-        let write = |key: &CellKey| {
-            let times = if self.is_timed(key, cells) {
-                rounds
-            } else {
-                1.0
-            };
-            times * dataset.sample_seconds(key)
+        let rounds = |key: &CellKey| {
+            let contender = &self.roster[&key.format].contender;
+            let strategies = contender.strategies_for(key.scenario, key.cache).count();
+            // Each strategy gets two trials on average.
+            let trials = if strategies > 1 { 2 * strategies } else { 0 };
+            (f64::from(self.settings.rounds()) + trials as f64) * dataset.sample_seconds(key)
         };
-        let reads: f64 = cells
-            .iter()
-            .map(|cell| rounds * dataset.sample_seconds(&cell.key))
-            .sum();
+        let write = |key| {
+            if self.is_timed(key, cells) {
+                rounds(key)
+            } else {
+                dataset.sample_seconds(key)
+            }
+        };
+        let writes: BTreeSet<_> = cells.iter().map(|cell| &cell.write).collect();
+        let reads: f64 = cells.iter().map(|cell| rounds(&cell.key)).sum();
         dataset.generation_seconds() + writes.into_iter().map(write).sum::<f64>() + reads
     }
 

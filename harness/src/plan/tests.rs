@@ -276,7 +276,8 @@ fn the_quick_sweep_has_every_scenario_and_every_group_has_the_ceiling() {
         .flat_map(|(group, _)| group.scenarios())
         .collect();
     assert_eq!(scenarios, Scenario::ALL.iter().copied().collect());
-    for (name, _) in SWEEPS {
+    // `regress` compares two builds, not formats.
+    for (name, _) in SWEEPS.iter().filter(|(name, _)| *name != "regress") {
         for (group, _) in Sweep::find(Path::new(name)).unwrap().groups {
             assert_eq!(group.formats[0], "raw", "{name}");
         }

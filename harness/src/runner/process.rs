@@ -51,6 +51,13 @@ impl WorkerCommand {
         Ok(Self::new(if usable { link } else { program }, ["worker"]))
     }
 
+    /// Our binary by its own name while that still exists, so that `top` shows what a worker is.
+    fn resolved_program(&self) -> PathBuf {
+        let target = self.program.read_link().ok();
+        let target = target.filter(|target| self.program.starts_with("/proc") && target.exists());
+        target.unwrap_or_else(|| self.program.clone())
+    }
+
     /// Asks the worker for its contenders. `names` are those that the user asked for.
     pub fn describe(&self, names: &[String], limit: Duration) -> Result<Vec<Contender>, Miss> {
         let request = Request::Describe {
@@ -79,7 +86,7 @@ pub(super) struct Worker {
 impl Worker {
     /// `limit` is how long each reply may take.
     pub fn spawn(worker: &WorkerCommand, limit: Duration) -> Result<Self, Miss> {
-        let mut command = Command::new(&worker.program);
+        let mut command = Command::new(worker.resolved_program());
         command.args(&worker.args).envs(worker.env.iter().cloned());
         if let Some(folder) = &worker.folder {
             command.current_dir(folder);

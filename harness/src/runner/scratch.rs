@@ -3,9 +3,10 @@
 //! Each holds a marker file that stays locked while its run lives. The kernel drops that lock
 //! however the run ends, so a marker that can be locked is that of a dead run.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
+use std::{io, thread};
 
 use anyhow::{Context, Result};
 
@@ -31,10 +32,10 @@ impl Scratch {
         fs::create_dir_all(parent)?;
         let parent = parent.canonicalize()?;
         // Keeps another run from seeing our folder before its marker is locked.
-        let turn = File::open(&parent).and_then(|folder| folder.lock().map(|()| folder));
+        let turn = take_turn(&parent);
         for entry in fs::read_dir(&parent)?.flatten() {
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
-                remove_if_stale(&entry.path(), turn.is_ok()).ok();
+                remove_if_stale(&entry.path(), turn.is_some()).ok();
             }
         }
         let mut builder = tempfile::Builder::new();
@@ -69,6 +70,18 @@ impl Drop for Scratch {
             eprintln!("warning: cannot remove {}: {error}", self.path.display());
         }
     }
+}
+
+/// Locks `folder`, or gives up after a while: any program may hold a lock on a shared folder.
+fn take_turn(folder: &Path) -> Option<File> {
+    let lock = File::open(folder).ok()?;
+    for _ in 0..500 {
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => thread::sleep(Duration::from_millis(10)),
+            outcome => return outcome.ok().map(|()| lock),
+        }
+    }
+    None
 }
 
 fn remove_if_stale(folder: &Path, nobody_is_starting: bool) -> io::Result<()> {

@@ -16,11 +16,8 @@ pub fn quickest(
     passes: u32,
     mut trial: impl FnMut(&str) -> Result<u64, Miss>,
 ) -> Result<Option<String>, Miss> {
-    let task = key.scenario.map_or("write", |scenario| scenario.name());
-    let mut field: Vec<(&str, Vec<f64>)> = (contender.strategies.iter())
-        .filter(|strategy| strategy.tasks.iter().any(|it| it == task))
-        .filter(|strategy| strategy.cache.is_none() || strategy.cache == key.cache)
-        .map(|strategy| (strategy.name.as_str(), Vec::new()))
+    let mut field: Vec<(&str, Vec<f64>)> = (contender.strategies_for(key.scenario, key.cache))
+        .map(|name| (name, Vec::new()))
         .collect();
     let typical = |times: &[f64]| median(times.iter().copied()).unwrap_or(f64::INFINITY);
     for _ in 0..passes {

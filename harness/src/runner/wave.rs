@@ -160,7 +160,7 @@ impl<'a> Wave<'a> {
         }
     }
 
-    fn read_sample(&self, run: &Run, cell: &Cell, round: u32) -> Result<Sample, Miss> {
+    fn read_sample(&self, run: &mut Run, cell: &Cell, round: u32) -> Result<Sample, Miss> {
         let (plan, key) = (run.plan, &cell.key);
         run.progress.step(&key.to_string());
         let trial =
@@ -180,7 +180,7 @@ impl<'a> Wave<'a> {
     /// The strategy for all samples of `key`, which is chosen before the first of them.
     fn strategy(
         &self,
-        run: &Run,
+        run: &mut Run,
         key: &CellKey,
         trial: impl Fn(&Self, &str) -> Result<u64, Miss>,
     ) -> Result<Option<String>, Miss> {
@@ -194,7 +194,11 @@ impl<'a> Wave<'a> {
             .runs
             .min(if self.dataset.bytes > GIB { 2 } else { 3 });
         let contender = &run.plan.roster[&key.format].contender;
-        strategy::quickest(contender, key, passes, |name| trial(self, name))
+        strategy::quickest(contender, key, passes, |name| {
+            run.progress.step(&format!("{key}: trying {name}"));
+            run.progress.advance(self.dataset.sample_seconds(key));
+            trial(self, name)
+        })
     }
 
     fn write(&self, plan: &Plan, write: &CellKey, strategy: Option<&str>) -> Result<Written, Miss> {
