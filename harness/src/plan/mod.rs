@@ -4,6 +4,7 @@
 //! Sweep (groups of axes) + Roster (what the workers offer) → Plan (datasets, each with its cells)
 //! ```
 
+mod axes;
 mod built_in;
 pub mod estimate;
 mod expand;

@@ -70,7 +70,7 @@ fn a_protocol_exchange_still_holds() {
         };
         let mut worker = Command::new(env!("CARGO_BIN_EXE_ztbench"));
         worker.arg("worker").current_dir(folder.path());
-        let mut worker = worker
+        let worker = worker
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
