@@ -5,6 +5,11 @@ use crate::names::{Mode, Scenario, Status};
 use crate::results::{GIB, Row};
 use crate::text;
 
+const THE_CEILING: &str = "Ceiling: raw bytes, no format";
+/// `raw` writes in the way that is durable soonest, and a call that only fills the page cache can
+/// return before that.
+const NO_CEILING: &str = "raw, tuned for the time to disk";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unit {
     Milliseconds,
@@ -41,6 +46,8 @@ impl Unit {
 pub struct Metric {
     pub name: &'static str,
     pub unit: Unit,
+    /// What `raw` stands for in this figure.
+    pub raw_is: &'static str,
     value: fn(&Row) -> Option<Spread>,
     /// A second figure that belongs beside it.
     pub detail: fn(&Row) -> String,
@@ -50,12 +57,14 @@ impl Metric {
     pub const READ_TIME: Self = Self {
         name: "Time",
         unit: Unit::Milliseconds,
+        raw_is: THE_CEILING,
         value: |row| Some(read_seconds(row)?.map(|s| s * 1e3)),
         detail: |row| cpu(row.read_cpu_seconds),
     };
     pub const READ_RATE: Self = Self {
         name: "Throughput",
         unit: Unit::GibibytesPerSecond,
+        raw_is: THE_CEILING,
         value: |row| {
             let partial = matches!(row.scenario, Scenario::Selective | Scenario::Blocks);
             let size = row.selected_gb.or(row.data_size_gb.filter(|_| !partial))?;
@@ -66,30 +75,35 @@ impl Metric {
     pub const WRITE_TIME: Self = Self {
         name: "Time",
         unit: Unit::Milliseconds,
+        raw_is: NO_CEILING,
         value: |row| Some(write_seconds(row)?.map(|s| s * 1e3)),
         detail: |row| cpu(row.write_cpu_seconds),
     };
     pub const WRITE_RATE: Self = Self {
         name: "Throughput",
         unit: Unit::GibibytesPerSecond,
+        raw_is: NO_CEILING,
         value: |row| rate(row, write_seconds(row)),
         detail: |row| cpu(row.write_cpu_seconds),
     };
     pub const DURABLE_TIME: Self = Self {
         name: "Time",
         unit: Unit::Milliseconds,
+        raw_is: THE_CEILING,
         value: |row| Some(durable_seconds(row)?.map(|s| s * 1e3)),
         detail: |_| String::new(),
     };
     pub const DURABLE_RATE: Self = Self {
         name: "Throughput",
         unit: Unit::GibibytesPerSecond,
+        raw_is: THE_CEILING,
         value: |row| rate(row, durable_seconds(row)),
         detail: |row| row.durable_seconds.map(text::seconds).unwrap_or_default(),
     };
     pub const SAMPLE_RATE: Self = Self {
         name: "Throughput",
         unit: Unit::SamplesPerSecond,
+        raw_is: THE_CEILING,
         value: |row| {
             let samples = row.samples_per_second? * row.read_seconds?;
             Some(read_seconds(row)?.map(|s| samples / s))
@@ -102,18 +116,21 @@ impl Metric {
     pub const FILE_SIZE: Self = Self {
         name: "Size on disk",
         unit: Unit::Mebibytes,
+        raw_is: THE_CEILING,
         value: |row| mebibytes(row.file_size_gb),
         detail: |row| times_data(row, row.file_size_gb),
     };
     pub const DISK_READ: Self = Self {
         name: "Median",
         unit: Unit::Mebibytes,
+        raw_is: THE_CEILING,
         value: |row| mebibytes(row.disk_read_gb),
         detail: |row| times_data(row, row.disk_read_gb),
     };
     pub const PEAK_MEMORY: Self = Self {
         name: "Peak resident memory",
         unit: Unit::Mebibytes,
+        raw_is: THE_CEILING,
         value: |row| {
             let (low, high) = (row.peak_memory_min_gb, row.peak_memory_max_gb);
             Some(Spread::new(row.peak_memory_gb?, low, high).map(|size| size * 1024.0))

@@ -97,6 +97,22 @@ fn bars_are_sorted_and_show_their_range_the_ceiling_and_what_went_wrong() {
 }
 
 #[test]
+fn raw_is_the_ceiling_of_durable_writes_only() {
+    let write = chart(
+        &stored(loads(&[("raw", 500), ("gguf", 100)])),
+        "write-mixed",
+    );
+    let lines = bars(&write).into_iter().flat_map(|panel| &panel.reference);
+    assert_eq!(
+        Vec::from_iter(lines.map(|line| &line.label)),
+        [
+            "raw, tuned for the time to disk, 1.00 GiB/s",
+            "Ceiling: raw bytes, no format, 0.500 GiB/s"
+        ]
+    );
+}
+
+#[test]
 fn views_are_never_ranked_with_owned_loads() {
     let mut run = stored(loads(&[
         ("ztensor_zerocopy", 1),

@@ -98,7 +98,7 @@ fn stacks((heading, rows): (&str, Vec<&Row>)) -> Bars {
         unit: Unit::Milliseconds.symbol(),
         reference: ceiling.and_then(Bar::value).map(|total| Reference {
             value: total.median,
-            label: "Ceiling: raw bytes, no format".to_owned(),
+            label: Metric::READ_TIME.raw_is.to_owned(),
         }),
         parts: ["read", "transform", "collate", "opening, idle"]
             .map(String::from)

@@ -50,7 +50,7 @@ pub fn cold_and_warm(rows: &[&Row], metric: Metric) -> Vec<Bars> {
 pub fn ceiling(rows: &[&Row], metric: Metric) -> Option<Reference> {
     let raw = rows.iter().find(|row| row.format == CEILING)?;
     let value = metric.of(raw)?.median;
-    let label = format!("Ceiling: raw bytes, no format, {}", metric.unit.show(value));
+    let label = format!("{}, {}", metric.raw_is, metric.unit.show(value));
     Some(Reference { value, label })
 }
 
@@ -113,7 +113,7 @@ pub fn trend(heading: &str, rows: &[&Row], metric: Metric, steps: &Steps) -> Opt
 
     let ceiling = all.iter().find(|series| series.name == CEILING);
     let reference = ceiling.map(|series| Series {
-        name: "Ceiling: raw bytes, no format".to_owned(),
+        name: metric.raw_is.to_owned(),
         ..series.clone()
     });
     let place = |&at: &u64| ((at.max(1) as f64).log2(), (steps.label)(at));
