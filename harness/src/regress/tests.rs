@@ -11,9 +11,12 @@ const MIB: u64 = 1 << 20;
 /// A cell's sample, by side and by round.
 type Script = fn(Side, usize) -> Result<Figures, Miss>;
 
+/// The cell and side of each sample, in order.
+type Taken = Vec<(usize, Side)>;
+
 struct Scripted {
     cells: Vec<Script>,
-    taken: Vec<(usize, Side)>,
+    taken: Taken,
     /// In samples.
     budget: usize,
 }
@@ -38,11 +41,7 @@ fn rule(cells: usize) -> Rule {
     }
 }
 
-fn run(
-    cells: &[Script],
-    budget: usize,
-    seed: u64,
-) -> (Result<Vec<Outcome>, Miss>, Vec<(usize, Side)>) {
+fn run(cells: &[Script], budget: usize, seed: u64) -> (Result<Vec<Outcome>, Miss>, Taken) {
     let mut track = Scripted {
         cells: cells.to_vec(),
         taken: Vec::new(),
