@@ -31,6 +31,8 @@ pub(super) fn known_impostor(head: &[u8]) -> Option<&'static str> {
         "this is an XML document, not a tensor file; the download probably failed"
     } else if head.starts_with(b"\x1F\x8B\x08") {
         "this is a gzip archive; unpack it first"
+    } else if head.get(257..262) == Some(b"ustar") {
+        "this is a tar archive; unpack it, or if the earliest torch wrote it, load and save it with torch"
     } else {
         return None;
     })

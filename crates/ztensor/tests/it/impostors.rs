@@ -53,6 +53,7 @@ fn what_comes_in_place_of_a_model_is_named() {
         ),
         ("\n<!DOCTYPE html><html><body>Sign in</body></html>", "HTML"),
         (r#"{"error": "Invalid username or password."}"#, "JSON"),
+        (&format!("{:\0<257}ustar", "sys_info"), "tar archive"),
         ("Entry not found", "not a tensor file"),
     ] {
         for extension in EXTENSIONS {

@@ -9,10 +9,10 @@ pub(super) enum Kind {
     /// A tuple, or a container or object that is none of the below.
     Composite,
     Leaf(Leaf),
-    /// Stands for another object, such as a parameter for its tensor. The rest is attributes.
+    /// Stands for another object, such as a parameter for its tensor.
     Wrapper {
         inner: Id,
-        has_attributes: bool,
+        attributes: Id,
     },
 }
 
@@ -38,9 +38,18 @@ pub(super) enum Leaf {
 pub(super) fn of(heap: &Heap, id: Id) -> Kind {
     match heap.node(id) {
         Node::Tuple { len: 1.., .. } => Kind::Composite,
-        Node::Persistent(_) => Kind::Leaf(Leaf::Unreadable(
-            "it is a bare storage or other reference, not a tensor",
-        )),
+        Node::Persistent(reference) => {
+            match heap
+                .tuple(reference)
+                .and_then(|fields| heap.text(*fields.first()?))
+            {
+                // The legacy layout refers to the class of each module in this way.
+                Some(b"module") => Kind::Plain,
+                _ => Kind::Leaf(Leaf::Unreadable(
+                    "it is a bare storage or other reference, not a tensor",
+                )),
+            }
+        }
         Node::Call(call) => match heap.global(call.callee) {
             Some((module, name)) => of_call(heap, call, module, name).unwrap_or(Kind::Composite),
             None => Kind::Composite,
@@ -51,16 +60,24 @@ pub(super) fn of(heap: &Heap, id: Id) -> Kind {
 
 fn of_call(heap: &Heap, call: Call, module: &[u8], name: &[u8]) -> Option<Kind> {
     let arguments = heap.arguments(call);
-    let wrapper = |has_attributes| {
+    let wrapper = |attributes| {
         Some(Kind::Wrapper {
             inner: *arguments.first()?,
-            has_attributes,
+            attributes,
         })
     };
     let leaf = match (module, name) {
-        (b"torch._utils", b"_rebuild_parameter") => return wrapper(false),
-        (b"torch._utils", b"_rebuild_parameter_with_state") => return wrapper(true),
-        (b"torch.nn.parameter", b"Parameter") => return wrapper(false),
+        (b"torch._utils", b"_rebuild_parameter") => return wrapper(call.state),
+        (b"torch._utils", b"_rebuild_parameter_with_state") => return wrapper(*arguments.get(3)?),
+        (b"torch.nn.parameter", b"Parameter") | (b"torch.autograd.variable", b"Variable") => {
+            // Before torch 0.4, the tensor leads the state.
+            let state = heap.tuple(call.state).unwrap_or_default();
+            let inner = *state.first().or(arguments.first())?;
+            return Some(Kind::Wrapper {
+                inner,
+                attributes: call.state,
+            });
+        }
         (b"torch._utils", _) => torch_leaf(name, call.arguments)?,
         (b"torch._tensor" | b"torch.tensor", b"_rebuild_from_type" | b"_rebuild_from_type_v2") => {
             let &[function, _, arguments, state] = arguments else {

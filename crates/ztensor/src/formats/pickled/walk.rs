@@ -123,12 +123,9 @@ impl<'a> Walk<'a> {
         let rest = match kind::of(self.document.heap, id) {
             Kind::Plain => return Ok(()),
             Kind::Leaf(leaf) => return self.add(key, id, leaf),
-            Kind::Wrapper {
-                inner,
-                has_attributes,
-            } => {
+            Kind::Wrapper { inner, attributes } => {
                 self.pending.found.push((Key::Transparent, inner));
-                if has_attributes {
+                if attributes != Id::NONE {
                     Rest::Unnamed
                 } else {
                     Rest::Nothing
@@ -162,9 +159,10 @@ impl<'a> Walk<'a> {
                 };
                 self.pending.found.push((Key::Transparent, inside));
             }
-            Kind::Wrapper { inner, .. } => {
-                self.pending.found.push((Key::Transparent, inner));
-                self.pending.list_all(id);
+            Kind::Wrapper { inner, attributes } => {
+                self.pending
+                    .found
+                    .extend([inner, attributes].map(|id| (Key::Transparent, id)));
             }
             Kind::Composite => self.pending.list_all(id),
         }

@@ -1,19 +1,18 @@
 //! Runs a pickle's instructions.
 
+mod literals;
+mod memo;
+
 use std::ops::Range;
 
 use super::cursor::{Cursor, Source};
-use super::heap::{Call, Encoding, Heap, Id, Made, Node, Text};
+use super::heap::{Call, Encoding, Heap, Id, Made, Node};
 use super::opcode::*;
 use crate::fault::{Fault, Outcome};
 use crate::limits::{Limit, Limits};
 
-/// Longer strings are probably array data. They are read only if they turn out to be keys.
-const MAX_SHORT_TEXT: u64 = 256;
 /// Instructions between two checks of the memory in use.
 const CHECK_INTERVAL: usize = 1024;
-/// Python numbers memo entries in order, though `pickletools.optimize` once left gaps.
-const MEMO_SLACK: u64 = 1 << 16;
 
 pub(crate) struct Pickle {
     pub(crate) heap: Heap,
@@ -285,90 +284,6 @@ impl<S: Source> Machine<'_, S> {
             return Err(self.damaged("items do not fit their container"));
         }
         self.stack.truncate(start);
-        Ok(())
-    }
-
-    #[inline]
-    fn remember(&mut self, slot: u64) -> Outcome<()> {
-        let top = Some(self.top()?);
-        if let Some(used) = self.memo.get_mut(slot as usize) {
-            *used = top;
-            return Ok(());
-        }
-        self.limits
-            .check(Limit::PickleMemo, slot.saturating_add(1))?;
-        if slot > self.memo.len() as u64 {
-            if slot > self.cursor.rest.start - self.start + MEMO_SLACK {
-                return Err(self.damaged(format_args!("memo entry {slot} is far out of order")));
-            }
-            self.memo.resize(slot as usize, None);
-        }
-        self.memo.push(top);
-        Ok(())
-    }
-
-    #[inline]
-    fn recall(&self, slot: u64) -> Outcome<Id> {
-        let found = self.memo.get(slot as usize).copied().flatten();
-        found.ok_or_else(|| self.damaged(format_args!("memo entry {slot} was never set")))
-    }
-
-    fn slot_line(&mut self) -> Outcome<u64> {
-        let slot = self.cursor.number_line()?.parse();
-        slot.map_err(|_| self.damaged("a memo entry has no number"))
-    }
-
-    /// A signed little-endian integer, after its length of `N` bytes.
-    fn long<const N: usize>(&mut self) -> Outcome<Node> {
-        let len = self.cursor.unsigned::<N>()?;
-        if len > 8 {
-            return self.cursor.skip(len).map(|_| Node::Opaque);
-        }
-        let bytes = self.cursor.take(len as usize)?;
-        let mut wide = [if bytes.last().is_some_and(|&last| last >= 0x80) {
-            0xFF
-        } else {
-            0
-        }; 8];
-        wide[..bytes.len()].copy_from_slice(bytes);
-        Ok(Node::Int(i64::from_le_bytes(wide)))
-    }
-
-    /// A string, after its length of `N` bytes.
-    #[inline]
-    fn counted_text<const N: usize>(&mut self, encoding: Encoding) -> Outcome<Id> {
-        let len = self.cursor.unsigned::<N>()?;
-        let offset = self.cursor.skip(len)?;
-        self.text(Text::new(encoding, offset, len))
-    }
-
-    /// A string that fills a line, apart from `quotes` bytes at each end.
-    fn line_text(&mut self, quotes: u64) -> Outcome<Id> {
-        let line = self.cursor.line()?;
-        let len = (line.end - line.start).saturating_sub(2 * quotes);
-        self.text(Text::new(Encoding::Escaped, line.start + quotes, len))
-    }
-
-    #[inline]
-    fn text(&mut self, text: Text) -> Outcome<Id> {
-        let id = self.heap.add(Node::Text(text));
-        if text.len <= MAX_SHORT_TEXT {
-            self.heap.keep(
-                id,
-                self.cursor.source.bytes(text.offset, text.len as usize)?,
-            );
-        }
-        Ok(id)
-    }
-
-    fn keep_text(&mut self, id: Id) -> Outcome<()> {
-        if let (Node::Text(text), None) = (self.heap.node(id), self.heap.text(id)) {
-            self.check_memory(text.len)?;
-            self.heap.keep(
-                id,
-                self.cursor.source.bytes(text.offset, text.len as usize)?,
-            );
-        }
         Ok(())
     }
 
