@@ -140,7 +140,7 @@ fn sizes_that_the_file_cannot_back_are_errors() {
         (craft::tensor(4, 0, &[huge, huge], &[0, 0]), "too many"),
         (craft::tensor(4, 0, &[4], &[u64::MAX]), "shape"),
     ] {
-        let message = open_torch(&[&instructions]).err().unwrap().to_string();
+        let message = open_torch(&[&instructions]).unwrap_err().to_string();
         assert!(message.contains(words), "{message}");
     }
 }

@@ -27,7 +27,7 @@ fn folder_with(files: &[&str]) -> TempDir {
 }
 
 fn refusal(path: impl AsRef<Path>) -> String {
-    Reader::open(path).err().expect("it opened").to_string()
+    Reader::open(path).expect_err("it opened").to_string()
 }
 
 fn with_index_edit(from: &str, to: &str) -> TempDir {
