@@ -8,7 +8,7 @@ use super::{Library, Read, Write, hierarchy, require};
 use crate::dataset::Dtype;
 use crate::names::Mode;
 use crate::protocol::Measurement;
-use crate::worker::{AnyBytes, Goal, Loader, Sink, Task, Tensor, Timer, read_source};
+use crate::worker::{AnyBytes, Goal, Loader, Sink, Task, Tensor, Timer};
 
 fn type_pairs() -> [(Dtype, DatatypeMessage); 12] {
     [
@@ -53,7 +53,7 @@ impl Library for Hdf5 {
             Types(&pairs).accept(tensor)?;
         }
         let groups = hierarchy::groups(&manifest.tensors, |_| true)?;
-        let tensors = read_source(&manifest)?;
+        let tensors = manifest.load()?;
         Ok(Box::new(move || {
             let file = H5File::create(&task.path)?;
             for group in &groups {

@@ -17,7 +17,7 @@ use super::{Library, Read, Write, hierarchy};
 use crate::dataset::Dtype;
 use crate::names::Mode;
 use crate::protocol::{Contender, Measurement};
-use crate::worker::{Goal, Sink, Source, Task, Tensor, Timer, read_source};
+use crate::worker::{Goal, Sink, Source, Task, Tensor, Timer};
 
 type Array = zarrs::array::Array<FilesystemStore>;
 
@@ -54,7 +54,7 @@ impl Library for Zarr {
             |part: &str| NodeName::validate(part) && part != "zarr.json" && part.len() <= 255;
         let mut groups = hierarchy::groups(&manifest.tensors, is_valid)?;
         groups.insert(String::new());
-        let tensors = read_source(&manifest)?;
+        let tensors = manifest.load()?;
         Ok(Box::new(move || {
             let store = Arc::new(FilesystemStore::new(&task.path)?);
             for group in &groups {

@@ -15,7 +15,7 @@ use crate::contenders::{self, Unsupported};
 use crate::protocol::{self, Action, Job, Measurement, Reply, Request};
 
 pub(crate) use loader::{Loader, Sink};
-pub(crate) use task::{Goal, Source, Task, read_source};
+pub(crate) use task::{Goal, Source, Task};
 pub(crate) use tensor::{AnyBytes, Shape, Tensor};
 pub(crate) use threads::share_out;
 pub(crate) use timer::Timer;

@@ -103,19 +103,22 @@ impl Task {
     pub fn source(&self, accept: impl Fn(&SpooledTensor) -> Result<()>) -> Result<Vec<Source>> {
         let manifest = self.manifest()?;
         manifest.tensors.iter().try_for_each(accept)?;
-        read_source(&manifest)
+        manifest.load()
     }
 }
 
-pub fn read_source(manifest: &Manifest) -> Result<Vec<Source>> {
-    let unreadable = || format!("cannot read {}", manifest.spool.display());
-    let spool = File::open(&manifest.spool).with_context(unreadable)?;
-    let read = |tensor: &SpooledTensor| {
-        let mut data = Elements::zeroed(tensor.length as usize);
-        let outcome = spool.read_exact_at(data.as_mut(), tensor.offset);
-        outcome.with_context(unreadable)?;
-        let (name, shape) = (tensor.name.clone(), tensor.shape.iter().copied());
-        Ok(Tensor::new(name, tensor.element_type()?, shape, data))
-    };
-    manifest.tensors.iter().map(read).collect()
+impl Manifest {
+    /// Reads every tensor from the spool.
+    pub(crate) fn load(&self) -> Result<Vec<Source>> {
+        let unreadable = || format!("cannot read {}", self.spool.display());
+        let spool = File::open(&self.spool).with_context(unreadable)?;
+        let read = |tensor: &SpooledTensor| {
+            let mut data = Elements::zeroed(tensor.length as usize);
+            let outcome = spool.read_exact_at(data.as_mut(), tensor.offset);
+            outcome.with_context(unreadable)?;
+            let (name, shape) = (tensor.name.clone(), tensor.shape.iter().copied());
+            Ok(Tensor::new(name, tensor.element_type()?, shape, data))
+        };
+        self.tensors.iter().map(read).collect()
+    }
 }
