@@ -79,14 +79,9 @@ fn bad_files_give_the_same_variants() {
     );
 }
 
-#[test]
-fn readers_and_their_results_cross_threads() {
-    fn shareable<T: Send + Sync>() -> bool {
-        true
-    }
-    assert!(
-        shareable::<Reader>()
-            && shareable::<Reader<Cursor<Vec<u8>>>>()
-            && shareable::<ztensor::Tensors>()
-    );
-}
+const _: () = {
+    const fn crosses_threads<T: Send + Sync>() {}
+    crosses_threads::<Reader>();
+    crosses_threads::<Reader<Cursor<Vec<u8>>>>();
+    crosses_threads::<ztensor::Tensors>();
+};
