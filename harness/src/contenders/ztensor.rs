@@ -92,12 +92,16 @@ fn read_blocks(file: &Reader, loader: &Loader, timer: Timer) -> Result<Measureme
         let mut buffer = Vec::new();
         Ok(move |name: &str, rows: Range<u64>, sink: &mut Sink| {
             let object: &Object = file.get(name).with_context(|| missing(name))?;
+            let dtype = TYPES.ours(&object.dtype())?;
+            if object.components.iter().all(|(_, data)| data.is_viewable()) {
+                return sink.put(dtype, file.view_rows(name, rows)?);
+            }
             let len = (object.byte_len() / object.shape[0] * (rows.end - rows.start)) as usize;
             if buffer.len() < len {
                 buffer = vec![0; len];
             }
             file.read_rows_into(name, rows, &mut buffer[..len])?;
-            sink.put(TYPES.ours(&object.dtype())?, &buffer[..len])
+            sink.put(dtype, &buffer[..len])
         })
     })
 }
