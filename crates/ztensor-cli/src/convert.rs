@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use indicatif::HumanBytes;
-use ztensor::{Checksum, Compression, Reader, WriteOptions};
+use ztensor::{Checksum, Compression, FileFormat, Reader, WriteOptions};
 
 use crate::model::{self, Model};
 use crate::terminal;
@@ -67,8 +67,9 @@ pub fn run(args: &Args) -> Result<()> {
             reader.paths().count() == 1,
             "{output}: it is one of the model's several files; choose another output"
         );
+        keep_original_if_it_holds_more(&reader, &args.output)?;
     }
-    // Otherwise damaged data would be stored under a fresh, valid checksum.
+    // Covers the members that say what the tensors are, too.
     reader.verify_archive()?;
 
     let progress = terminal::progress(model::byte_len(&reader));
@@ -86,11 +87,29 @@ pub fn run(args: &Args) -> Result<()> {
     }
     let size = HumanBytes(writer.finish()?);
     drop(progress);
-    Ok(writeln!(
-        io::stdout(),
-        "{output}: wrote {}, {size}",
-        terminal::tally(&reader)
-    )?)
+    // Standard output may be where the file itself went.
+    if args.output.is_file() && !args.output.starts_with("/dev") {
+        writeln!(
+            io::stdout(),
+            "{output}: wrote {}, {size}",
+            terminal::tally(&reader)
+        )?;
+    }
+    Ok(())
+}
+
+/// These formats hold things that are neither tensors nor metadata: a graph, an epoch, a config.
+fn keep_original_if_it_holds_more(reader: &Reader, path: &Path) -> Result<()> {
+    use FileFormat::{Hdf5, Onnx, Pickle, Torch};
+    if !matches!(reader.file_format(), Torch | Pickle | Onnx | Hdf5) {
+        return Ok(());
+    }
+    let backup = path.with_added_extension("orig");
+    let name = terminal::escape(backup.display());
+    std::fs::hard_link(path.canonicalize()?, &backup)
+        .with_context(|| format!("{name}: cannot keep the original here; choose another output"))?;
+    eprintln!("{name}: keeping the original, which may hold more than tensors");
+    Ok(())
 }
 
 fn is_input(reader: &Reader, output: &Path) -> bool {

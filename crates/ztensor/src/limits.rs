@@ -27,7 +27,7 @@ pub struct Limits {
     /// Size of one compressed tensor once decoded. Default 256 GiB.
     pub decompressed_bytes: u64,
     /// Bytes that shared, broadcast or unwritten data may add beyond 64 times the size on disk.
-    /// Default 1 GiB.
+    /// Default 8 GiB.
     pub expansion_bytes: u64,
 }
 
@@ -40,7 +40,7 @@ impl Default for Limits {
             nesting: 128,
             pickle_memo: 50_000_000,
             decompressed_bytes: 256 << 30,
-            expansion_bytes: 1 << 30,
+            expansion_bytes: 8 << 30,
         }
     }
 }

@@ -87,6 +87,10 @@ fn a_file_converts_onto_itself() {
     assert_eq!(hashed_info(&path)["format"], "zt");
     assert_tensors(&hashed_info(&path), "torch/views.pt");
     assert_eq!(mapped, owned);
+    assert_eq!(
+        hashed_info(&folder.path().join("model.orig"))["format"],
+        "torch"
+    );
 }
 
 #[test]

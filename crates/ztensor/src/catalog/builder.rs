@@ -15,6 +15,8 @@ pub(crate) struct MemberCrc {
     pub(crate) name: Box<str>,
     pub(crate) extent: Extent,
     pub(crate) crc32: u32,
+    /// Set once it has matched, since many tensors can lie in one member.
+    pub(crate) checked: std::sync::atomic::AtomicBool,
 }
 
 pub(crate) struct Builder {
@@ -23,11 +25,13 @@ pub(crate) struct Builder {
     pub(crate) catalog: Catalog,
     pub(crate) skipped: Vec<Skipped>,
     pub(crate) attributes: Attributes,
-    /// Checked by `Reader::verify_archive` alone: a load would have to read whole members.
+    /// Checked by verifying and copying. A load would have to read whole members for it.
     pub(crate) member_crcs: Vec<MemberCrc>,
     name_bytes: u64,
-    /// Bytes that a full load yields, counting compressed data at its stored size.
-    footprint: u64,
+    /// Bytes of a full load that are copied, repeated or filled in.
+    copied_bytes: u64,
+    /// Bytes of a full load that come out of a decompressor.
+    decoded_bytes: u64,
 }
 
 impl Builder {
@@ -40,7 +44,8 @@ impl Builder {
             attributes: Attributes::new(),
             member_crcs: Vec::new(),
             name_bytes: 0,
-            footprint: 0,
+            copied_bytes: 0,
+            decoded_bytes: 0,
         }
     }
 
@@ -110,8 +115,19 @@ impl Builder {
 
     pub(crate) fn add(&mut self, name: &str, mut object: Object) -> Outcome<()> {
         self.count(name)?;
-        self.check_object(&mut object)
-            .map_err(|fault| fault.in_tensor(name))?;
+        if let Err(fault) = self.check_object(&mut object) {
+            // The values of a type that we do not know may have another size than their storage type.
+            return match (
+                object.components.0.iter().find_map(Component::foreign_type),
+                fault.cause(),
+            ) {
+                (Some(unknown), Cause::Malformed(_)) => self.skip(
+                    name,
+                    format_args!("type {unknown:?} is unknown, and {fault}"),
+                ),
+                _ => Err(fault.in_tensor(name)),
+            };
+        }
         if !self.catalog.names.insert(name) {
             return Err(Fault::malformed(format_args!(
                 "two tensors are named {name:?}"
@@ -155,9 +171,12 @@ impl Builder {
 
     /// The checks that need the whole model.
     pub(crate) fn finish(&self) -> Outcome<()> {
-        let free = self.files.total_len().saturating_mul(FREE_EXPANSION);
-        self.limits
-            .check(Limit::ExpansionBytes, self.footprint.saturating_sub(free))
+        let beyond = |bytes: u64, ratio: u64| {
+            bytes.saturating_sub(self.files.total_len().saturating_mul(ratio))
+        };
+        let excess = beyond(self.copied_bytes, FREE_EXPANSION)
+            .saturating_add(beyond(self.decoded_bytes, Encoding::MAX_EXPANSION));
+        self.limits.check(Limit::ExpansionBytes, excess)
     }
 
     fn count(&mut self, name: &str) -> Outcome<()> {
@@ -173,13 +192,14 @@ impl Builder {
         self.limits.check(Limit::Rank, object.shape.len() as u64)?;
         let components = &mut object.components.0[..];
         for component in &*components {
-            let footprint = self.check_storage(component)?;
-            self.footprint = self.footprint.saturating_add(footprint);
+            let decoded = self.check_storage(component)?.min(component.size);
+            self.decoded_bytes = self.decoded_bytes.saturating_add(decoded);
+            self.copied_bytes = self.copied_bytes.saturating_add(component.size - decoded);
         }
         let parts = components.iter().map(|component| PartSummary {
             role: component.role(),
             element: component.element_type(),
-            foreign: component.foreign_type().is_some(),
+
             size: component.size,
         });
         rules::check_parts(&object.format, &object.shape, parts)?;
@@ -191,7 +211,7 @@ impl Builder {
     }
 
     /// Checks that the bytes are in the file and can decode to the size claimed.
-    /// Returns the component's share of the footprint.
+    /// Returns how many bytes come out of a decompressor or a filter.
     fn check_storage(&self, component: &Component) -> Outcome<u64> {
         let Component {
             extent,
@@ -201,15 +221,17 @@ impl Builder {
         } = *component;
         self.files.check_extent(extent)?;
         let Some(recipe) = component.recipe() else {
-            if encoding != Encoding::Raw {
-                self.check_decoded(extent.len, size, Encoding::MAX_EXPANSION)?;
+            if encoding == Encoding::Raw {
+                return Ok(0);
             }
-            return Ok(extent.len);
+            self.check_decoded(extent.len, size, Encoding::MAX_EXPANSION)?;
+            return Ok(size);
         };
         let ratio = recipe
             .filters
             .iter()
-            .fold(1u64, |all, one| all.saturating_mul(one.max_expansion()));
+            .fold(1u64, |all, one| all.saturating_mul(one.max_expansion()))
+            .min(Encoding::MAX_EXPANSION);
         let (stored, decoded) = match &recipe.arrangement {
             Arrangement::Chunked(chunks) => {
                 let chunk_len =
@@ -227,13 +249,14 @@ impl Builder {
                     chunk_len.saturating_mul(chunks.written.len() as u64),
                 )
             }
-            _ if recipe.filters.is_empty() => return Ok(size),
+            _ if recipe.filters.is_empty() => return Ok(0),
             _ => (extent.len, recipe.decoded_len),
         };
-        if !recipe.filters.is_empty() {
-            self.check_decoded(stored, decoded, ratio)?;
+        if recipe.filters.is_empty() {
+            return Ok(0);
         }
-        Ok(stored.saturating_add(size.saturating_sub(decoded)))
+        self.check_decoded(stored, decoded, ratio)?;
+        Ok(decoded)
     }
 
     fn check_decoded(&self, stored: u64, decoded: u64, max_expansion: u64) -> Outcome<()> {

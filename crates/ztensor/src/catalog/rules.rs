@@ -34,8 +34,7 @@ pub(crate) fn check_part_count(count: usize) -> Outcome<()> {
 pub(crate) struct PartSummary<'a> {
     pub(crate) role: &'a str,
     pub(crate) element: ElementType,
-    /// Its logical type is unknown, and so is the size of an element.
-    pub(crate) foreign: bool,
+
     pub(crate) size: u64,
 }
 
@@ -78,7 +77,7 @@ pub(crate) fn check_parts<'a>(
         })
     };
     let expect = |part: PartSummary, needed: Option<u64>| {
-        if part.foreign || needed == Some(part.size) {
+        if needed == Some(part.size) {
             return Ok(());
         }
         let PartSummary {

@@ -22,7 +22,10 @@ impl Filter for Lzf {
 }
 
 fn decode(mut input: &[u8], max_len: usize) -> Option<Vec<u8>> {
-    let mut output = Vec::with_capacity(max_len);
+    let mut output = Vec::new();
+    output
+        .try_reserve_exact(max_len.min(input.len().saturating_mul(Lzf.max_expansion() as usize)))
+        .ok()?;
     while let Some(&control) = input.split_off_first() {
         let (kind, low) = (usize::from(control >> 5), usize::from(control & 0x1F));
         if kind == 0 {
@@ -56,6 +59,11 @@ mod tests {
     #[test]
     fn a_match_may_overlap_its_output() {
         assert_eq!(decode(b"\x01ab\x60\x01", 7).unwrap(), b"abababa");
+    }
+
+    #[test]
+    fn reserves_only_what_the_input_can_give() {
+        assert!(decode(b"\x01ab", usize::MAX).unwrap().capacity() < 1000);
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! Checks stored checksums, with as little extra reading as each kind allows.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::plan::Piece;
 use super::{Engine, PartId, Target};
 use crate::catalog::{Extent, MemberCrc};
@@ -125,14 +127,24 @@ impl Engine<'_> {
     }
 
     pub(crate) fn check_members(self, members: &[MemberCrc]) -> Result<()> {
-        let threads = self.threads_for(self.files.total_len());
-        self.for_each(members.iter().collect(), threads, |engine, (), member| {
+        let members: Vec<_> = members
+            .iter()
+            .filter(|member| !member.checked.load(Relaxed))
+            .collect();
+        let threads = self.threads_for(
+            members
+                .iter()
+                .map(|member| member.extent.len)
+                .fold(0, u64::saturating_add),
+        );
+        self.for_each(members, threads, |engine, (), member| {
             let file = || engine.files.name(member.extent.file);
             let expected = Digest::Crc32(member.crc32);
             let found = engine
                 .hash_extent(member.extent, &expected)
                 .map_err(|fault| fault.in_file(&file()))?;
             if found == expected {
+                member.checked.store(true, Relaxed);
                 Ok(())
             } else {
                 Err(mismatch(file(), &member.name, &expected, &found))

@@ -48,16 +48,40 @@ fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
     let header = str::from_utf8(&header).map_err(damaged)?;
     builder.reserve((len / ENTRY_LEN).min(builder.limits.tensor_count), len)?;
 
-    let mut fault = None;
+    let (mut fault, mut ranges) = (None, Vec::new());
     let visitor = Header {
         input,
         builder,
         data_start: HEADER_START + len,
         fault: &mut fault,
+        ranges: &mut ranges,
     };
     let mut json = serde_json::Deserializer::from_str(header.trim_end_matches('\0'));
     let parsed = json.deserialize_map(visitor).and_then(|()| json.end());
-    parsed.map_err(|error| fault.unwrap_or_else(|| damaged(error)))
+    parsed.map_err(|error| fault.unwrap_or_else(|| damaged(error)))?;
+    check_tiling(ranges, input.len() - HEADER_START - len)
+}
+
+/// The tensors must cover the data exactly. The format has no checksum, so this is the only sign
+/// of a shifted file, such as a download that restarted and was appended to its first attempt.
+fn check_tiling(mut ranges: Vec<[u64; 2]>, data_len: u64) -> Outcome<()> {
+    ranges.sort_unstable();
+    let mut covered = 0;
+    for [start, end] in ranges.into_iter().filter(|[start, end]| start != end) {
+        if start != covered {
+            return Err(damaged(format_args!(
+                "tensors overlap or leave a gap at byte {covered} of the data"
+            )));
+        }
+        covered = end;
+    }
+    match data_len.checked_sub(covered) {
+        Some(0) => Ok(()),
+        Some(spare) => Err(Fault::malformed(format_args!(
+            "the file is damaged: {spare} bytes follow its last tensor"
+        ))),
+        None => Err(Fault::truncated("its last tensor")),
+    }
 }
 
 fn damaged(error: impl fmt::Display) -> Fault {
@@ -81,6 +105,7 @@ struct Header<'a> {
     input: &'a Input<'a>,
     builder: &'a mut Builder,
     data_start: u64,
+    ranges: &'a mut Vec<[u64; 2]>,
     /// Carries our own error past serde's.
     fault: &'a mut Option<Fault>,
 }
@@ -116,6 +141,7 @@ impl<'de> Visitor<'de> for Header<'_> {
 impl Header<'_> {
     fn add(&mut self, name: &str, entry: &Entry) -> Outcome<()> {
         let [start, end] = entry.data_offsets;
+        self.ranges.push(entry.data_offsets);
         let len = end
             .checked_sub(start)
             .ok_or_else(|| Fault::malformed("its data ends before it starts").in_tensor(name))?;

@@ -29,6 +29,8 @@ impl From<minicbor::encode::Error<std::convert::Infallible>> for Fault {
 pub(crate) struct Cbor<'a> {
     pub(crate) decoder: Decoder<'a>,
     limits: Limits,
+    /// Memory that metadata values take. One byte of CBOR can become a whole `Value`.
+    value_bytes: u64,
 }
 
 /// The items left in a map or an array, or `None` if a break byte ends it.
@@ -39,6 +41,7 @@ impl<'a> Cbor<'a> {
         Self {
             decoder: Decoder::new(bytes),
             limits,
+            value_bytes: 0,
         }
     }
 
@@ -124,6 +127,8 @@ impl<'a> Cbor<'a> {
 
     pub(crate) fn value(&mut self, depth: u64) -> Outcome<Value> {
         self.limits.check(Limit::Nesting, depth)?;
+        self.value_bytes += size_of::<Value>() as u64;
+        self.limits.check(Limit::HeaderBytes, self.value_bytes)?;
         Ok(match self.decoder.datatype()? {
             Type::Null | Type::Undefined => self.skip().map(|_| Value::Null)?,
             Type::Bool => Value::Bool(self.decoder.bool()?),

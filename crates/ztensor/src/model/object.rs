@@ -10,6 +10,9 @@ use crate::codec::{Digest, Encoding};
 
 /// The role of a dense tensor's only component.
 pub(crate) const DATA_ROLE: &str = "data";
+/// What `.zt` calls a dense tensor of under 8 bits a value. As `dense`, upstream would take each
+/// byte for a value, and pad a compressed tensor with zeros to fill its shape.
+pub(crate) const PACKED_FORMAT: &str = "packed";
 
 /// How an object's components make a tensor.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,7 +48,7 @@ impl Format {
     /// The inverse of [`as_str`](Self::as_str).
     pub fn from_name(name: &str) -> Self {
         match name {
-            "dense" => Self::Dense,
+            "dense" | PACKED_FORMAT => Self::Dense,
             "sparse_csr" => Self::SparseCsr,
             "sparse_coo" => Self::SparseCoo,
             "quantized_group" => Self::QuantizedGroup,

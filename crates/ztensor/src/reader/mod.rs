@@ -82,9 +82,10 @@ impl<R: Read + Seek> Reader<R> {
             files,
             attributes,
             skipped,
-            member_crcs,
+            mut member_crcs,
             ..
         } = builder;
+        member_crcs.sort_unstable_by_key(|member| (member.extent.file, member.extent.offset));
         let (catalog, verified) = (Arc::new(catalog), Mutex::default());
         Ok(Self {
             catalog,

@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::PoisonError;
 
 use super::{Reader, Tensors};
+use crate::catalog::MemberCrc;
 use crate::engine::{Engine, PartId, Target};
 use crate::fault::Fault;
 use crate::model::DATA_ROLE;
@@ -92,6 +93,7 @@ impl<R: Read + Seek> Reader<R> {
     /// Decodes every component of a tensor and checks its checksums, keeping nothing.
     pub fn verify(&self, name: &str) -> Result<()> {
         let object = self.position(name)?;
+        self.check_member(object)?;
         let engine = Engine {
             options: &self.options.clone().verify_checksums(true),
             ..self.engine()
@@ -111,6 +113,20 @@ impl<R: Read + Seek> Reader<R> {
     /// where members are not compressed, because they cover members and not tensors.
     pub fn verify_archive(&self) -> Result<()> {
         self.engine().check_members(&self.member_crcs)
+    }
+
+    /// Checks the CRC of the archive member that an object lies in, if it has one.
+    pub(crate) fn check_member(&self, position: usize) -> Result<()> {
+        let extent = self.catalog.object(position).main().extent;
+        let after = self.member_crcs.partition_point(|member| {
+            (member.extent.file, member.extent.offset) <= (extent.file, extent.offset)
+        });
+        let holds = |member: &&MemberCrc| {
+            member.extent.file == extent.file && extent.offset < member.extent.end()
+        };
+        let member = self.member_crcs[..after].last().filter(holds);
+        self.engine()
+            .check_members(member.map_or(&[], std::slice::from_ref))
     }
 
     pub(super) fn row_bytes(&self, part: PartId, rows: Range<u64>) -> Result<Range<u64>> {

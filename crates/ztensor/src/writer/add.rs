@@ -12,7 +12,7 @@ use crate::engine::{Engine, PartId};
 use crate::fault::{Fault, Outcome};
 use crate::framing::cbor::encode_attributes;
 use crate::limits::{Limit, Limits};
-use crate::model::{DATA_ROLE, check_values};
+use crate::model::{DATA_ROLE, PACKED_FORMAT, check_values};
 use crate::{
     Attributes, Checksum, Compression, DType, ElementType, Format, Result, Shape, TensorElement,
     Value,
@@ -172,7 +172,7 @@ impl<'a, W: Write> AddBuilder<'a, W> {
         let summaries = self.parts.iter().map(|part| PartSummary {
             role: part.role,
             element: part.element,
-            foreign: part.foreign_type.is_some(),
+
             size: part.size,
         });
         // By name, because that is all a reader sees of `Format::Other("dense")`.
@@ -216,6 +216,12 @@ impl<'a, W: Write> AddBuilder<'a, W> {
                         |bytes: &[u8]| check_values(dtype, bytes).and_then(|()| Ok(feed(bytes)?));
                     match part.data {
                         Data::Bytes(bytes) => checked(bytes),
+                        // numpy and torch take any byte but zero for true, and save it as it is.
+                        Data::Stored(engine, id) if dtype == DType::Bool => {
+                            engine.for_each_piece(id, |bytes| {
+                                checked(&bytes.iter().map(|&byte| byte.min(1)).collect::<Vec<_>>())
+                            })
+                        }
                         Data::Stored(engine, id) => engine.for_each_piece(id, checked),
                         Data::Widened(engine, id) => {
                             engine.for_each_piece(id, |bytes| checked(&sparse::widen(bytes)))
@@ -239,7 +245,17 @@ impl<'a, W: Write> AddBuilder<'a, W> {
                 blob,
             });
         }
-        let (shape, format) = (self.shape.clone(), self.format.clone());
+        let packed = self.format == Format::Dense
+            && self
+                .parts
+                .iter()
+                .any(|part| part.role == DATA_ROLE && part.element.bits() < 8);
+        let format = if packed {
+            Format::Other(PACKED_FORMAT.to_owned())
+        } else {
+            self.format.clone()
+        };
+        let shape = self.shape.clone();
         self.writer.manifest.push(
             self.name,
             Entry {

@@ -169,12 +169,10 @@ impl<W: Write> Writer<W> {
         reader: &'a Reader<R>,
         name: &'a str,
     ) -> Result<AddBuilder<'a, W>> {
-        Ok(AddBuilder::copy_of(
-            self,
-            name,
-            reader.engine(),
-            reader.position(name)?,
-        ))
+        let position = reader.position(name)?;
+        // Otherwise damaged data would be stored under a fresh, valid checksum.
+        reader.check_member(position)?;
+        Ok(AddBuilder::copy_of(self, name, reader.engine(), position))
     }
 
     /// Sets one item of the file's metadata.

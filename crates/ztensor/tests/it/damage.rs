@@ -1,4 +1,4 @@
-//! Cut and corrupted copies of every fixture give errors, never panics or wrong tensors.
+//! Damaged copies of every fixture never panic, and give no wrong tensor where the format can tell.
 
 use std::fs;
 use std::io::Cursor;
@@ -78,5 +78,63 @@ fn read_what_is_there(bytes: &[u8]) {
         .filter(|(_, object)| object.byte_len() < 1 << 20)
     {
         let _ = reader.load(&[name]);
+    }
+}
+
+#[test]
+fn a_shifted_safetensors_file_is_refused() {
+    let bytes = fs::read(fixture::path("safetensors/types.safetensors")).unwrap();
+    let restarted = [&bytes[..bytes.len() - 9], &bytes].concat();
+    let error = Reader::new(Cursor::new(restarted)).unwrap_err().to_string();
+    assert!(error.contains("bytes follow its last tensor"), "{error}");
+
+    for (second, cause) in [
+        (r#""U8","shape":[2],"data_offsets":[1,3]"#, "overlap"),
+        (r#""NEW","shape":[2],"data_offsets":[2,4]"#, "truncated"),
+    ] {
+        let header = format!(
+            r#"{{"a":{{"dtype":"U8","shape":[2],"data_offsets":[0,2]}},"b":{{"dtype":{second}}}}}"#
+        );
+        let file = [
+            &(header.len() as u64).to_le_bytes(),
+            header.as_bytes(),
+            &[1, 2, 3],
+        ]
+        .concat();
+        let error = Reader::new(Cursor::new(file)).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn damage_inside_a_zip_member_is_never_verified_or_copied() {
+    let path = fixture::path("torch/views.pt");
+    let bytes = fs::read(&path).unwrap();
+    let flipped = |inside: &[u8]| {
+        let mut damaged = bytes.clone();
+        damaged[bytes
+            .windows(inside.len())
+            .position(|window| window == inside)
+            .unwrap()] ^= 1;
+        Reader::new(Cursor::new(damaged))
+    };
+    assert!(
+        flipped(b"base")
+            .unwrap_err()
+            .to_string()
+            .contains("checksum")
+    );
+
+    let values = Reader::open(&path).unwrap().read_data("base").unwrap();
+    let reader = flipped(&values).unwrap();
+    let copied = ztensor::Writer::new(Vec::new())
+        .unwrap()
+        .add_from(&reader, "base")
+        .map(drop);
+    for result in [reader.verify("base"), copied] {
+        assert!(matches!(
+            result,
+            Err(ztensor::Error::ChecksumMismatch { .. })
+        ));
     }
 }

@@ -29,6 +29,9 @@ fn each_limit_refuses_files_that_its_default_admits() {
         "torch/views_legacy.pth",
         "pickle/layouts4.pkl",
         "numpy/types.npz",
+        "gguf/types.gguf",
+        "onnx/raw.onnx",
+        "hdf5/types_latest.h5",
         "shards/torch",
     ];
     let cases: [(&str, Change, &[&str]); 6] = [

@@ -64,7 +64,9 @@ fn what_is_unknown_is_skipped_or_ignored_and_the_rest_loads() {
             "new encoding",
             object(&[4], 4, [("encoding", "lz9".into())]),
         ),
-        ("new type", object(&[8], 4, [("type", "nf4".into())])),
+        ("new type", object(&[4], 4, [("type", "nf8".into())])),
+        ("new size", object(&[8], 4, [("type", "nf4".into())])),
+        ("wrong type", object(&[4], 4, [("type", "f32".into())])),
         (
             "new keys",
             object(
@@ -80,7 +82,7 @@ fn what_is_unknown_is_skipped_or_ignored_and_the_rest_loads() {
     ]);
     let reader = open(file(&[1, 2, 3, 4], objects)).unwrap();
     assert_eq!(reader.keys(), ["new keys", "new type"]);
-    assert_eq!(reader.get("new type").unwrap().type_name(), "nf4");
+    assert_eq!(reader.get("new type").unwrap().type_name(), "nf8");
     assert!(
         reader
             .load_all()
@@ -97,7 +99,12 @@ fn what_is_unknown_is_skipped_or_ignored_and_the_rest_loads() {
         skipped,
         [
             ("new dtype", "dtype \"f128\" is unknown"),
-            ("new encoding", "encoding \"lz9\" is unknown")
+            ("new encoding", "encoding \"lz9\" is unknown"),
+            (
+                "new size",
+                "type \"nf4\" is unknown, and \"data\" has 4 bytes, but shape [8] needs 8 as u8"
+            ),
+            ("wrong type", "type \"f32\" over u8 is unknown")
         ]
     );
     assert!(matches!(
@@ -287,4 +294,66 @@ fn version_2_reads_blobs_from_its_shards() {
         ztensor::open(&root).unwrap().read_data("t").unwrap(),
         [4, 5]
     );
+}
+
+#[test]
+fn a_small_file_cannot_ask_for_much_through_shared_blobs_or_metadata() {
+    let blob = zstd::encode_all(&vec![0; 16 << 20][..], 1).unwrap();
+    let entry = object(&[16 << 20], blob.len(), [("encoding", "zstd".into())]);
+    let repeated = Value::Map(
+        (0..2000)
+            .map(|index| (index.to_string().into(), entry.clone()))
+            .collect(),
+    );
+    let error = open(file(&blob, repeated)).unwrap_err();
+    assert!(
+        matches!(
+            error,
+            Error::LimitExceeded {
+                limit: "expansion_bytes",
+                ..
+            }
+        ),
+        "{error}"
+    );
+
+    let manifest = map([
+        ("objects", map([])),
+        ("attributes", map([("a", list(&[0; 1000]))])),
+    ]);
+    let mut limits = ztensor::Limits::default();
+    limits.header_bytes = 10_000;
+    let bytes = std::io::Cursor::new(file_with_manifest(&[], &cbor(&manifest)));
+    let error = ztensor::ReadOptions::new()
+        .limits(limits)
+        .open_stream(bytes)
+        .unwrap_err();
+    assert!(
+        matches!(
+            error,
+            Error::LimitExceeded {
+                limit: "header_bytes",
+                ..
+            }
+        ),
+        "{error}"
+    );
+}
+
+#[test]
+fn copies_hold_only_what_upstream_cannot_misread() {
+    let objects = map([
+        ("flags", object(&[2], 2, [("dtype", "bool".into())])),
+        ("nibbles", object(&[4], 2, [("type", "u4".into())])),
+    ]);
+    let (source, mut bytes) = (open(file(&[0, 255], objects)).unwrap(), Vec::new());
+    let mut writer = ztensor::Writer::new(&mut bytes).unwrap();
+    for name in source.keys() {
+        writer.add_from(&source, name).unwrap().write().unwrap();
+    }
+    writer.finish().unwrap();
+    assert_eq!(bytes.windows(6).filter(|word| word == b"packed").count(), 1);
+    let copy = open(bytes).unwrap();
+    assert_eq!(copy.read_as::<bool>("flags").unwrap(), [false, true]);
+    assert_eq!(copy.read_data("nibbles").unwrap(), [0, 255]);
 }

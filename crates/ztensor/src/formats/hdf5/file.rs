@@ -9,8 +9,8 @@ use crate::source::{Input, Window};
 
 /// How many times over the file may be read before the repeats count as expansion.
 const FREE_PASSES: u64 = 16;
-/// About what one repeated byte of metadata can become in the catalog.
-const REPEAT_WEIGHT: u64 = 64;
+/// Parsing a repeated byte of metadata takes about as long as copying this many of data.
+const REPEAT_WEIGHT: u64 = 512;
 /// A disk reads through a gap this small faster than it serves another request.
 const PREFETCH_GAP: u64 = 32 << 10;
 

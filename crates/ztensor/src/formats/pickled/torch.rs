@@ -142,6 +142,8 @@ fn is_big_endian(input: &Input, member: &Member) -> Outcome<bool> {
 
 fn load(input: &Input, member: &Member, limits: &Limits) -> Outcome<Pickle> {
     if member.packing == Packing::Stored {
+        // A flipped offset or stride would give wrong tensors and no other sign.
+        member.check_stored(input)?;
         return pickle::load(
             &mut Shifted(Window::new(input), member.extent.offset),
             0..member.len,

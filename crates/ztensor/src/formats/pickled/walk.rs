@@ -18,6 +18,8 @@ const UNNAMED: &str =
 /// Shared containers multiply paths. The work is counted in bytes, like other expansion.
 const STEP_COST: u64 = 128;
 const TENSOR_COST: u64 = 2048;
+/// Walking is slower than the copying that the limit is sized for.
+const REPEAT_WEIGHT: u64 = 8;
 const FREE_EXPANSION: u64 = 64;
 
 /// Adds the tensors that `root` leads to.
@@ -268,8 +270,9 @@ impl<'a> Walk<'a> {
             .saturating_mul(STEP_COST)
             .saturating_add(self.tensor_costs);
         let free = self.document.heap.byte_len() * FREE_EXPANSION;
-        self.builder
-            .limits
-            .check(Limit::ExpansionBytes, spent.saturating_sub(free))
+        self.builder.limits.check(
+            Limit::ExpansionBytes,
+            spent.saturating_sub(free).saturating_mul(REPEAT_WEIGHT),
+        )
     }
 }

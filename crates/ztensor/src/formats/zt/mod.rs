@@ -40,6 +40,8 @@ struct Context<'a> {
     /// Blobs end before this.
     data_end: u64,
     shards: Shards,
+    /// Stored bytes that may still be decoded to learn their size. Only shared blobs use them up.
+    unmeasured: std::cell::Cell<u64>,
 }
 
 pub(crate) fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
@@ -63,6 +65,7 @@ pub(crate) fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
         version,
         data_end,
         shards,
+        unmeasured: data_end.into(),
     };
     let mut cbor = Cbor::new(&bytes, builder.limits);
     if version == Version::V0_1 {

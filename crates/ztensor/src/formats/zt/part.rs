@@ -76,8 +76,7 @@ impl<'a> Part<'a> {
         let mut component = Component::plain(element, extent).with_role(&self.role);
         component.encoding = self.encoding(context.version)?;
         if component.encoding != Encoding::Raw {
-            let shaped =
-                matches!(format, Format::Dense) && self.role == DATA_ROLE && foreign_type.is_none();
+            let shaped = matches!(format, Format::Dense) && self.role == DATA_ROLE;
             component.size = match self.decoded_len {
                 Some(len) => len,
                 None if shaped => dense_len(format, shape, element)?,
@@ -153,7 +152,7 @@ impl<'a> Part<'a> {
             Some(element) if (element.dtype(), stored.dtype()) == (DType::Bool, DType::U8) => {
                 Ok((element, None))
             }
-            _ if version == V2 => Err(Fault::unsupported(format_args!(
+            known if known.is_some() || version == V2 => Err(Fault::unsupported(format_args!(
                 "type {logical:?} over {name} is unknown"
             ))),
             _ => Ok((stored, Some(logical))),
@@ -188,6 +187,10 @@ fn long_dtype(name: &str) -> Option<ElementType> {
 
 /// Before 1.2, nothing but decoding gives the size of a compressed part of a sparse tensor.
 fn measure_zstd(extent: Extent, context: &Context, limits: &Limits) -> Outcome<u64> {
+    let left = context.unmeasured.get().checked_sub(extent.len);
+    context.unmeasured.set(
+        left.ok_or_else(|| Fault::unsupported("it shares zstd data and does not give its size"))?,
+    );
     let decoded = codec::zstd_stream(context.input.section(
         extent.offset,
         extent.len,

@@ -34,6 +34,25 @@ impl Member {
         }
     }
 
+    /// Checks the CRC of a member that is not compressed. Fuzzing has to get past it.
+    #[cfg(feature = "pickle")]
+    pub(crate) fn check_stored(&self, input: &crate::source::Input) -> Outcome<()> {
+        let Some(listed) = self.crc32.filter(|_| !cfg!(fuzzing)) else {
+            return Ok(());
+        };
+        let mut crc = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32IsoHdlc);
+        std::io::copy(
+            &mut input.section(self.extent.offset, self.extent.len, "a zip member")?,
+            &mut crc,
+        )?;
+        if crc.finalize() != u64::from(listed) {
+            return Err(Fault::malformed(
+                "checksum mismatch in the archive's pickle",
+            ));
+        }
+        Ok(())
+    }
+
     /// The steps that unpack the member.
     pub(crate) fn recipe(&self) -> Outcome<Recipe> {
         let mut recipe = Recipe {

@@ -119,6 +119,7 @@ impl<'a> Archive<'a> {
                 name,
                 extent,
                 crc32,
+                checked: false.into(),
             });
         }
         Ok(Member {
