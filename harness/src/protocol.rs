@@ -44,6 +44,9 @@ pub enum Reply {
     Description {
         protocol: u32,
         contenders: Vec<Contender>,
+        /// Whether the worker was compiled without optimisation, if it says.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        debug_build: Option<bool>,
     },
     Ready,
     Done(Box<Measurement>),

@@ -19,6 +19,10 @@ class Adapter(ABC):
     # The backends whose tensors the library handles itself.
     backends: ClassVar[tuple[str, ...]] = ("numpy",)
     missing_dtypes: ClassVar[tuple[str, ...]] = ()
+    # It stores tensors as they come but lists them by name, so it is told `written_order`.
+    lists_by_name: ClassVar[bool] = False
+    # It stores tensors in the order of their names, so it gets a selection in that order.
+    stores_by_name: ClassVar[bool] = False
     # Notes for the rows, by scenario or `write`.
     notes: ClassVar[dict[str, str]] = {}
 
@@ -26,6 +30,7 @@ class Adapter(ABC):
         self.job = job
         self.path: Path = job.path
         self.native = native
+        self.written_order: list[str] = []
 
     def refusal(self, tensor: Spooled) -> str | None:
         """Why the library cannot store this tensor."""

@@ -29,9 +29,10 @@ def name_refusal(tensor: str, suffix: str = "") -> str | None:
 
 
 def chunk_shape(array: Array, chunk_bytes: int) -> tuple[int, ...]:
-    """Whole rows, as many as fit."""
+    """Whole rows, spread evenly, since Zarr pads the last chunk to full size."""
     if array.ndim == 0:
         return ()
     count, *row = (max(1, extent) for extent in array.shape)
-    fitting = chunk_bytes // (math.prod(row) * array.itemsize)
-    return (max(1, min(count, fitting)), *row)
+    fitting = max(1, chunk_bytes // (math.prod(row) * array.itemsize))
+    chunks = math.ceil(count / fitting)
+    return (math.ceil(count / chunks), *row)

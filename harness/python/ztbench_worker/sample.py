@@ -22,6 +22,8 @@ def prepare(job: Job) -> Callable[[], Message]:
     sample = Sample(job)
     if job.action == "write":
         sample.load_dataset()
+    elif sample.adapter.lists_by_name:
+        sample.adapter.written_order = [tensor.name for tensor in Dataset(job.manifest).tensors]
     rehearse(job)
     # The collector stays on, as it is for users, but it does not walk the worker's own objects.
     gc.collect()
@@ -42,7 +44,9 @@ def rehearse(job: Job) -> None:
         writer.tensors = {"tiny": writer.backend.from_numpy(np.ones((2, 2), np.float32))}
         writer.write()
         if job.action == "read":
-            Sample(tiny).read()
+            reader = Sample(tiny)
+            reader.adapter.written_order = ["tiny"]
+            reader.read()
 
 
 class Sample:
@@ -53,6 +57,9 @@ class Sample:
         self.converts = job.backend not in kind.backends
         native = backends.choose(kind.backends[0], "cpu") if self.converts else self.backend
         self.adapter = kind(job, native)
+        self.selection = job.selection if job.scenario == "selective" else None
+        if self.selection and kind.stores_by_name:
+            self.selection = sorted(self.selection)
         # Held here so that freeing them is never timed.
         self.tensors: Tensors = {}
 
@@ -90,7 +97,7 @@ class Sample:
             if self.delivers_views():
                 mode, native = "view", self.adapter.views()
             else:
-                native = self.adapter.load(self.job.selection if scenario == "selective" else None)
+                native = self.adapter.load(self.selection)
             self.tensors = self.convert(native, self.adapter.native, self.backend)
         self.backend.synchronize()
         loaded = perf_counter_ns()

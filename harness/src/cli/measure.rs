@@ -8,9 +8,11 @@ use anyhow::Result;
 use super::output::{print, say};
 use super::{Exit, dry_run, table};
 use crate::names::{Cache, Status};
-use crate::plan::{Count, Plan, Roster, Shard, Sweep};
+use crate::plan::{Count, Group, Plan, Roster, Shard, Sweep};
 use crate::report::{self, LOCAL_PLOTS, REPORT_FILE};
-use crate::results::{LOCAL_RESULTS, Machine, Row, RunFolder, RunInfo, SCHEMA_VERSION, StoredRun};
+use crate::results::{
+    CellKey, LOCAL_RESULTS, Machine, Row, RunFolder, RunInfo, SCHEMA_VERSION, StoredRun,
+};
 use crate::runner::{self, KEPT_FOLDER, Scratch, interrupt};
 
 #[derive(Debug, clap::Args)]
@@ -60,7 +62,7 @@ pub struct Common {
     timeout: Option<Count<1_000_000>>,
 }
 
-pub fn run(mut sweep: Sweep, shard: Option<Shard>, args: &Common) -> Result<Exit> {
+pub fn run(mut sweep: Sweep, flags: &Group, shard: Option<Shard>, args: &Common) -> Result<Exit> {
     let settings = &mut sweep.settings;
     settings.runs = args.runs.map_or(settings.runs, |runs| runs.0 as u32);
     settings.warmup = args.warmup.map_or(settings.warmup, u32::from);
@@ -75,6 +77,13 @@ pub fn run(mut sweep: Sweep, shard: Option<Shard>, args: &Common) -> Result<Exit
         args.python.as_deref(),
     )?;
     let mut plan = interrupt::unless_interrupted(move || Plan::new(&sweep, roster))??;
+    let idle = idle_flags(&plan, flags, args);
+    if !idle.is_empty() {
+        say(&format!(
+            "warning: no cell is affected by {}",
+            idle.join(", ")
+        ));
+    }
     if let Some(shard) = shard {
         plan.keep_shard(shard);
     }
@@ -96,6 +105,40 @@ pub fn run(mut sweep: Sweep, shard: Option<Shard>, args: &Common) -> Result<Exit
         return print(dry_run::render(&plan, &args.dir, args.keep));
     }
     measure(&plan, args)
+}
+
+/// The flags that were given, and apply to no cell of `plan`.
+fn idle_flags(plan: &Plan, flags: &Group, args: &Common) -> Vec<&'static str> {
+    let any =
+        |has: fn(&CellKey) -> bool| plan.cells().any(|cell| has(&cell.key) || has(&cell.write));
+    let (blocks, python) = (
+        any(|key| key.workers.is_some()),
+        any(|key| key.backend.is_some()),
+    );
+    let typed = plan.datasets.iter().any(|it| it.spec.dtype.is_some());
+    let uses = [
+        (
+            "--size",
+            flags.size.is_empty() || any(|key| key.size_mb.is_some()),
+        ),
+        (
+            "--elements",
+            flags.elements.is_empty() || any(|key| key.elements.is_some()),
+        ),
+        ("--dtype", flags.dtype.is_empty() || typed),
+        (
+            "--chunk-kb",
+            flags.chunk_kb.is_empty() || any(|key| key.chunk_kb.is_some()),
+        ),
+        ("--workers", flags.workers.is_empty() || blocks),
+        ("--reads", args.reads.is_none() || blocks),
+        ("--batch", args.batch.is_none() || blocks),
+        ("--backend", flags.backend.is_empty() || python),
+        ("--device", flags.device.is_empty() || python),
+        ("--python", args.python.is_none() || python),
+    ];
+    let idle = uses.into_iter().filter(|(_, is_fine)| !is_fine);
+    idle.map(|(flag, _)| flag).collect()
 }
 
 fn measure(plan: &Plan, args: &Common) -> Result<Exit> {

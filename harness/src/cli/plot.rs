@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 
 use super::Exit;
 use super::output::{print, warn};
 use crate::report::{self, LOCAL_PLOTS, REPORT_FILE, provenance};
-use crate::results::{LOCAL_RESULTS, StoredRun};
+use crate::results::{LOCAL_RESULTS, RUN_FILE, SAMPLES_FILE, SUMMARY_FILE, StoredRun};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -29,6 +29,12 @@ pub fn run(args: Args) -> Result<Exit> {
         })?,
     };
     let run = StoredRun::read(&source)?;
+    ensure!(
+        !holds_another_run(&args.out, &source),
+        "{} holds the results of another run, whose charts and report would be replaced; \
+         choose another --out",
+        args.out.display()
+    );
     warn(provenance::caveats(&run));
     let charts = report::write(&run, &args.out, &args.out)?;
     print(format_args!(
@@ -37,4 +43,10 @@ pub fn run(args: Args) -> Result<Exit> {
         source.display(),
         args.out.display(),
     ))
+}
+
+fn holds_another_run(folder: &Path, source: &Path) -> bool {
+    let is_source = |path: &Path| path.canonicalize().ok() == source.canonicalize().ok();
+    let files = [SUMMARY_FILE, SAMPLES_FILE, RUN_FILE].map(|name| folder.join(name));
+    files.iter().any(|file| file.exists()) && !is_source(folder) && !is_source(&files[0])
 }

@@ -15,5 +15,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    measure::run(Sweep::of_group(args.cells), None, &args.common)
+    measure::run(
+        Sweep::of_group(args.cells.clone()),
+        &args.cells,
+        None,
+        &args.common,
+    )
 }

@@ -28,6 +28,6 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Exit> {
     let mut sweep = Sweep::find(&args.sweep)?;
-    sweep.narrow(args.cells);
-    measure::run(sweep, args.shard, &args.common)
+    sweep.narrow(args.cells.clone());
+    measure::run(sweep, &args.cells, args.shard, &args.common)
 }

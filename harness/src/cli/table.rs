@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use crate::names::{Mode, Scenario, Status};
-use crate::results::{CEILING, CellKey, GIB, Row, WIDE_RANGE};
+use crate::results::{CEILING, CellKey, GIB, Row, WIDE_RANGE, write_note};
 use crate::text::{self, Table};
 
 pub fn render(rows: &[Row]) -> String {
@@ -52,6 +52,7 @@ impl Page {
         let ceiling = rank(&mut rows, |row| row.durable_seconds);
         let mut table = Table::new([
             "Contender",
+            "Library",
             "Durable",
             "Range",
             "GiB/s",
@@ -60,10 +61,12 @@ impl Page {
             "GiB/s",
             "CPU",
             "File",
+            "Note",
         ]);
         for row in rows {
             table.row([
                 row.key().contender_label(),
+                row.library.clone(),
                 seconds(row.durable_seconds),
                 self.range(
                     row.durable_min_seconds,
@@ -76,6 +79,7 @@ impl Page {
                 figure(row.write_gbs),
                 seconds(row.write_cpu_seconds),
                 size(row.file_size_gb),
+                self.footnote(write_note(row)),
             ]);
         }
         self.section(title, &table);
@@ -181,18 +185,24 @@ impl Page {
         } else {
             row.status.name()
         };
-        if row.note.is_empty() {
-            return status.to_owned();
+        let mark = self.footnote(&row.note);
+        format!("{status} {mark}").trim().to_owned()
+    }
+
+    /// The mark of the footnote that holds `note`, if there is anything to say.
+    fn footnote(&mut self, note: &str) -> String {
+        if note.is_empty() {
+            return String::new();
         }
         let index = self
             .notes
             .iter()
-            .position(|note| *note == row.note)
+            .position(|known| known == note)
             .unwrap_or_else(|| {
-                self.notes.push(row.note.clone());
+                self.notes.push(note.to_owned());
                 self.notes.len() - 1
             });
-        format!("{status} [{}]", index + 1).trim_start().to_owned()
+        format!("[{}]", index + 1)
     }
 
     fn finish(mut self) -> String {

@@ -76,28 +76,27 @@ impl Library for Hdf5 {
 
     fn prepare_read<'a>(&'a self, task: &'a Task) -> Result<Read<'a>> {
         let pairs = type_pairs();
+        let order = task.written_order()?;
         Ok(Box::new(move |timer| match &task.goal {
-            Goal::Owned => read(task, &Types(&pairs), Mode::Owned, timer),
-            Goal::Views => read(task, &Types(&pairs), Mode::View, timer),
+            Goal::Owned => read(task, &order, &Types(&pairs), Mode::Owned, timer),
+            Goal::Views => read(task, &order, &Types(&pairs), Mode::View, timer),
             Goal::Blocks(loader) => read_blocks(task, &Types(&pairs), loader, timer),
         }))
     }
 }
 
+/// `order` lists the tensors as they lie in the file. The library would list them by name.
 fn read(
     task: &Task,
+    order: &[String],
     types: &Types<DatatypeMessage>,
     mode: Mode,
     mut timer: Timer,
 ) -> Result<Measurement> {
     let file = H5File::open(&task.path)?;
-    let listed = match task.names {
-        Some(_) => Vec::new(),
-        None => file.dataset_names()?,
-    };
     timer.opened();
     let mut tensors = Vec::new();
-    for name in task.names.as_ref().unwrap_or(&listed) {
+    for name in order {
         let dataset = file.dataset(name)?;
         let shape = dataset.shape()?;
         // An empty dataset has no storage to view.

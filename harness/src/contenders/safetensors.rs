@@ -41,10 +41,12 @@ impl Library for Safetensors {
             let map = map_file(&task.path)?;
             let file = SafeTensors::deserialize(&map)?;
             timer.opened();
-            let views = task.gather(
+            let mut views = task.gather(
                 |name| view(name, &file.tensor(name)?),
                 || file.iter().map(|(name, tensor)| view(name, &tensor)),
             )?;
+            // The library lists tensors in the order of a hash map, which would defeat read-ahead.
+            views.sort_unstable_by_key(|view: &View| view.data.as_ptr());
             slices::deliver(task, timer, views)
         }))
     }

@@ -10,10 +10,8 @@ use crate::worker::{Goal, Sink, Task, Tensor, Timer};
 
 pub(super) type View<'a> = Tensor<'a, &'a [u8]>;
 
-/// Ends a read, given views of the tensors that it needs.
-pub(super) fn deliver(task: &Task, mut timer: Timer, mut views: Vec<View>) -> Result<Measurement> {
-    // Some libraries list tensors in the order of a hash map, which would defeat read-ahead.
-    views.sort_unstable_by_key(|view| view.data.as_ptr());
+/// Ends a read, given views of the tensors that it needs in the order of the file.
+pub(super) fn deliver(task: &Task, mut timer: Timer, views: Vec<View>) -> Result<Measurement> {
     match &task.goal {
         Goal::Views => Ok(timer.finish(Mode::View, &views)),
         Goal::Owned => {

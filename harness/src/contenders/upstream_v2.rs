@@ -49,27 +49,33 @@ impl Library for UpstreamV2 {
             }
             writer.finish()?;
             let alignment = if are_small { "; aligned to 4 KiB" } else { "" };
-            Ok(Some(format!("the library always syncs{alignment}")))
+            Ok(Some(format!(
+                "the library always hashes and syncs{alignment}"
+            )))
         }))
     }
 
     fn prepare_read<'a>(&'a self, task: &'a Task) -> Result<Read<'a>> {
+        // The file is in the order of the names.
+        let mut names = task.names.clone();
+        names.iter_mut().for_each(|names| names.sort_unstable());
         Ok(Box::new(move |mut timer| {
+            let names = names.as_deref();
             // Without a mapping, the library reads each tensor into a buffer of its own.
             let is_owned = matches!(task.goal, Goal::Owned);
             let file = Source::options().map(!is_owned).open(&task.path)?;
             timer.opened();
             if is_owned {
-                let tensors = fetch(task, &file, |part| Ok(part.bytes()?.into_owned()))?;
+                let tensors = fetch(names, &file, |part| Ok(part.bytes()?.into_owned()))?;
                 return Ok(timer.finish(Mode::Owned, &tensors));
             }
-            slices::deliver(task, timer, fetch(task, &file, |part| Ok(part.map()?))?)
+            slices::deliver(task, timer, fetch(names, &file, |part| Ok(part.map()?))?)
         }))
     }
 }
 
 fn fetch<'a, Data: AsRef<[u8]>>(
-    task: &Task,
+    names: Option<&[String]>,
     file: &'a Source,
     data: impl Fn(&Part<'a>) -> Result<Data>,
 ) -> Result<Vec<Tensor<'a, Data>>> {
@@ -82,8 +88,8 @@ fn fetch<'a, Data: AsRef<[u8]>>(
         let shape = tensor.shape().iter().copied();
         Ok(Tensor::new(tensor.name(), dtype, shape, data(&part)?))
     };
-    task.gather(
-        |name| fetch_one(file.tensor(name)?),
-        || file.tensors().map(fetch_one),
-    )
+    match names {
+        Some(names) => (names.iter().map(|name| fetch_one(file.tensor(name)?))).collect(),
+        None => file.tensors().map(fetch_one).collect(),
+    }
 }

@@ -21,6 +21,28 @@ pub struct BlockPlan {
 impl BlockPlan {
     pub const DEFAULT_READS: usize = 64;
     pub const DEFAULT_BATCH: usize = 4;
+
+    /// The share of the bytes read that an earlier read has already fetched.
+    pub fn reread_share(&self, layout: &Layout) -> f64 {
+        let mut runs: HashMap<&String, Vec<(u64, u64)>> = HashMap::new();
+        for read in self.batches.iter().flatten() {
+            for name in &read.tensors {
+                runs.entry(name).or_default().push((read.start, read.end));
+            }
+        }
+        let (mut all, mut again) = (0, 0);
+        for tensor in &layout.tensors {
+            let mut runs = runs.remove(&tensor.name).unwrap_or_default();
+            runs.sort_unstable();
+            let mut reached = 0;
+            for (start, end) in runs {
+                all += (end - start) * tensor.row_bytes();
+                again += end.min(reached).saturating_sub(start) * tensor.row_bytes();
+                reached = reached.max(end);
+            }
+        }
+        again as f64 / all.max(1) as f64
+    }
 }
 
 impl Layout {
@@ -91,5 +113,32 @@ impl Digest {
             shape: vec![values.len() as u64],
             crc32: crc32fast::hash(bytemuck::cast_slice(values)),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::dataset::DatasetSpec;
+    use crate::names::Distribution;
+
+    #[test]
+    fn rows_that_reads_share_count_as_reread() {
+        let spec = DatasetSpec {
+            distribution: Distribution::Single,
+            elements: 100,
+            ..DatasetSpec::default()
+        };
+        let layout = spec.layout().unwrap();
+        let read = |(start, end)| BlockRead {
+            tensors: vec![layout.tensors[0].name.clone()],
+            start,
+            end,
+        };
+        let plan = BlockPlan {
+            batches: vec![[(10, 30), (0, 20), (50, 70), (50, 70)].map(read).to_vec()],
+            delivered_bytes: 0,
+        };
+        assert_eq!(plan.reread_share(&layout), 30.0 / 80.0);
     }
 }

@@ -49,8 +49,18 @@ impl<'a> Workers<'a> {
         let stage = |binary, name| Build::stage(binary, &binaries.path().join(name), &names);
         let ours = WorkerCommand::built_in()?.program;
         let new = stage(&ours, "new").context("cannot start a copy of this build")?;
+        let label = &base.label;
         let base = stage(&base.binary, "old")
-            .with_context(|| format!("{} does not work as a ztbench", base.label))?;
+            .with_context(|| format!("{label} does not work as a ztbench"))?;
+        if let Some(is_debug) = base.debug_build {
+            let profile = |is_debug| if is_debug { "debug" } else { "release" };
+            ensure!(
+                is_debug == cfg!(debug_assertions),
+                "{label} is a {} build and this is a {} build; build both with --release",
+                profile(is_debug),
+                profile(!is_debug),
+            );
+        }
 
         let cells = cells(plan, &new);
         ensure!(
@@ -185,6 +195,7 @@ fn cells<'a>(plan: &'a Plan, new: &Build) -> Vec<Cell<'a>> {
 struct Build {
     worker: WorkerCommand,
     contenders: Vec<Contender>,
+    debug_build: Option<bool>,
 }
 
 impl Build {
@@ -197,8 +208,12 @@ impl Build {
         // Its write-back would otherwise fall into somebody's sample.
         File::open(&copy)?.sync_all().ok();
         let worker = WorkerCommand::new(copy, ["worker"]);
-        let contenders = worker.describe(names, DESCRIBE_LIMIT)?;
-        Ok(Self { worker, contenders })
+        let (contenders, debug_build) = worker.describe_build(names, DESCRIBE_LIMIT)?;
+        Ok(Self {
+            worker,
+            contenders,
+            debug_build,
+        })
     }
 
     fn find(&self, key: &CellKey) -> Option<&Contender> {

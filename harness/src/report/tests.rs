@@ -192,10 +192,12 @@ fn a_redraw_removes_our_stale_charts_and_nothing_else() {
     let folder = tempfile::tempdir().unwrap();
     let mut small = chart(&stored(loads(&[("gguf", 10)])), "load-mixed");
     small.rows.clear();
-    let svg = small.lay_out(WIDE).svg().unwrap();
+    let svg = small.lay_out(WIDE).svg().unwrap() + "<!-- Drawn by ztbench as old -->\n";
     let before = [
         ("old.svg", &*svg),
         ("old.png", ""),
+        ("copy.svg", &*svg),
+        ("copy.png", ""),
         ("mine.svg", "<svg/>"),
         ("mine.png", ""),
     ];
@@ -208,7 +210,14 @@ fn a_redraw_removes_our_stale_charts_and_nothing_else() {
     files.sort();
     assert_eq!(
         files,
-        ["load-mixed.png", "load-mixed.svg", "mine.png", "mine.svg"]
+        [
+            "copy.png",
+            "copy.svg",
+            "load-mixed.png",
+            "load-mixed.svg",
+            "mine.png",
+            "mine.svg"
+        ]
     );
     let png = fs::read(folder.path().join("load-mixed.png")).unwrap();
     assert!(png.starts_with(b"\x89PNG"));

@@ -19,7 +19,7 @@ pub use row::Row;
 pub use run_info::{Machine, RunInfo};
 pub use sample::Sample;
 pub use stored::{StoredRun, read_info};
-pub use summary::summarize;
+pub use summary::{join_notes, summarize, write_note};
 pub use write::{Record, replace, write_csv};
 
 /// Rises when a column or field changes its meaning. New ones may appear at any time.

@@ -6,6 +6,21 @@ use super::{CellKey, GIB, Row, Sample};
 use crate::names::Status;
 use crate::stats::median;
 
+/// Starts the last part of a row's note, which is about its write.
+const WRITE_NOTE: &str = "write: ";
+
+/// Several notes as one.
+pub fn join_notes<'a>(notes: impl IntoIterator<Item = Option<&'a str>>) -> String {
+    let notes = notes.into_iter().flatten().filter(|note| !note.is_empty());
+    Vec::from_iter(notes).join("; ")
+}
+
+/// What the note of `row` says about its write.
+pub fn write_note(row: &Row) -> &str {
+    let later = || Some(row.note.split_once(&format!("; {WRITE_NOTE}"))?.1);
+    (row.note.strip_prefix(WRITE_NOTE).or_else(later)).unwrap_or_default()
+}
+
 /// One row for each cell that has a timed sample or a reason for having none, in key order.
 pub fn summarize(samples: &[Sample]) -> Vec<Row> {
     let mut cells: BTreeMap<CellKey, Vec<&Sample>> = BTreeMap::new();
@@ -44,12 +59,9 @@ fn row(reads: &[&Sample], writes: &[&Sample]) -> Row {
     let per_second =
         |amount: Option<f64>, time: Option<f64>| Some(amount? / time.filter(|&time| time > 0.0)?);
     let write_note = writes.0.last().filter(|it| !it.note.is_empty());
-    let notes = [
-        Some(worst.note.clone()).filter(|note| !note.is_empty()),
-        write_note.map(|it| format!("write: {}", it.note)),
-    ];
+    let write_note = write_note.map(|it| format!("{WRITE_NOTE}{}", it.note));
     Row {
-        note: notes.into_iter().flatten().collect::<Vec<_>>().join("; "),
+        note: join_notes([Some(worst.note.as_str()), write_note.as_deref()]),
         runs: Some(reads.0.len() as u64),
         // A cell counts as owned only if every sample was.
         mode: reads.0.iter().filter_map(|it| it.mode).max(),
@@ -159,6 +171,20 @@ mod tests {
             data_bytes: Some(4 * GIB),
             selected_bytes: cache.map(|_| GIB),
             ..Sample::default()
+        }
+    }
+
+    #[test]
+    fn a_writes_note_can_be_told_from_a_reads() {
+        for notes in [
+            ["", ""],
+            ["copied", ""],
+            ["", "synced; hashed"],
+            ["copied", "synced"],
+        ] {
+            let mut samples = [sample(Some(Cache::Warm), 1), sample(None, 1)];
+            [samples[0].note, samples[1].note] = notes.map(str::to_owned);
+            assert_eq!(write_note(&summarize(&samples)[0]), notes[1]);
         }
     }
 

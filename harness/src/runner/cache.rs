@@ -9,6 +9,13 @@ use crate::text;
 
 /// A file that has lost no more than one part in this many still counts as warm.
 const WARM_SLACK: u64 = 200;
+/// A warm read may fetch one part in this many of the file from storage.
+const WARM_FETCH_SLACK: u64 = 50;
+/// It may fetch this much besides, since a worker faults in its own code as it goes.
+const CODE_BYTES: u64 = 8 << 20;
+
+/// A cache state holds, and the row gets this note if a proof of it is lacking.
+type Proof = Result<Option<&'static str>, Miss>;
 
 impl Store {
     fn open_each(&self) -> impl Iterator<Item = io::Result<(File, &std::path::Path)>> {
@@ -71,20 +78,20 @@ impl Store {
         Ok(())
     }
 
-    pub(super) fn prove_warm(&self) -> Result<(), Miss> {
+    /// Checks that the store is in memory. Tells whether the kernel confirmed that.
+    pub(super) fn confirm_resident(&self) -> Result<bool, Miss> {
         let total = self.bytes();
-        let missing = || {
-            let missing = self
-                .resident_bytes()?
-                .map(|bytes| total.saturating_sub(bytes));
-            io::Result::Ok(missing.filter(|&missing| missing > total / WARM_SLACK))
+        let shortfall = |resident: Option<u64>| {
+            let missing = total.saturating_sub(resident?);
+            (missing > total / WARM_SLACK).then_some(missing)
         };
-        if missing()?.is_none() {
-            return Ok(());
+        let resident = self.resident_bytes()?;
+        if shortfall(resident).is_none() {
+            return Ok(resident.is_some());
         }
         self.open_each()
             .try_for_each(|file| page_cache::fault_in(&file?.0))?;
-        missing()?.map_or(Ok(()), |bytes| {
+        shortfall(self.resident_bytes()?).map_or(Ok(true), |bytes| {
             let (bytes, total) = (text::bytes(bytes), text::bytes(total));
             Err(Miss::Skipped(format!(
                 "not warm: {bytes} of {total} would not stay in memory"
@@ -96,7 +103,7 @@ impl Store {
 /// Checks that a cold read went to storage. `needed` is about what it had to fetch.
 ///
 /// This catches caches that the page cache knows nothing of, such as that of ZFS.
-pub(super) fn prove_cold(evicted: bool, fetched: Option<u64>, needed: u64) -> Result<(), Miss> {
+pub(super) fn prove_cold(evicted: bool, fetched: Option<u64>, needed: u64) -> Proof {
     match fetched {
         Some(fetched) if fetched < needed / 2 => Err(Miss::Skipped(format!(
             "not cold: only {} of about {} came from storage",
@@ -106,7 +113,27 @@ pub(super) fn prove_cold(evicted: bool, fetched: Option<u64>, needed: u64) -> Re
         None if !evicted => Err(Miss::Skipped(
             "not cold: neither the kernel nor the worker says where the data came from".into(),
         )),
-        _ => Ok(()),
+        None => Ok(Some(
+            "cold by residency alone: the worker gave no count of bytes read",
+        )),
+        Some(_) if !evicted => Ok(Some("cold by bytes read alone: residency is unknown")),
+        Some(_) => Ok(None),
+    }
+}
+
+/// Checks that a warm read did not go to storage after all, as direct I/O or a lost page would.
+pub(super) fn prove_warm(resident: bool, fetched: Option<u64>, file_bytes: u64) -> Proof {
+    match fetched {
+        Some(fetched) if fetched > file_bytes / WARM_FETCH_SLACK + CODE_BYTES => {
+            Err(Miss::Skipped(format!(
+                "not warm: {} came from storage, for a file of {}",
+                text::bytes(fetched),
+                text::bytes(file_bytes),
+            )))
+        }
+        _ if resident => Ok(None),
+        Some(_) => Ok(Some("warm by bytes read alone: residency is unknown")),
+        None => Ok(Some("read through beforehand, but not proven warm")),
     }
 }
 
@@ -115,10 +142,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn warm_allows_little_from_storage_and_notes_a_lacking_proof() {
+        let (file, allowed) = (100 << 20, 10 << 20);
+        assert_eq!(prove_warm(true, Some(allowed), file), Ok(None));
+        assert!(matches!(
+            prove_warm(true, Some(allowed + 1), file),
+            Err(Miss::Skipped(_))
+        ));
+        assert!(matches!(prove_warm(false, Some(0), file), Ok(Some(_))));
+        assert!(matches!(prove_warm(false, None, file), Ok(Some(_))));
+    }
+
+    #[test]
     fn cold_needs_one_proof_and_no_disproof() {
-        assert_eq!(prove_cold(true, Some(4096), 4096), Ok(()));
-        assert_eq!(prove_cold(false, Some(4096), 4096), Ok(()));
-        assert_eq!(prove_cold(true, None, 4096), Ok(()));
+        assert_eq!(prove_cold(true, Some(4096), 4096), Ok(None));
+        assert!(matches!(prove_cold(false, Some(4096), 4096), Ok(Some(_))));
+        assert!(matches!(prove_cold(true, None, 4096), Ok(Some(_))));
         assert!(matches!(
             prove_cold(false, None, 4096),
             Err(Miss::Skipped(_))

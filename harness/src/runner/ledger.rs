@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::{Loaded, Written};
 use crate::names::Status;
 use crate::protocol::Measurement;
-use crate::results::{CellKey, Sample, SampleLog};
+use crate::results::{CellKey, Sample, SampleLog, join_notes};
 
 /// The only state of a sweep is its samples, which is why it can resume after any of them.
 #[derive(Debug)]
@@ -85,10 +85,8 @@ impl Sample {
         let stages = measured.blocks.as_ref();
         let mut latencies = stages.map(|it| it.latencies_ns.clone()).unwrap_or_default();
         latencies.sort_unstable();
-        let notes = [measured.note.as_deref().unwrap_or_default(), &self.note];
-        let notes: Vec<&str> = notes.into_iter().filter(|note| !note.is_empty()).collect();
         Self {
-            note: notes.join("; "),
+            note: join_notes([measured.note.as_deref(), Some(self.note.as_str())]),
             mode: measured.mode,
             total_ns: Some(measured.total_ns),
             open_ns: measured.open_ns,

@@ -60,12 +60,25 @@ impl WorkerCommand {
 
     /// Asks the worker for its contenders. `names` are those that the user asked for.
     pub fn describe(&self, names: &[String], limit: Duration) -> Result<Vec<Contender>, Miss> {
+        Ok(self.describe_build(names, limit)?.0)
+    }
+
+    /// As [`Self::describe`], and whether the worker is a debug build, if it says.
+    pub fn describe_build(
+        &self,
+        names: &[String],
+        limit: Duration,
+    ) -> Result<(Vec<Contender>, Option<bool>), Miss> {
         let request = Request::Describe {
             protocol: protocol::VERSION,
             names: names.to_vec(),
         };
         match Worker::spawn(self, limit)?.ask(request)? {
-            Reply::Description { contenders, .. } => Ok(contenders),
+            Reply::Description {
+                contenders,
+                debug_build,
+                ..
+            } => Ok((contenders, debug_build)),
             _ => Err(Miss::Failed(
                 "the worker did not answer `describe` with `description`".into(),
             )),

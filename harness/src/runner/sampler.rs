@@ -10,7 +10,7 @@ use super::{Miss, Store, WorkerCommand, cache, verify};
 use crate::names::{Cache, Mode, Scenario};
 use crate::platform::host;
 use crate::protocol::{Digest, Job, Measurement, Reply, Request};
-use crate::results::MIB;
+use crate::results::{MIB, join_notes};
 
 /// Takes samples on one dataset, each in a fresh process.
 #[derive(Clone, Copy, Debug)]
@@ -118,19 +118,19 @@ impl Sampler {
         let store = Store::scan(folder)?;
         let file_bytes = store.bytes();
         let mut worker = self.prepare(worker, job)?;
-        let mut evicted = false;
-        match state {
+        let confirmed = match state {
             Cache::Cold => {
-                evicted = store.make_cold()?;
+                let evicted = store.make_cold()?;
                 host::wait_for_idle_disk(folder);
                 self.prime_memory(0);
+                evicted
             }
             Cache::Warm => {
                 store.read_through()?;
                 self.prime_memory(file_bytes);
-                store.prove_warm()?;
+                store.confirm_resident()?
             }
-        }
+        };
         let outcome = go(&mut worker);
         drop(worker);
         store.evict().ok();
@@ -138,10 +138,16 @@ impl Sampler {
         let mut measurement = outcome?;
         let delivered = std::mem::take(&mut measurement.tensors);
         verify::verify(&expected.digests, &delivered).map_err(Miss::Failed)?;
-        if state == Cache::Cold {
+        let fetched = measurement.disk_read_bytes;
+        let caveat = if state == Cache::Cold {
             let compression = (file_bytes as f64 / self.data_bytes.max(1) as f64).min(1.0);
             let needed = (expected.distinct_bytes as f64 * compression) as u64;
-            cache::prove_cold(evicted, measurement.disk_read_bytes, needed)?;
+            cache::prove_cold(confirmed, fetched, needed)?
+        } else {
+            cache::prove_warm(confirmed, fetched, file_bytes)?
+        };
+        if let Some(caveat) = caveat {
+            measurement.note = Some(join_notes([measurement.note.as_deref(), Some(caveat)]));
         }
         measurement.mode = Some(match (measurement.mode, job.scenario) {
             (Some(mode), _) => mode,

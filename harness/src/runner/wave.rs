@@ -15,7 +15,7 @@ use super::sweep::Run;
 use super::{Loaded, Miss, Sampler, Store, Workload, Written, strategy};
 use crate::names::Scenario;
 use crate::plan::{Cell, DatasetPlan, Plan};
-use crate::results::{CellKey, GIB, Sample};
+use crate::results::{CellKey, GIB, Sample, join_notes};
 
 pub(super) struct Wave<'a> {
     pub dataset: &'a DatasetPlan,
@@ -168,8 +168,10 @@ impl<'a> Wave<'a> {
         let strategy = self.strategy(run, key, trial)?;
         let loaded = self.read(plan, cell, strategy.as_deref())?;
         let is_blocks = key.scenario == Some(Scenario::Blocks);
+        let is_kept = !self.stores[&cell.write].starts_with(self.folder);
+        let kept_note = is_kept.then_some("read a file that an earlier run kept");
         let sample = Sample {
-            note: self.workload.note(key).unwrap_or_default().to_owned(),
+            note: join_notes([self.workload.note(key), kept_note]),
             strategy: strategy.unwrap_or_default(),
             block_reads: is_blocks.then_some(plan.settings.reads as u64),
             ..run.sample(self.dataset, key, round)

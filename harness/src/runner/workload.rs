@@ -8,11 +8,14 @@ use anyhow::Result;
 
 use super::sampler::blame_full_disk;
 use super::{Expected, Miss, Store, interrupt};
-use crate::dataset::{Dataset, DatasetSpec, Layout};
-use crate::names::Scenario;
+use crate::dataset::{BlockPlan, Dataset, DatasetSpec, Layout};
+use crate::names::{Cache, Scenario};
 use crate::plan::Settings;
 use crate::protocol::{Action, BlockRead, Job};
 use crate::results::CellKey;
+
+/// From this share of re-reads on, a cold `blocks` row says so.
+const NOTABLE_REREADS: f64 = 0.1;
 
 #[derive(Debug)]
 pub struct Workload {
@@ -21,6 +24,7 @@ pub struct Workload {
     selection: Option<(Vec<String>, Expected)>,
     selection_note: Option<String>,
     blocks: Option<(Vec<Vec<BlockRead>>, Expected)>,
+    reread_note: Option<String>,
 }
 
 impl Workload {
@@ -68,14 +72,22 @@ impl Workload {
             };
             (selection.names, expected)
         });
-        let blocks = scenarios
+        let plan = scenarios
             .contains(&Scenario::Blocks)
-            .then(|| blocks(&layout, &dataset, settings));
+            .then(|| layout.plan_blocks(settings.seed, settings.reads, settings.batch))
+            .transpose()?;
+        let reread = plan.as_ref().map_or(0.0, |plan| plan.reread_share(&layout));
+        let reread_note = (reread >= NOTABLE_REREADS).then(|| {
+            let percent = 100.0 * reread;
+            format!("{percent:.0}% of the bytes are re-reads, which the cache can serve")
+        });
+        let blocks = plan.map(|plan| blocks(&layout, &dataset, plan));
         Ok(Self {
             manifest,
             selection,
             selection_note,
             blocks: blocks.transpose()?,
+            reread_note,
             all: Expected {
                 digests: dataset.digests,
                 bytes: layout.bytes(),
@@ -121,18 +133,19 @@ impl Workload {
 
     /// What the row of `key` should say about the workload.
     pub fn note(&self, key: &CellKey) -> Option<&str> {
-        self.selection_note
-            .as_deref()
-            .filter(|_| key.scenario == Some(Scenario::Selective))
+        match (key.scenario?, key.cache?) {
+            (Scenario::Selective, _) => self.selection_note.as_deref(),
+            (Scenario::Blocks, Cache::Cold) => self.reread_note.as_deref(),
+            _ => None,
+        }
     }
 }
 
 fn blocks(
     layout: &Layout,
     dataset: &Dataset,
-    settings: Settings,
+    plan: BlockPlan,
 ) -> Result<(Vec<Vec<BlockRead>>, Expected)> {
-    let plan = layout.plan_blocks(settings.seed, settings.reads, settings.batch)?;
     // Reads of one tensor may overlap, so only one of them is sure to reach storage.
     let reads = plan.batches.iter().flatten();
     let rows: HashMap<&String, u64> = reads

@@ -28,6 +28,7 @@ pub fn serve(input: impl BufRead, output: impl Write) -> Result<()> {
             Request::Describe { names, .. } => runner.send(&Reply::Description {
                 protocol: protocol::VERSION,
                 contenders: contenders::describe(&names),
+                debug_build: Some(cfg!(debug_assertions)),
             })?,
             Request::Prepare(job) => {
                 if let Err(error) = catch_panic(|| take_sample(*job, &mut runner)) {

@@ -87,6 +87,11 @@ impl Task {
         Ok(tensors)
     }
 
+    /// The names that a read needs, in the order in which a writer was given them.
+    pub fn written_order(&self) -> Result<Vec<String>> {
+        Ok(self.wanted()?.into_iter().map(|it| it.name).collect())
+    }
+
     /// The tensors that a read needs: each by its name, or else `all`.
     pub fn gather<'a, T, All: IntoIterator<Item = Result<T>>>(
         &'a self,

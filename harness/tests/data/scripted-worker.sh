@@ -36,6 +36,7 @@ go() {
     crash-read) echo '=boom' >&2; kill -s SEGV $$ ;;
     garbled-read) echo '{"reply":' ;;
     wrong_bytes-read) reply "\"done\",$time,\"tensors\":$(sed 's/"crc32":[0-9]*/"crc32":7/' tensors.json)" ;;
+    direct-read) reply "\"done\",$time,\"disk_read_bytes\":1073741824,\"tensors\":$(cat tensors.json)" ;;
     cached-read) reply "\"done\",$time,\"disk_read_bytes\":0,\"tensors\":$(cat tensors.json)" ;;
     *) [ "$(cat "$path")" = data ] && reply "\"done\",$time,\"tensors\":$(cat tensors.json)" ;;
     esac

@@ -25,7 +25,7 @@ fn a_sweep_reports_medians_of_interleaved_rounds() {
             "the warm-up is left out"
         );
         assert_eq!(row.write_seconds, (row.format != "reader").then_some(0.003));
-        assert!(row.durable_seconds >= row.write_seconds);
+        assert!(row.format == "reader" || row.durable_seconds > row.write_seconds);
         assert_eq!(row.library, "script 1");
     }
 
@@ -102,6 +102,27 @@ fn a_read_that_did_not_come_from_storage_is_not_cold() {
     let row = &bench.rows("out")[0];
     assert_eq!((row.status, row.read_seconds), (Status::Skipped, None));
     assert!(row.note.starts_with("not cold"), "{}", row.note);
+}
+
+#[test]
+fn a_read_that_came_from_storage_is_not_warm() {
+    let bench = Bench::new(&["direct"]);
+    bench.sweep("--out out", 0);
+    let row = &bench.rows("out")[0];
+    assert_eq!((row.status, row.read_seconds), (Status::Skipped, None));
+    assert!(row.note.starts_with("not warm"), "{}", row.note);
+}
+
+#[test]
+fn flags_that_apply_to_no_cell_get_a_warning() {
+    let bench = Bench::new(&["good"]);
+    let printed = bench.sweep(
+        "--dry-run --size 4 --elements 5 --workers 1 --device cuda",
+        0,
+    );
+    let warning = "warning: no cell is affected by --size, --workers, --device\n";
+    assert!(printed.contains(warning), "{printed}");
+    assert!(!bench.sweep("--dry-run", 0).contains("is affected"));
 }
 
 #[test]

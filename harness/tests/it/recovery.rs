@@ -108,6 +108,7 @@ fn kept_files_are_read_again_without_a_write() {
     assert!(!bench.read("calls").contains("write"));
     assert_complete(&bench, "second", 2, 0);
     assert_eq!(bench.rows("second")[0].write_gbs, None);
+    assert!(bench.rows("second")[0].note.contains("an earlier run kept"));
     let datasets = listing(&bench.path("scratch/ztbench-kept"));
     assert_eq!(
         bench.read(&format!(

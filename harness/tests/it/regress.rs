@@ -100,3 +100,17 @@ fn bad_usage_is_named() {
         assert!(ran.said.contains(cause), "{}", ran.said);
     }
 }
+
+#[test]
+fn a_base_of_the_other_profile_is_refused() {
+    let other = !cfg!(debug_assertions);
+    let reply =
+        format!(r#"{{"reply":"description","protocol":1,"contenders":[],"debug_build":{other}}}"#);
+    let ran = regress(&format!("read -r _; echo '{reply}'"), &[]);
+    assert_eq!(ran.status, Some(2));
+    assert!(
+        ran.said.contains("build both with --release"),
+        "{}",
+        ran.said
+    );
+}

@@ -61,6 +61,12 @@ fn shards_are_merged_published_and_checked() {
     let (_, message) = ztbench(root, "merge part1 --out whole", 2);
     assert!(message.contains("already holds results"), "{message}");
 
+    fs::copy(root.join("whole/sweep_results.csv"), root.join("other.csv")).unwrap();
+    let (_, message) = ztbench(root, "plot --csv other.csv --out whole", 2);
+    assert!(message.contains("results of another run"), "{message}");
+    assert_eq!(read(root, "whole/report.html"), report);
+    ztbench(root, "plot --csv whole/sweep_results.csv --out whole", 0);
+
     ztbench(root, "publish whole 1.0", 0);
     assert!(root.join("plots/load-mixed.png").is_file());
     let readme = read(root, "README.md");

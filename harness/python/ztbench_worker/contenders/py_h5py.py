@@ -11,6 +11,7 @@ from ..backends import Tensor, Tensors
 
 class Contender(Adapter):
     missing_dtypes = ("bf16",)
+    lists_by_name = True
 
     def refusal(self, tensor: Spooled) -> str | None:
         if {"", "."} & set(tensor.name.split("/")):
@@ -27,18 +28,8 @@ class Contender(Adapter):
         self.dataset = cache(self.file.__getitem__)
 
     def load(self, names: list[str] | None) -> Tensors:
-        if names is not None:
-            return {name: self.file[name][...] for name in names}
-        tensors: Tensors = {}
-        groups = [("", self.file)]
-        for prefix, group in groups:
-            for name in group:
-                member = group[name]
-                if isinstance(member, h5py.Group):
-                    groups.append((f"{prefix}{name}/", member))
-                else:
-                    tensors[prefix + name] = member[...]
-        return tensors
+        wanted = self.written_order if names is None else names
+        return {name: self.file[name][...] for name in wanted}
 
     def rows(self, names: list[str], start: int, end: int) -> list[Tensor]:
         return [self.dataset(name)[start:end] for name in names]

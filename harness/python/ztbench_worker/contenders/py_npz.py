@@ -1,14 +1,20 @@
 """numpy's uncompressed archive."""
 
+from typing import ClassVar
+
 import numpy as np
 
 from ..adapter import Adapter
 from ..arrays import Spooled
 from ..backends import Tensors
 
+CHECKS = "the library always checks CRC-32"
+COMPUTES = "the library always computes CRC-32"
+
 
 class Contender(Adapter):
     missing_dtypes = ("bf16",)
+    notes: ClassVar = {"full_load": CHECKS, "selective": CHECKS, "write": COMPUTES}
 
     def refusal(self, tensor: Spooled) -> str | None:
         if tensor.name in ("file", "allow_pickle"):

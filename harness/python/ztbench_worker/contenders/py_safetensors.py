@@ -12,6 +12,7 @@ from ..protocol import Job, Unsupported
 
 class Contender(Adapter):
     backends = ("numpy", "torch")
+    stores_by_name = True
 
     def __init__(self, job: Job, native: Backend) -> None:
         super().__init__(job, native)

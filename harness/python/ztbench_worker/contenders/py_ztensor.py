@@ -14,6 +14,7 @@ from ..protocol import Job
 
 class Contender(Adapter):
     backends = ("numpy", "torch")
+    lists_by_name = True
     notes: ClassVar = {"full_load": COPIED, "selective": COPIED}
 
     def __init__(self, job: Job, native: Backend) -> None:
@@ -41,12 +42,12 @@ class Contender(Adapter):
         self.view = cache(self.read)
 
     def load(self, names: list[str] | None) -> Tensors:
-        wanted = self.reader.keys() if names is None else names
+        wanted = self.written_order if names is None else names
         # Moving to a GPU is a copy already.
         return dict(self.read(wanted, copy=self.native.device == "cpu"))
 
     def views(self) -> Tensors:
-        return dict(self.read(self.reader.keys()))
+        return dict(self.read(self.written_order))
 
     def rows(self, names: list[str], start: int, end: int) -> list[Tensor]:
         return [self.view(name)[start:end] for name in names]

@@ -33,7 +33,7 @@ impl Library for Npz {
                 });
             }
             archive.finish()?;
-            Ok(None)
+            Ok(Some("the library always computes CRC-32".into()))
         }))
     }
 
@@ -42,6 +42,7 @@ impl Library for Npz {
         Ok(Box::new(move |mut timer| {
             let mut archive = NpzReader::new(BufReader::new(File::open(&task.path)?))?;
             timer.opened();
+            timer.note("the library always checks CRC-32");
             let mut tensors: Vec<Owned> = Vec::with_capacity(wanted.len());
             for tensor in &wanted {
                 let (member, dtype) = (format!("{}.npy", tensor.name), tensor.element_type()?);

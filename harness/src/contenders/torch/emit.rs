@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::{BufReader, BufWriter, Write};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use anyhow::Result;
 use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipWriter};
+use zip::{CompressionMethod, ZipArchive, ZipWriter};
 
 use crate::dataset::Dtype;
 use crate::worker::Source;
@@ -28,7 +29,22 @@ pub(super) fn save(tensors: &[Source], path: &Path) -> Result<()> {
         add(&format!("data/{key}"), tensor.bytes())?;
     }
     add("version", b"3\n")?;
-    Ok(archive.finish()?.flush()?)
+    archive.finish()?.flush()?;
+    clear_checksums(path)
+}
+
+/// Sets every CRC-32 to 0, as `torch.save` does with its checksums off. Readers then check none.
+fn clear_checksums(path: &Path) -> Result<()> {
+    const IN_LOCAL_HEADER: u64 = 14;
+    const IN_CENTRAL_HEADER: u64 = 16;
+    let mut archive = ZipArchive::new(BufReader::new(File::open(path)?))?;
+    let file = File::options().write(true).open(path)?;
+    for index in 0..archive.len() {
+        let entry = archive.by_index_raw(index)?;
+        file.write_all_at(&[0; 4], entry.header_start() + IN_LOCAL_HEADER)?;
+        file.write_all_at(&[0; 4], entry.central_header_start() + IN_CENTRAL_HEADER)?;
+    }
+    Ok(())
 }
 
 /// A storage class, or for the types that have none, the name of the dtype.
@@ -182,5 +198,19 @@ impl Pickler {
                 .out
                 .extend([long].into_iter().chain(slot.to_le_bytes())),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_member_has_a_checksum() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        save(&[], file.path()).unwrap();
+        let mut archive = ZipArchive::new(file).unwrap();
+        let crc = |index| archive.by_index_raw(index).unwrap().crc32();
+        assert_eq!(Vec::from_iter((0..3).map(crc)), [0; 3]);
     }
 }

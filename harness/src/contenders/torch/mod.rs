@@ -30,7 +30,7 @@ impl Library for Torch {
     }
 
     fn prepare_read<'a>(&'a self, task: &'a Task) -> Result<Read<'a>> {
-        let order = Vec::from_iter(task.wanted()?.into_iter().map(|tensor| tensor.name));
+        let order = task.written_order()?;
         Ok(Box::new(move |timer| read(task, &order, timer)))
     }
 }

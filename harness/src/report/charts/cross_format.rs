@@ -7,6 +7,8 @@ use crate::report::metric::{Metric, is_owned_load};
 use crate::report::select::{Dataset, Family, by_cache, describe, filter, group, one_size_each};
 use crate::results::{CEILING, Row};
 
+const NPZ_CHECKS: &str = " The npz library always checks CRC-32, and ztensor does not here.";
+
 pub fn cross_format(source: &Source) -> Vec<Chart> {
     let loads = filter(&source.rows, is_owned_load);
     let chart = |(family, guests): (Family, Vec<&Row>)| {
@@ -15,10 +17,12 @@ pub fn cross_format(source: &Source) -> Vec<Chart> {
             let shares_a_file = guests.iter().any(|guest| guest.file_of == file(row));
             Dataset::of(row) == dataset && (shares_a_file || row.format == CEILING)
         });
+        let has_npz = rows.iter().any(|row| row.format == "npz");
+        let caveat = if has_npz { NPZ_CHECKS } else { "" };
         let words = [
             "Which reads a file faster: a library made for its format, or ztensor?".to_owned(),
             format!(
-                "Loading {}: {}. Each pair reads one file: first a third-party library, then ztensor.",
+                "Loading {}: {}. Each pair reads one file: first a third-party library, then ztensor.{caveat}",
                 family.subject(),
                 describe(&rows)
             ),

@@ -17,7 +17,6 @@ pub use bars::{Bar, Bars, Length, Reference};
 pub use canvas::Colour;
 pub use chart::{Chart, NARROW, Panel, WIDE};
 pub use lines::{Lines, Series};
-pub use paint::SIGNATURE;
 pub use scatter::{Point, Scatter};
 
 /// The median of some samples, and their range.

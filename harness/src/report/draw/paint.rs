@@ -10,9 +10,6 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 use super::canvas::{Anchor, Canvas, Colour, Mark, Position, Text};
 use super::font::FAMILY;
 
-/// Ends every SVG, so that a redraw can tell its own stale charts from other people's files.
-pub const SIGNATURE: &str = "<!-- Drawn by ztbench -->";
-
 /// PNG pixels per canvas pixel, for dense screens.
 const PNG_ZOOM: f64 = 2.0;
 
@@ -23,7 +20,7 @@ impl Canvas {
         let mut backend = SVGBackend::with_string(&mut svg, self.pixels(1.0));
         self.paint(&mut backend, 1.0, svg_text)?;
         drop(backend);
-        Ok(svg + SIGNATURE + "\n")
+        Ok(svg)
     }
 
     /// The drawing as a PNG file.
