@@ -22,8 +22,6 @@ def prepare(job: Job) -> Callable[[], Message]:
     sample = Sample(job)
     if job.action == "write":
         sample.load_dataset()
-    elif sample.adapter.lists_by_name:
-        sample.adapter.written_order = [tensor.name for tensor in Dataset(job.manifest).tensors]
     rehearse(job)
     # The collector stays on, as it is for users, but it does not walk the worker's own objects.
     gc.collect()
@@ -44,19 +42,21 @@ def rehearse(job: Job) -> None:
         writer.tensors = {"tiny": writer.backend.from_numpy(np.ones((2, 2), np.float32))}
         writer.write()
         if job.action == "read":
-            reader = Sample(tiny)
-            reader.adapter.written_order = ["tiny"]
-            reader.read()
+            Sample(tiny, written=["tiny"]).read()
 
 
 class Sample:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, written: list[str] | None = None) -> None:
+        """`written` names the file's tensors, where they are not those of the manifest."""
         self.job = job
         self.backend = backends.choose(job.backend, job.device)
         kind: type[Adapter] = contenders.adapter(job.contender)
         self.converts = job.backend not in kind.backends
         native = backends.choose(kind.backends[0], "cpu") if self.converts else self.backend
         self.adapter = kind(job, native)
+        if kind.lists_by_name and job.action == "read":
+            written = written or [tensor.name for tensor in Dataset(job.manifest).tensors]
+            self.adapter.written_order = written
         self.selection = job.selection if job.scenario == "selective" else None
         if self.selection and kind.stores_by_name:
             self.selection = sorted(self.selection)
