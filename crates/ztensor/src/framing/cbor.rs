@@ -11,8 +11,10 @@ use crate::{Attributes, Value};
 
 const NULL: u8 = 0xF6;
 const BREAK: u8 = 0xFF;
-/// The first byte of a text of up to 23 bytes is this plus its length.
-const SHORT_TEXT: u8 = 0x60;
+/// The first byte of a text, array or map of up to 23 items is one of these plus its length.
+const TEXT: u8 = 0x60;
+const ARRAY: u8 = 0x80;
+const MAP: u8 = 0xA0;
 
 impl From<minicbor::decode::Error> for Fault {
     fn from(error: minicbor::decode::Error) -> Self {
@@ -47,11 +49,17 @@ impl<'a> Cbor<'a> {
 
     #[inline]
     pub(crate) fn map(&mut self) -> Outcome<Items> {
+        if let Some(len) = self.short(MAP) {
+            return Ok(Items(Some(len.into())));
+        }
         Ok(Items(self.decoder.map()?))
     }
 
     #[inline]
     pub(crate) fn array(&mut self) -> Outcome<Items> {
+        if let Some(len) = self.short(ARRAY) {
+            return Ok(Items(Some(len.into())));
+        }
         Ok(Items(self.decoder.array()?))
     }
 
@@ -68,24 +76,11 @@ impl<'a> Cbor<'a> {
         }
     }
 
-    /// The next key whose value is not null. Keys are only compared, so short ones skip UTF-8 checks.
-    #[inline]
-    pub(crate) fn key(&mut self, items: &mut Items) -> Outcome<Option<Cow<'a, [u8]>>> {
+    /// The next key whose value is not null.
+    #[inline(always)]
+    pub(crate) fn key(&mut self, items: &mut Items) -> Outcome<Option<&'a [u8]>> {
         while self.more(items) {
-            let (input, at) = (self.decoder.input(), self.decoder.position());
-            let len = input
-                .get(at)
-                .map(|first| usize::from(first.wrapping_sub(SHORT_TEXT)));
-            let key = match len
-                .filter(|&len| len < 24)
-                .and_then(|len| input.get(at + 1..at + 1 + len))
-            {
-                Some(key) => {
-                    self.decoder.set_position(at + 1 + key.len());
-                    Cow::Borrowed(key)
-                }
-                None => Cow::Owned(self.text()?.into_owned().into_bytes()),
-            };
+            let key = self.word()?;
             if !self.eat(NULL) {
                 return Ok(Some(key));
             }
@@ -93,9 +88,37 @@ impl<'a> Cbor<'a> {
         Ok(None)
     }
 
+    /// A text that is mostly just compared, so a short one skips the check for UTF-8.
+    #[inline(always)]
+    pub(crate) fn word(&mut self) -> Outcome<&'a [u8]> {
+        let (input, start) = (self.decoder.input(), self.decoder.position());
+        if let Some(word) = self
+            .short(TEXT)
+            .and_then(|len| input[start + 1..].get(..len.into()))
+        {
+            self.decoder.set_position(start + 1 + word.len());
+            return Ok(word);
+        }
+        self.decoder.set_position(start);
+        Ok(self.decoder.str()?.as_bytes())
+    }
+
     #[inline]
     pub(crate) fn text(&mut self) -> Outcome<Cow<'a, str>> {
         const CHUNKED_TEXT: u8 = 0x7F;
+        if self
+            .peek()
+            .is_some_and(|first| first.wrapping_sub(TEXT) < 24)
+        {
+            return match self.word()? {
+                // Every tensor repeats these, so they skip the check.
+                b"data" => Ok("data".into()),
+                b"dense" => Ok("dense".into()),
+                other => str::from_utf8(other)
+                    .map(Cow::from)
+                    .map_err(|_| Fault::malformed("the manifest is damaged: a text is not UTF-8")),
+            };
+        }
         if self.peek() == Some(CHUNKED_TEXT) {
             return Ok(Cow::Owned(
                 self.decoder.str_iter()?.collect::<Result<_, _>>()?,
@@ -160,6 +183,17 @@ impl<'a> Cbor<'a> {
                 Value::Map(pairs)
             }
             _ => Value::Int(self.decoder.int()?.into()),
+        })
+    }
+
+    /// Takes the first byte of an item of this kind, if that holds its length. Manifests are
+    /// mostly such items, and this is several times as fast as the general decoder.
+    #[inline(always)]
+    fn short(&mut self, kind: u8) -> Option<u8> {
+        let len = self.peek()?.wrapping_sub(kind);
+        (len < 24).then(|| {
+            self.decoder.set_position(self.decoder.position() + 1);
+            len
         })
     }
 

@@ -58,7 +58,7 @@ impl Manifest {
         let mut cbor = Cbor::new(encoded, Limits::default());
         let mut keys = cbor.map()?;
         while let Some(key) = cbor.key(&mut keys)? {
-            match &*key {
+            match key {
                 b"version" => drop(cbor.skip()?),
                 b"attributes" => manifest.attributes = cbor.attributes()?,
                 b"objects" => {

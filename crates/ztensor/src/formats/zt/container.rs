@@ -90,7 +90,7 @@ pub(crate) fn read_manifest(input: &Input, limits: &Limits) -> Outcome<Manifest>
 pub(super) fn has_key(cbor: &mut Cbor, wanted: &str) -> Outcome<bool> {
     let mut keys = cbor.map()?;
     while let Some(key) = cbor.key(&mut keys)? {
-        if *key == *wanted.as_bytes() {
+        if key == wanted.as_bytes() {
             return Ok(true);
         }
         cbor.skip()?;

@@ -39,7 +39,7 @@ impl<'a> Entry<'a> {
         let mut shared_dtype = None;
         let mut keys = cbor.map()?;
         while let Some(key) = cbor.key(&mut keys)? {
-            match (&*key, version) {
+            match (key, version) {
                 (b"shape", _) => self.shape = Some(read_shape(cbor, limits)?),
                 (b"format", V1_0 | V1_2) | (b"layout", V0_1 | V2) => {
                     self.format = Some(cbor.text()?)
@@ -81,7 +81,7 @@ impl<'a> Entry<'a> {
             let part = self.parts.push_mut(Part::new(cbor.text()?));
             let mut keys = cbor.map()?;
             while let Some(key) = cbor.key(&mut keys)? {
-                if !part.read_field(&key, cbor, version)? {
+                if !part.read_field(key, cbor, version)? {
                     cbor.skip()?;
                 }
             }

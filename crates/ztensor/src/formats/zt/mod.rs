@@ -75,7 +75,7 @@ pub(crate) fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
     let mut found = false;
     let mut keys = cbor.map()?;
     while let Some(key) = cbor.key(&mut keys)? {
-        match &*key {
+        match key {
             key if key == version.entries_key().as_bytes() => {
                 read_entries(&mut cbor, &context, builder)?;
                 found = true;
