@@ -6,8 +6,10 @@ use crate::{IoMode, platform};
 
 /// The most that one thread takes at a time.
 const BATCH_LEN: u64 = 8 << 20;
-/// The same, where the bytes pass through the thread's own buffer.
-pub(super) const STAGED_LEN: u64 = 2 << 20;
+/// The least, as the work runs out.
+const LAST_BATCH_LEN: u64 = 2 << 20;
+/// The same for direct reads, which may pass through a buffer of each of many threads.
+pub(super) const DIRECT_LEN: u64 = 4 << 20;
 /// Reading this much padding costs less than another call.
 pub(super) const MAX_GAP: u64 = 4096;
 /// A load under this size is not worth a look at the page cache.
@@ -40,8 +42,8 @@ impl Engine<'_> {
         let mut work_left = work;
         while let Some(first) = pieces.first() {
             let direct = self.wants_direct(first, stored);
-            let share = (work_left / (2 * threads as u64)).clamp(STAGED_LEN, BATCH_LEN);
-            let (count, work) = neighbours(pieces, if direct { STAGED_LEN } else { share });
+            let share = (work_left / (2 * threads as u64)).clamp(LAST_BATCH_LEN, BATCH_LEN);
+            let (count, work) = neighbours(pieces, if direct { DIRECT_LEN } else { share });
             let (batch, rest) = pieces.split_at_mut(count);
             batches.push(Batch {
                 pieces: batch,

@@ -4,10 +4,10 @@ use std::fs::File;
 use std::io::{self, IoSliceMut, Read};
 use std::sync::Mutex;
 
-use super::Engine;
-use super::batch::{Batch, STAGED_LEN};
+use super::batch::{Batch, DIRECT_LEN};
 use super::plan::{CRC_LEN, Piece, Step};
 use super::verify::PartialCrc;
+use super::{Engine, direct};
 use crate::Result;
 use crate::codec::{self, Decoder, zstd_fault};
 use crate::fault::{Fault, Outcome};
@@ -16,6 +16,8 @@ use crate::source::Section;
 
 /// With a gap before each, this stays within the 1024 buffers that one call takes.
 const MAX_PIECES_PER_CALL: usize = 512;
+/// Beyond this, staging lies in huge pages: a direct read into many small ones is far slower.
+const SMALL_STAGING: u64 = 64 << 10;
 
 /// What one thread reuses from batch to batch.
 #[derive(Default)]
@@ -33,8 +35,8 @@ impl Staging {
         if (self.0.len() as u64) < len {
             self.0 = Arena::default();
             // Batches differ in size, and growing for each would fault in new memory each time.
-            let roomy = if len > STAGED_LEN / 8 {
-                len.max(STAGED_LEN + 2 * BLOCK as u64)
+            let roomy = if len > SMALL_STAGING {
+                len.max(DIRECT_LEN + 2 * BLOCK as u64)
             } else {
                 len
             };
@@ -70,16 +72,35 @@ impl Engine<'_> {
         let Batch { pieces, direct } = batch;
         let part = pieces[0].part;
         let failed = |fault: Fault| self.explain(part, fault);
-        match pieces[0].step {
+        let step = pieces[0].step;
+        match step {
             Step::Stream { start } => self.stream_zstd(&mut pieces[0], start, crcs),
             Step::Gather { start } => self
                 .gather(part, start, pieces[0].out, &mut scratch.staging)
                 .map_err(failed),
-            _ if !direct && pieces.iter().all(|piece| piece.step == Step::Copy) => {
-                self.copy_in_place(pieces, &mut scratch.staging, crcs)
+            _ if pieces.iter().any(|piece| piece.step != Step::Copy) => {
+                self.copy_staged(pieces, direct, scratch, crcs)
             }
-            _ => self.copy_staged(pieces, direct, scratch, crcs),
+            // Some file systems take the flag and then refuse the read. A real error shows again below.
+            _ if self
+                .direct_handle(pieces[0].file, direct)
+                .is_some_and(|file| direct::read(file, pieces, &mut scratch.staging).is_ok()) =>
+            {
+                self.note_crcs(pieces, crcs)
+            }
+            _ => self.copy_in_place(pieces, &mut scratch.staging, crcs),
         }
+    }
+
+    fn direct_handle(&self, file: u32, wanted: bool) -> Option<&File> {
+        self.files.get(file).filter(|_| wanted)?.direct()
+    }
+
+    fn note_crcs(self, filled: &[Piece], crcs: &mut Vec<PartialCrc>) -> Result<()> {
+        filled
+            .iter()
+            .filter(|piece| piece.crc)
+            .try_for_each(|piece| self.note_crc(piece, codec::crc32c(piece.out), crcs))
     }
 
     /// Reads straight into the tensors' memory.
@@ -105,9 +126,7 @@ impl Engine<'_> {
                     .try_for_each(|piece| self.source(file).read_exact_at(piece.offset, piece.out)),
             };
             read.map_err(|error| self.locate(part, error))?;
-            for piece in call.iter().filter(|piece| piece.crc) {
-                self.note_crc(piece, codec::crc32c(piece.out), crcs)?;
-            }
+            self.note_crcs(call, crcs)?;
             pieces = rest;
         }
         Ok(())
@@ -153,15 +172,10 @@ impl Engine<'_> {
         let lead = start as usize % BLOCK;
         let needed = lead as u64 + (end - start);
         let blocks = staging.get(needed.next_multiple_of(BLOCK as u64))?;
-        let handle = self
-            .files
-            .get(file)
-            .filter(|_| direct)
-            .and_then(|file| file.direct());
+        let handle = self.direct_handle(file, direct);
         let read_direct = |handle| {
             platform::read_at_least(handle, start - lead as u64, blocks, needed as usize).is_ok()
         };
-        // Some file systems take the flag and then refuse the read. A real error shows again below.
         if !handle.is_some_and(read_direct) {
             self.source(file)
                 .read_exact_at(start, &mut blocks[lead..needed as usize])?;
@@ -240,7 +254,7 @@ fn scatter(file: &File, pieces: &mut [Piece], staging: &mut Staging) -> io::Resu
         at = piece.end();
         buffers.push(IoSliceMut::new(piece.out));
     }
-    platform::read_vectored_at(file, start, &mut buffers)
+    platform::read_vectored_at(file, start, &mut buffers, (at - start) as usize)
 }
 
 pub(super) fn expect_end(mut decoded: impl Read) -> Outcome<()> {

@@ -1,6 +1,7 @@
 //! The one read path of every format: plan ranges, merge neighbours, read in parallel, decode, verify.
 
 mod batch;
+mod direct;
 mod execute;
 mod fixup;
 mod gather;
@@ -24,7 +25,8 @@ pub(crate) struct PartId {
 
 /// Memory to fill with a component's bytes, from byte `start` on.
 ///
-/// The range holds whole values, and whole rows unless the component is stored in order.
+/// The range holds whole values, and whole rows unless the component is stored in order. If the
+/// component is plain and has no checksum, the range may run on over its followers in the file.
 pub(crate) struct Target<'a> {
     pub(crate) part: PartId,
     pub(crate) start: u64,

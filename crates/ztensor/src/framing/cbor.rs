@@ -197,6 +197,14 @@ impl<'a> Cbor<'a> {
         })
     }
 
+    /// Takes these exact bytes, if they come next.
+    #[inline(always)]
+    pub(crate) fn literal<const N: usize>(&mut self, bytes: &[u8; N]) -> Option<()> {
+        let at = self.decoder.position();
+        (self.decoder.input()[at..].first_chunk() == Some(bytes))
+            .then(|| self.decoder.set_position(at + N))
+    }
+
     #[inline]
     fn peek(&self) -> Option<u8> {
         self.decoder.input().get(self.decoder.position()).copied()

@@ -69,14 +69,15 @@ pub(crate) fn reopen_direct(file: &File, write: bool) -> Option<File> {
         .ok()
 }
 
-/// Fills the buffers, in order, from one run of the file.
+/// Reads one run of the file into the buffers, in order, until `needed` bytes are there.
 pub(crate) fn read_vectored_at(
     file: &File,
     mut offset: u64,
     mut buffers: &mut [IoSliceMut],
+    needed: usize,
 ) -> io::Result<()> {
-    IoSliceMut::advance_slices(&mut buffers, 0);
-    while !buffers.is_empty() {
+    let end = offset + needed as u64;
+    while offset < end {
         match rustix::io::preadv(file, buffers, offset) {
             Ok(0) => return Err(io::ErrorKind::UnexpectedEof.into()),
             Ok(count) => {

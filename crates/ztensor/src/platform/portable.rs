@@ -26,9 +26,12 @@ pub(crate) fn read_vectored_at(
     file: &File,
     mut offset: u64,
     buffers: &mut [IoSliceMut],
+    mut needed: usize,
 ) -> io::Result<()> {
     for buffer in buffers {
-        super::read_exact_at(file, offset, buffer)?;
+        let len = needed.min(buffer.len());
+        super::read_exact_at(file, offset, &mut buffer[..len])?;
+        needed -= len;
         offset += buffer.len() as u64;
     }
     Ok(())
@@ -59,9 +62,9 @@ mod tests {
         for read in [read_vectored_at, crate::platform::read_vectored_at] {
             let (mut a, mut b) = ([0; 3], [0; 4]);
             let buffers = [&mut a[..], &mut [], &mut b[..]];
-            read(&file, 2, &mut buffers.map(IoSliceMut::new)).unwrap();
+            read(&file, 2, &mut buffers.map(IoSliceMut::new), 7).unwrap();
             assert_eq!((&a, &b), (b"234", b"5678"));
-            let past_end = read(&file, 8, &mut [IoSliceMut::new(&mut a)]).unwrap_err();
+            let past_end = read(&file, 8, &mut [IoSliceMut::new(&mut a)], 3).unwrap_err();
             assert_eq!(past_end.kind(), io::ErrorKind::UnexpectedEof);
         }
     }

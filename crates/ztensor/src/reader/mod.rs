@@ -3,6 +3,7 @@
 mod named;
 mod options;
 mod owned;
+mod placement;
 mod tensors;
 mod views;
 

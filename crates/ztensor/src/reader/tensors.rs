@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::engine::{Engine, PartId, Target};
+use super::placement::{Placement, Run, slot_len};
+use crate::engine::{Engine, Target};
 use crate::fault::Fault;
 use crate::model::cast_elements;
-use crate::platform::{self, Arena};
+use crate::platform::Arena;
 use crate::{Catalog, DType, Error, Object, Result, TensorElement};
-
-/// Every component starts on a cache line, which suits any element type and vector loads.
-const ALIGNMENT: u64 = 64;
 
 /// Loaded tensors. They are independent of the file and of the reader, and are freed together.
 pub struct Tensors {
@@ -25,36 +23,20 @@ pub struct Tensors {
 impl Tensors {
     pub(super) fn load(engine: Engine, catalog: Arc<Catalog>, positions: Vec<u32>) -> Result<Self> {
         let file = engine.files.name(0);
-        let components = |position: u32| &catalog.object(position as usize).components.0;
-        let mut end = 0u64;
-        let starts = positions.iter().map(|&position| {
-            let start = end;
-            end = components(position).iter().fold(start, |end, component| {
-                end.saturating_add(slot_len(component.size))
-            });
-            start
-        });
-        let starts = starts.collect();
-        let mut arena = Arena::new(end, engine.options.huge_pages)
+        let Placement { starts, runs, len } = Placement::new(&catalog, &positions);
+        let mut arena = Arena::new(len, engine.options.huge_pages)
             .map_err(|error| Fault::from(error).in_file(&file))?;
 
-        let mut free = &mut arena[..];
-        let mut targets = Vec::with_capacity(positions.len());
-        platform::prefer_huge_pages(targets.spare_capacity_mut());
-        for &object in &positions {
-            for (index, component) in components(object).iter().enumerate() {
-                let (slot, rest) = free.split_at_mut(slot_len(component.size) as usize);
-                let part = PartId {
-                    object,
-                    component: index as u8,
-                };
-                targets.push(Target {
-                    part,
-                    start: 0,
-                    out: &mut slot[..component.size as usize],
-                });
-                free = rest;
-            }
+        let (mut free, mut used) = (&mut arena[..], 0);
+        let mut targets = Vec::with_capacity(runs.len());
+        for Run { first, start, len } in runs {
+            let (out, rest) = free[(start - used) as usize..].split_at_mut(len as usize);
+            targets.push(Target {
+                part: first,
+                start: 0,
+                out,
+            });
+            (free, used) = (rest, start + len);
         }
         engine.fill(&mut targets)?;
         Ok(Self {
@@ -100,10 +82,6 @@ impl Tensors {
             memory: &self.arena[self.starts[index] as usize..],
         }
     }
-}
-
-fn slot_len(size: u64) -> u64 {
-    size.checked_next_multiple_of(ALIGNMENT).unwrap_or(u64::MAX)
 }
 
 impl std::fmt::Debug for Tensors {

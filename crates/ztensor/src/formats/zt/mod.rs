@@ -4,6 +4,7 @@ pub(crate) mod container;
 mod entry;
 mod part;
 mod shards;
+mod usual;
 
 use container::{Manifest, Version};
 use entry::Entry;
@@ -107,6 +108,12 @@ fn read_entries(cbor: &mut Cbor, context: &Context, builder: &mut Builder) -> Ou
         } else {
             cbor.text()?
         };
+        if context.version == Version::V1_2
+            && let Some((shape, dtype, extent)) = usual::read(cbor, context)
+        {
+            builder.add_plain(&name, &shape, dtype, extent)?;
+            continue;
+        }
         entry
             .read(name, cbor, context.version, &builder.limits)
             .map_err(|fault| fault.in_tensor(&entry.name))?;
