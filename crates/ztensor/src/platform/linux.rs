@@ -44,6 +44,18 @@ pub(super) fn is_cached(map: &Mmap, offset: usize) -> bool {
 }
 
 pub(crate) fn prefetch(file: &File, offset: u64, len: u64) -> io::Result<()> {
+    // A long range takes many calls, so a cached end is taken to mean that none is needed.
+    let is_cached = |at| {
+        rustix::io::preadv2(
+            file,
+            &mut [IoSliceMut::new(&mut [0])],
+            at,
+            rustix::io::ReadWriteFlags::NOWAIT,
+        ) == Ok(1)
+    };
+    if len >= 1 << 20 && is_cached(offset.saturating_add(len - 1).min(i64::MAX as u64)) {
+        return Ok(());
+    }
     // Linux fetches only as much for one call as the device's read-ahead or largest request.
     const STEP: u64 = 128 << 10;
     let end = offset.saturating_add(len);

@@ -9,7 +9,7 @@ mod transpose;
 use std::io;
 
 use zstd::bulk::{Compressor, Decompressor};
-use zstd::zstd_safe::{CParameter, Strategy};
+use zstd::zstd_safe::{CParameter, ParamSwitch, Strategy};
 
 use super::frames::{ZstdEncoder, append_zstd, decode_zstd};
 use crate::DType;
@@ -75,6 +75,9 @@ fn entropy_coder() -> io::Result<Compressor<'static>> {
         CParameter::Strategy(Strategy::ZSTD_fast),
         CParameter::MinMatch(7),
         CParameter::HashLog(6),
+        // The search moves on by this many bytes at a time, which would also turn the coder off.
+        CParameter::TargetLength(1024),
+        CParameter::LiteralCompressionMode(ParamSwitch::Enable),
     ] {
         coder.set_parameter(parameter)?;
     }

@@ -25,8 +25,8 @@ pub(super) fn is_skewed(plane: &[u8]) -> bool {
 pub(super) fn has_repeats(block: &[u8]) -> bool {
     const SLOT_BITS: u32 = 12;
     const ENOUGH_MATCHES: usize = 4;
-    /// Samples that a block with no repeats takes, over the square root of its length.
-    const EFFORT: usize = 10;
+    /// The number of samples, over the square root of the block's length.
+    const EFFORT: usize = 8;
     let Some(starts) = block.len().checked_sub(7).filter(|&starts| starts > 0) else {
         return false;
     };
@@ -36,20 +36,17 @@ pub(super) fn has_repeats(block: &[u8]) -> bool {
             .copied()
             .map_or(0, u64::from_le_bytes)
     };
-    let mut seen = [u32::MAX; 1 << SLOT_BITS];
+    // Part of a word's hash, and where the word was.
+    let mut seen = [(0u32, 0u32); 1 << SLOT_BITS];
     let mut state = 1u64;
     let mut matches = 0;
     for _ in 0..EFFORT * starts.isqrt() {
         state = state.wrapping_mul(0x5851_F42D_4C95_7F2D).wrapping_add(1);
-        let at = (((state >> 32) * starts as u64) >> 32) as usize;
-        let slot = (word(at).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> (64 - SLOT_BITS)) as usize;
-        let earlier = std::mem::replace(&mut seen[slot], at as u32);
-        if earlier != u32::MAX && earlier as usize != at && word(earlier as usize) == word(at) {
-            matches += 1;
-            if matches == ENOUGH_MATCHES {
-                return true;
-            }
-        }
+        let at = (((state >> 32) * starts as u64) >> 32) as u32;
+        let hash = word(at as usize).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let (slot, mark) = ((hash >> (64 - SLOT_BITS)) as usize, (hash >> 20) as u32);
+        let (earlier_mark, earlier_at) = std::mem::replace(&mut seen[slot], (mark, at));
+        matches += usize::from((earlier_mark == mark) & (earlier_at != at));
     }
-    false
+    matches >= ENOUGH_MATCHES
 }
