@@ -7,6 +7,9 @@ use super::{Miss, Store, interrupt};
 use crate::platform::{host, page_cache};
 use crate::text;
 
+/// Starts the reason for skipping a sample that lost its cache.
+pub(super) const NOT_WARM: &str = "not warm";
+
 /// A file that has lost no more than one part in this many still counts as warm.
 const WARM_SLACK: u64 = 200;
 /// A warm read may fetch one part in this many of the file from storage.
@@ -94,7 +97,7 @@ impl Store {
         shortfall(self.resident_bytes()?).map_or(Ok(true), |bytes| {
             let (bytes, total) = (text::bytes(bytes), text::bytes(total));
             Err(Miss::Skipped(format!(
-                "not warm: {bytes} of {total} would not stay in memory"
+                "{NOT_WARM}: {bytes} of {total} would not stay in memory"
             )))
         })
     }
@@ -126,7 +129,7 @@ pub(super) fn prove_warm(resident: bool, fetched: Option<u64>, file_bytes: u64) 
     match fetched {
         Some(fetched) if fetched > file_bytes / WARM_FETCH_SLACK + CODE_BYTES => {
             Err(Miss::Skipped(format!(
-                "not warm: {} came from storage, for a file of {}",
+                "{NOT_WARM}: {} came from storage, for a file of {}",
                 text::bytes(fetched),
                 text::bytes(file_bytes),
             )))

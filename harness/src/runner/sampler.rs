@@ -12,6 +12,8 @@ use crate::platform::host;
 use crate::protocol::{Digest, Job, Measurement, Reply, Request};
 use crate::results::{MIB, join_notes};
 
+const WARM_ATTEMPTS: u32 = 5;
+
 /// Takes samples on one dataset, each in a fresh process.
 #[derive(Clone, Copy, Debug)]
 pub struct Sampler {
@@ -108,6 +110,23 @@ impl Sampler {
 
     /// Reads `job.path` in a proven cache state, and checks everything that was delivered.
     pub fn read(
+        &self,
+        worker: &WorkerCommand,
+        job: &Job,
+        state: Cache,
+        expected: &Expected,
+    ) -> Result<Loaded, Miss> {
+        // Some systems reclaim idle cache now and then, which spoils one sample and not its cell.
+        for _ in 1..WARM_ATTEMPTS {
+            match self.read_once(worker, job, state, expected) {
+                Err(Miss::Skipped(reason)) if reason.starts_with(cache::NOT_WARM) => {}
+                outcome => return outcome,
+            }
+        }
+        self.read_once(worker, job, state, expected)
+    }
+
+    fn read_once(
         &self,
         worker: &WorkerCommand,
         job: &Job,

@@ -104,8 +104,7 @@ fn choose(task: &Task, work: &str) -> Result<(String, Way)> {
             None => tasks(*way).contains(&work),
         });
     let (name, _, way) = found.context("there is no such strategy")?;
-    let verb = if work == "write" { work } else { "read" };
-    Ok((format!("{verb} strategy: {name}"), *way))
+    Ok((format!("by {name}"), *way))
 }
 
 /// What a format would say about the tensors that a read needs.
