@@ -1,10 +1,11 @@
 //! Compressed blobs: runs of independent frames, so that cores can share one tensor.
 
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, BufReader, Read};
 
-use zstd::bulk::{Compressor, Decompressor};
+use zstd::bulk::Decompressor;
 
-use super::{planes, seek_table};
+use super::zstd_frame::ZstdEncoder;
+use super::{planes, probe, seek_table};
 use crate::DType;
 use crate::fault::{Fault, Outcome};
 
@@ -78,6 +79,9 @@ impl Encoder {
     ) -> io::Result<()> {
         match compression {
             Compression::Raw => out.extend_from_slice(input),
+            Compression::Zstd(level) if search_is_futile(level, dtype, input) => {
+                self.zstd.append_entropy_coded(input, out)?
+            }
             Compression::Zstd(level) => self.zstd.append(level, input, out)?,
             Compression::Planes => self.planes.block(&mut self.zstd, dtype, simd, input, out)?,
         }
@@ -85,27 +89,16 @@ impl Encoder {
     }
 }
 
-#[derive(Default)]
-pub(super) struct ZstdEncoder(Compressor<'static>);
-
-impl ZstdEncoder {
-    pub(super) fn append(&mut self, level: i32, input: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-        self.0
-            .set_parameter(zstd::zstd_safe::CParameter::CompressionLevel(level))?;
-        append_zstd(&mut self.0, input, out)
-    }
-}
-
-pub(super) fn append_zstd(
-    compressor: &mut Compressor,
-    input: &[u8],
-    out: &mut Vec<u8>,
-) -> io::Result<()> {
-    out.reserve(zstd::zstd_safe::compress_bound(input.len()));
-    let end = out.len() as u64;
-    let mut cursor = Cursor::new(out);
-    cursor.set_position(end);
-    compressor.compress_to_buffer(input, &mut cursor).map(drop)
+/// Whether zstd's quick levels would search these values and find next to nothing, as in weights.
+fn search_is_futile(level: i32, dtype: DType, input: &[u8]) -> bool {
+    /// The shortest match that those levels take in a frame of over `MIN_LEN` bytes.
+    const MIN_MATCH: u32 = 5;
+    const MIN_LEN: usize = 256 << 10;
+    let is_float = matches!(dtype, DType::F64 | DType::F32 | DType::F16 | DType::BF16);
+    is_float
+        && (1..=3).contains(&level)
+        && input.len() > MIN_LEN
+        && !probe::has_repeats(input, MIN_MATCH)
 }
 
 /// One thread's decompression state.

@@ -12,11 +12,13 @@ pub(crate) mod latin1;
 #[cfg(feature = "hdf5")]
 mod lzf;
 mod planes;
+mod probe;
 #[cfg(feature = "onnx")]
 mod repeated_field;
 pub(crate) mod seek_table;
 #[cfg(feature = "hdf5")]
 mod shuffle;
+mod zstd_frame;
 
 pub use checksum::Checksum;
 pub(crate) use checksum::{Digest, Hasher, crc32c, crc32c_join};

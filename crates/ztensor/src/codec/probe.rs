@@ -21,8 +21,8 @@ pub(super) fn is_skewed(plane: &[u8]) -> bool {
 /// Whether a fair part of the block repeats another part, at any distance.
 ///
 /// Samples fall at random, so by the birthday effect some land on both copies of a repeat.
-/// Eight bytes of real weights next to never match by chance.
-pub(super) fn has_repeats(block: &[u8]) -> bool {
+/// `len`, from 5 to 8, is the shortest repeat that counts. Weights seldom have those by chance.
+pub(super) fn has_repeats(block: &[u8], len: u32) -> bool {
     const SLOT_BITS: u32 = 12;
     const ENOUGH_MATCHES: usize = 4;
     /// The number of samples, over the square root of the block's length.
@@ -43,7 +43,8 @@ pub(super) fn has_repeats(block: &[u8]) -> bool {
     for _ in 0..EFFORT * starts.isqrt() {
         state = state.wrapping_mul(0x5851_F42D_4C95_7F2D).wrapping_add(1);
         let at = (((state >> 32) * starts as u64) >> 32) as u32;
-        let hash = word(at as usize).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let hash =
+            (word(at as usize) & u64::MAX >> (64 - 8 * len)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         let (slot, mark) = ((hash >> (64 - SLOT_BITS)) as usize, (hash >> 20) as u32);
         let (earlier_mark, earlier_at) = std::mem::replace(&mut seen[slot], (mark, at));
         matches += usize::from((earlier_mark == mark) & (earlier_at != at));

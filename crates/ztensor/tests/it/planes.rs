@@ -99,3 +99,32 @@ fn data_that_suits_zstd_is_not_much_larger() {
         );
     }
 }
+
+#[test]
+fn our_zstd_is_within_a_percent_of_one_plain_frame() {
+    let dense = weights(250_000, 4);
+    let dice = noise(500_000, 5);
+    let pick = |at: usize, choices: usize| {
+        usize::from(u16::from_le_bytes([dice[2 * at], dice[2 * at + 1]])) % choices
+    };
+    let floats = |value: &dyn Fn(usize) -> f32| {
+        Vec::from_iter((0..dense.len()).flat_map(|at| value(at).to_le_bytes()))
+    };
+    for (what, data) in [
+        ("weights", floats(&|at| dense[at])),
+        (
+            "widened bf16",
+            floats(&|at| bf16::from_f32(dense[at]).to_f32()),
+        ),
+        ("4,096 values", floats(&|at| dense[pick(at, 4096)])),
+        (
+            "2% zero rows",
+            floats(&|at| if at / 500 % 50 == 0 { 0.0 } else { dense[at] }),
+        ),
+        ("two copies", floats(&|at| dense[at % 125_001])),
+    ] {
+        let plain = zstd::bulk::compress(&data, 3).unwrap().len() as f64 / data.len() as f64;
+        let ours = share(DType::F32, &data, Compression::Zstd(3));
+        assert!(ours <= plain * 1.01, "{what}: ours {ours}, plain {plain}");
+    }
+}

@@ -3,15 +3,15 @@
 //! In trained weights the exponent is skewed and the mantissa is noise. Splitting values into byte
 //! planes lets an entropy coder see the skew, and lets the noise be stored without any work.
 
-mod probe;
 mod transpose;
 
 use std::io;
 
-use zstd::bulk::{Compressor, Decompressor};
-use zstd::zstd_safe::{CParameter, ParamSwitch, Strategy};
+use zstd::bulk::Decompressor;
 
-use super::frames::{ZstdEncoder, append_zstd, decode_zstd};
+use super::frames::decode_zstd;
+use super::probe;
+use super::zstd_frame::ZstdEncoder;
 use crate::DType;
 use crate::fault::{Fault, Outcome};
 use transpose::Layout;
@@ -22,7 +22,6 @@ const RIVAL_ZSTD_LEVEL: i32 = 3;
 
 #[derive(Default)]
 pub(super) struct Encoder {
-    entropy_coder: Option<Compressor<'static>>,
     planes: Vec<u8>,
     rival: Vec<u8>,
 }
@@ -40,21 +39,17 @@ impl Encoder {
         let layout = Layout::for_dtype(dtype);
         self.planes.resize(input.len(), 0);
         transpose::split(layout, simd, input, &mut self.planes);
-        let coder = match &mut self.entropy_coder {
-            Some(coder) => coder,
-            empty => empty.insert(entropy_coder()?),
-        };
         let start = out.len();
         append_block(layout, &self.planes, out, |plane, out| {
             if probe::is_skewed(plane) {
-                append_zstd(coder, plane, out)
+                zstd.append_entropy_coded(plane, out)
             } else {
                 Ok(())
             }
         })?;
 
         // Entropy coding cannot see repeats, as in pruned or tiled data. Race real zstd there.
-        if probe::has_repeats(input) {
+        if probe::has_repeats(input, 8) {
             self.rival.clear();
             append_block(Layout::WHOLE, input, &mut self.rival, |all, out| {
                 zstd.append(RIVAL_ZSTD_LEVEL, all, out)
@@ -66,22 +61,6 @@ impl Encoder {
         }
         Ok(())
     }
-}
-
-/// zstd, set to find almost no matches, which leaves its Huffman coder.
-fn entropy_coder() -> io::Result<Compressor<'static>> {
-    let mut coder = Compressor::new(1)?;
-    for parameter in [
-        CParameter::Strategy(Strategy::ZSTD_fast),
-        CParameter::MinMatch(7),
-        CParameter::HashLog(6),
-        // The search moves on by this many bytes at a time, which would also turn the coder off.
-        CParameter::TargetLength(1024),
-        CParameter::LiteralCompressionMode(ParamSwitch::Enable),
-    ] {
-        coder.set_parameter(parameter)?;
-    }
-    Ok(coder)
 }
 
 /// `compress` appends a zstd frame, or nothing. A plane is stored as it is unless that is smaller.
