@@ -36,6 +36,10 @@ bench *args:
 test *args:
     cargo test "$@"
 
+# Fuzz every parser, or the named ones: `just fuzz 300 hdf5`
+fuzz *args:
+    fuzz/run "$@"
+
 # Check formatting and lints
 lint:
     cargo fmt --all --check && cargo clippy --all-targets -- -D warnings

@@ -72,8 +72,8 @@ impl Library for Raw {
                 (Way::View(hints, populate), Goal::Views) => {
                     view(task, &tensors, hints, populate, timer)
                 }
-                (Way::MappedRows(hints), Goal::Blocks(loader)) => {
-                    map_rows(task, &tensors, hints, loader, timer)
+                (Way::MappedRows(whole, each), Goal::Blocks(loader)) => {
+                    map_rows(task, &tensors, (whole, each), loader, timer)
                 }
                 (Way::ReadRows(io), Goal::Blocks(loader)) => {
                     read_rows(task, &tensors, io, loader, timer)
@@ -90,7 +90,7 @@ fn tasks(way: Way) -> Vec<&'static str> {
         Way::Write(..) => return vec!["write"],
         Way::Load(..) => &[FullLoad, Selective, Fastest],
         Way::View(..) => &[ZeroCopy, Fastest],
-        Way::MappedRows(_) | Way::ReadRows(_) => &[Blocks],
+        Way::MappedRows(..) | Way::ReadRows(_) => &[Blocks],
     };
     scenarios.iter().map(|scenario| scenario.name()).collect()
 }
@@ -167,16 +167,19 @@ fn view(
 fn map_rows(
     task: &Task,
     tensors: &Tensors,
-    hints: &[Hint],
+    (whole, each): (&[Hint], &[Hint]),
     loader: &Loader,
     mut timer: Timer,
 ) -> Result<Measurement> {
     let (map, find) = (map_file(&task.path)?, tensors.row_finder());
+    for &hint in whole {
+        memory::advise(&map, hint, 0..map.len());
+    }
     timer.opened();
     loader.run(timer, || {
         Ok(|name: &str, rows, sink: &mut Sink| {
             let (dtype, range) = find(name, rows)?;
-            for &hint in hints {
+            for &hint in each {
                 memory::advise(&map, hint, range.clone());
             }
             sink.put(dtype, &map[range])

@@ -30,8 +30,9 @@ pub(super) const STRATEGIES: &[(&str, Option<Cache>, Way)] = &[
     ("populated on all cores",   Some(Warm), View(&[], Some(Split(Cores, 8 * MIB)))),
     ("populated by 8 threads",   Some(Cold), View(&[HugePages], Some(Split(Fixed(8), 8 * MIB)))),
 
-    ("mapped rows",              None,       MappedRows(&[])),
-    ("populated rows",           None,       MappedRows(&[Populate])),
+    ("mapped rows",              None,       MappedRows(&[], &[])),
+    ("populated rows",           None,       MappedRows(&[], &[Populate])),
+    ("rows of huge pages",       None,       MappedRows(&[HugePages], &[])),
     ("pread of rows",            None,       ReadRows(Io::Buffered)),
     ("direct read of rows",      Some(Cold), ReadRows(Io::Direct)),
 ];
@@ -43,8 +44,8 @@ pub(super) enum Way {
     Load(Io, Split),
     /// A mapping with these hints, which threads may populate before it is touched.
     View(&'static [Hint], Option<Split>),
-    /// Slices of a mapping, with these hints for each.
-    MappedRows(&'static [Hint]),
+    /// Slices of a mapping, with hints for the whole and for each slice.
+    MappedRows(&'static [Hint], &'static [Hint]),
     /// Into a buffer that each thread reuses.
     ReadRows(Io),
 }
