@@ -7,6 +7,9 @@
 //! This library exists for the `ztbench` binary, its tests and its benches. The supported
 //! interfaces are the command line, scenario files, the worker protocol and the result files.
 
+// The worker offers every contender the same tools, and a build without some leaves some unused.
+#![cfg_attr(not(all(feature = "hdf5", feature = "zarr")), allow(dead_code))]
+
 pub mod cli;
 mod contenders;
 pub mod dataset;
