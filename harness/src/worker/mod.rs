@@ -1,4 +1,4 @@
-//! `ztbench worker`: serves the Rust contenders over the [protocol](crate::protocol).
+//! `ztbench worker`: serves the Rust contenders over the [protocol].
 
 mod loader;
 mod task;
