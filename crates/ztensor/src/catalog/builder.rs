@@ -49,14 +49,19 @@ impl Builder {
         }
     }
 
-    /// Makes room for `count` more tensors, as far as `header_len` bytes can describe that many.
+    /// Makes room for `count` more tensors, and refuses a count past the limit.
     pub(crate) fn reserve(&mut self, count: u64, header_len: u64) -> Outcome<()> {
         self.limits.check(Limit::TensorCount, count)?;
-        let count = count.min(header_len / 24) as usize;
+        self.reserve_about(count, header_len);
+        Ok(())
+    }
+
+    /// Makes room for a guess at the tensors, as far as `header_len` bytes can describe that many.
+    pub(crate) fn reserve_about(&mut self, count: u64, header_len: u64) {
+        let count = count.min(self.limits.tensor_count).min(header_len / 24) as usize;
         self.catalog.objects.reserve(count);
         self.catalog.names.reserve(count);
         crate::platform::prefer_huge_pages(self.catalog.objects.spare_capacity_mut());
-        Ok(())
     }
 
     /// Adds a tensor whose extent holds exactly its values: row-major and little-endian.

@@ -46,7 +46,7 @@ fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
     let header = input.read(HEADER_START, len, "the end of its header")?;
     // Checked once here, so that the JSON parser need not check each string.
     let header = str::from_utf8(&header).map_err(damaged)?;
-    builder.reserve((len / ENTRY_LEN).min(builder.limits.tensor_count), len)?;
+    builder.reserve_about(len / ENTRY_LEN, len);
 
     let (mut fault, mut ranges) = (None, Vec::new());
     let visitor = Header {

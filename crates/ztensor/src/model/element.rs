@@ -58,10 +58,14 @@ fn all_boolean(bytes: &[u8]) -> bool {
     bytes.iter().fold(0, |seen, byte| seen | byte) <= 1
 }
 
+pub(crate) fn invalid_bool() -> Fault {
+    Fault::malformed("a bool is neither 0 nor 1")
+}
+
 /// Refuses bytes that are no values of `dtype`. Only `bool` has such bytes.
 pub(crate) fn check_values(dtype: DType, bytes: &[u8]) -> Outcome<()> {
     if dtype == DType::Bool && !all_boolean(bytes) {
-        return Err(Fault::malformed("a bool is neither 0 nor 1"));
+        return Err(invalid_bool());
     }
     Ok(())
 }

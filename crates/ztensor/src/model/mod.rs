@@ -9,7 +9,7 @@ mod value;
 
 pub use dtype::{DType, ElementType, LogicalType};
 pub use element::TensorElement;
-pub(crate) use element::{cast_elements, check_values};
+pub(crate) use element::{cast_elements, check_values, invalid_bool};
 pub use ggml::GgmlType;
 pub use object::{Component, Components, Format, Object};
 pub(crate) use object::{DATA_ROLE, PACKED_FORMAT};

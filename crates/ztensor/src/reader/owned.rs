@@ -7,8 +7,7 @@ use std::sync::PoisonError;
 use super::{Reader, Tensors};
 use crate::catalog::MemberCrc;
 use crate::engine::{Engine, PartId, Target};
-use crate::fault::Fault;
-use crate::model::DATA_ROLE;
+use crate::model::{DATA_ROLE, invalid_bool};
 use crate::{Error, IoMode, ReadOptions, Result, TensorElement, platform};
 
 impl<R: Read + Seek> Reader<R> {
@@ -173,10 +172,7 @@ impl<R: Read + Seek> Reader<R> {
             platform::prefer_huge_pages(&mut values);
         }
         self.read_range(part, bytes, bytemuck::cast_slice_mut(&mut values))?;
-        T::from_unchecked(values).ok_or_else(|| {
-            self.engine()
-                .locate(part, Fault::malformed("a bool is neither 0 nor 1"))
-        })
+        T::from_unchecked(values).ok_or_else(|| self.engine().locate(part, invalid_bool()))
     }
 
     fn read_range(&self, part: PartId, bytes: Range<u64>, out: &mut [u8]) -> Result<()> {

@@ -31,13 +31,7 @@ pub(super) fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
     let mut window = Window::new(input);
     let pickles = Pickles::load(&mut window, 0..input.len(), &builder.limits)?;
     let storages = pickles.locate_storages(input, input.len())?;
-    builder.reserve(
-        storages
-            .by_key
-            .len()
-            .min(builder.limits.tensor_count as usize) as u64,
-        input.len(),
-    )?;
+    builder.reserve_about(storages.by_key.len() as u64, input.len());
     let source = Member::stored(input.extent(0, input.len()));
     let document = Document {
         input,

@@ -53,13 +53,7 @@ fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
     let Some(member) = pickle else {
         return Err(Fault::malformed("the archive has no data.pkl"));
     };
-    builder.reserve(
-        storages
-            .by_key
-            .len()
-            .min(builder.limits.tensor_count as usize) as u64,
-        input.len(),
-    )?;
+    builder.reserve_about(storages.by_key.len() as u64, input.len());
     let Pickle { heap, root, .. } = load(input, &member, &builder.limits)?;
     let document = Document {
         input,
