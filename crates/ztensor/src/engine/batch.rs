@@ -12,8 +12,10 @@ const LAST_BATCH_LEN: u64 = 2 << 20;
 pub(super) const DIRECT_LEN: u64 = 4 << 20;
 /// Reading this much padding costs less than another call.
 pub(super) const MAX_GAP: u64 = 4096;
-/// A load under this size is not worth a look at the page cache.
+/// Read-ahead serves a smaller load well, unless it is scattered over the file.
 const MIN_DIRECT_LOAD: u64 = 8 << 20;
+/// From this many jumps on, a load is scattered, and each jump would wait for the disk in turn.
+const MIN_JUMPS: usize = 4;
 /// Direct reads wait on the disk, not the CPU, and a disk wants a deep queue.
 const DIRECT_THREADS: usize = 8;
 /// How much longer decoding a byte takes than copying one, roughly.
@@ -38,10 +40,11 @@ impl Engine<'_> {
             )
         });
         let mut threads = self.threads_for(work);
+        let suits_direct = stored >= MIN_DIRECT_LOAD || is_scattered(pieces);
         let mut batches = Vec::new();
         let mut work_left = work;
         while let Some(first) = pieces.first() {
-            let direct = self.wants_direct(first, stored);
+            let direct = self.wants_direct(first, suits_direct);
             let share = (work_left / (2 * threads as u64)).clamp(LAST_BATCH_LEN, BATCH_LEN);
             let (count, work) = neighbours(pieces, if direct { DIRECT_LEN } else { share });
             let (batch, rest) = pieces.split_at_mut(count);
@@ -58,7 +61,7 @@ impl Engine<'_> {
         (batches, threads)
     }
 
-    fn wants_direct(self, first: &Piece, load_len: u64) -> bool {
+    fn wants_direct(self, first: &Piece, suits_direct: bool) -> bool {
         let Some(file) = self
             .files
             .get(first.file)
@@ -71,7 +74,7 @@ impl Engine<'_> {
             IoMode::Direct => true,
             // The middle, because reading a header caches the pages next to it.
             IoMode::Auto => {
-                load_len >= MIN_DIRECT_LOAD
+                suits_direct
                     && file
                         .mapping()
                         .is_ok_and(|map| !map.is_cached(first.offset + first.len / 2))
@@ -79,6 +82,11 @@ impl Engine<'_> {
         };
         wanted && file.direct().is_some()
     }
+}
+
+fn is_scattered(pieces: &[Piece]) -> bool {
+    let is_jump = |pair: &&[Piece]| pair[1].offset > pair[0].end() + MAX_GAP;
+    pieces.windows(2).filter(is_jump).count() >= MIN_JUMPS
 }
 
 fn cost(piece: &Piece) -> u64 {
