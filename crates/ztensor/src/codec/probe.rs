@@ -27,6 +27,8 @@ pub(super) fn has_repeats(block: &[u8], len: u32) -> bool {
     const ENOUGH_MATCHES: usize = 4;
     /// The number of samples, over the square root of the block's length.
     const EFFORT: usize = 8;
+    /// Words fetched before any is looked up, so that their cache misses overlap.
+    const AT_ONCE: usize = 64;
     let Some(starts) = block.len().checked_sub(7).filter(|&starts| starts > 0) else {
         return false;
     };
@@ -39,15 +41,19 @@ pub(super) fn has_repeats(block: &[u8], len: u32) -> bool {
     // Part of a word's hash, and where the word was.
     let mut seen = [(0u32, 0u32); 1 << SLOT_BITS];
     let mut state = 1u64;
-    let mut matches = 0;
-    for _ in 0..EFFORT * starts.isqrt() {
+    let mut sample = |_| {
         state = state.wrapping_mul(0x5851_F42D_4C95_7F2D).wrapping_add(1);
         let at = (((state >> 32) * starts as u64) >> 32) as u32;
-        let hash =
-            (word(at as usize) & u64::MAX >> (64 - 8 * len)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        let (slot, mark) = ((hash >> (64 - SLOT_BITS)) as usize, (hash >> 20) as u32);
-        let (earlier_mark, earlier_at) = std::mem::replace(&mut seen[slot], (mark, at));
-        matches += usize::from((earlier_mark == mark) & (earlier_at != at));
+        (at, word(at as usize))
+    };
+    let mut matches = 0;
+    for _ in 0..(EFFORT * starts.isqrt()).div_ceil(AT_ONCE) {
+        for (at, word) in std::array::from_fn::<_, AT_ONCE, _>(&mut sample) {
+            let hash = (word & u64::MAX >> (64 - 8 * len)).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+            let (slot, mark) = ((hash >> (64 - SLOT_BITS)) as usize, (hash >> 20) as u32);
+            let (earlier_mark, earlier_at) = std::mem::replace(&mut seen[slot], (mark, at));
+            matches += usize::from((earlier_mark == mark) & (earlier_at != at));
+        }
     }
     matches >= ENOUGH_MATCHES
 }
