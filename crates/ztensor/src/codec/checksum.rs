@@ -5,6 +5,7 @@ use std::fmt;
 use crc_fast::CrcAlgorithm;
 use sha2::Digest as _;
 
+use super::crc32c::crc32c_extend;
 use crate::fault::{Fault, Outcome};
 
 /// The checksum that a writer stores with a tensor.
@@ -51,7 +52,7 @@ impl Digest {
 
     pub(crate) fn hasher(&self) -> Hasher {
         match self {
-            Self::Crc32c(_) => Hasher::crc32c(),
+            Self::Crc32c(_) => Hasher::Crc32c(0),
             Self::Crc32(_) => Hasher::Crc32(crc_fast::Digest::new(CrcAlgorithm::Crc32IsoHdlc)),
             Self::Xxh3(_) => Hasher::Xxh3(Box::default()),
             Self::Sha256(_) => Hasher::Sha256(Default::default()),
@@ -82,7 +83,7 @@ impl fmt::Display for Digest {
 }
 
 pub(crate) enum Hasher {
-    Crc32c(crc_fast::Digest),
+    Crc32c(u32),
     Crc32(crc_fast::Digest),
     Xxh3(Box<xxhash_rust::xxh3::Xxh3Default>),
     Sha256(sha2::Sha256),
@@ -92,18 +93,15 @@ impl Hasher {
     pub(crate) fn new(checksum: Checksum) -> Option<Self> {
         match checksum {
             Checksum::None => None,
-            Checksum::Crc32c => Some(Self::crc32c()),
+            Checksum::Crc32c => Some(Self::Crc32c(0)),
             Checksum::Sha256 => Some(Self::Sha256(Default::default())),
         }
     }
 
-    fn crc32c() -> Self {
-        Self::Crc32c(crc_fast::Digest::new(CrcAlgorithm::Crc32Iscsi))
-    }
-
     pub(crate) fn update(&mut self, bytes: &[u8]) {
         match self {
-            Self::Crc32c(crc) | Self::Crc32(crc) => crc.update(bytes),
+            Self::Crc32c(crc) => *crc = crc32c_extend(*crc, bytes),
+            Self::Crc32(crc) => crc.update(bytes),
             Self::Xxh3(hash) => hash.update(bytes),
             Self::Sha256(hash) => hash.update(bytes),
         }
@@ -111,46 +109,12 @@ impl Hasher {
 
     pub(crate) fn finish(self) -> Digest {
         match self {
-            Self::Crc32c(crc) => Digest::Crc32c(crc.finalize() as u32),
+            Self::Crc32c(crc) => Digest::Crc32c(crc),
             Self::Crc32(crc) => Digest::Crc32(crc.finalize() as u32),
             Self::Xxh3(hash) => Digest::Xxh3(hash.digest()),
             Self::Sha256(hash) => Digest::Sha256(Box::new(hash.finalize().into())),
         }
     }
-}
-
-pub(crate) fn crc32c(bytes: &[u8]) -> u32 {
-    crc_fast::crc32_iscsi(bytes)
-}
-
-/// The CRC-32C of two runs of bytes joined, from the CRC of each.
-///
-/// The crates square a matrix for every call, which is too slow for thousands of pieces.
-pub(crate) fn crc32c_join(first: u32, second: u32, second_len: u64) -> u32 {
-    /// Entry `i` shifts a CRC over 2^i bytes: it is x^(8 * 2^i) modulo the polynomial.
-    const SHIFTS: [u32; 64] = {
-        let mut shifts = [1 << (31 - 8); 64];
-        let mut i = 1;
-        while i < 64 {
-            shifts[i] = multiply(shifts[i - 1], shifts[i - 1]);
-            i += 1;
-        }
-        shifts
-    };
-    let needed = (0..64).filter(|bit| second_len >> bit & 1 == 1);
-    needed.fold(first, |crc, bit| multiply(crc, SHIFTS[bit])) ^ second
-}
-
-/// Multiplies polynomials whose constant term is the top bit.
-const fn multiply(mut a: u32, mut b: u32) -> u32 {
-    const POLYNOMIAL: u32 = 0x82F6_3B78;
-    let mut product = 0;
-    while a != 0 {
-        product ^= b * (a >> 31);
-        b = (b >> 1) ^ (POLYNOMIAL * (b & 1));
-        a <<= 1;
-    }
-    product
 }
 
 #[cfg(test)]
@@ -160,21 +124,9 @@ mod tests {
     #[test]
     fn crc32c_has_the_standard_check_value() {
         assert_eq!(
-            Digest::Crc32c(crc32c(b"123456789")).to_string(),
+            Digest::Crc32c(crc32c_extend(0, b"123456789")).to_string(),
             "crc32c:0xE3069283"
         );
-    }
-
-    #[test]
-    fn joined_crcs_equal_the_crc_of_the_whole() {
-        let bytes: Vec<u8> = (0..70_001u32).map(|i| (i * 31 + i / 7) as u8).collect();
-        for cut in [0, 1, 4465, 70_000, 70_001] {
-            let (a, b) = bytes.split_at(cut);
-            assert_eq!(
-                crc32c_join(crc32c(a), crc32c(b), b.len() as u64),
-                crc32c(&bytes)
-            );
-        }
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Compression, checksums and filters. Codecs turn bytes into bytes and know nothing of files.
 
 mod checksum;
+mod crc32c;
 #[cfg(any(feature = "npz", feature = "pickle", feature = "hdf5"))]
 pub(crate) mod deflate;
 mod filter;
@@ -21,7 +22,8 @@ mod shuffle;
 mod zstd_frame;
 
 pub use checksum::Checksum;
-pub(crate) use checksum::{Digest, Hasher, crc32c, crc32c_join};
+pub(crate) use checksum::{Digest, Hasher};
+pub(crate) use crc32c::{crc32c, crc32c_extend, crc32c_join};
 pub(crate) use filter::Filter;
 pub use frames::Compression;
 pub(crate) use frames::{Decoder, Encoder, Encoding, zstd_fault, zstd_stream};

@@ -276,7 +276,7 @@ impl Read for CrcReader<'_> {
         let len = self.section.read(buffer)?;
         self.crc = self
             .crc
-            .map(|crc| codec::crc32c_join(crc, codec::crc32c(&buffer[..len]), len as u64));
+            .map(|crc| codec::crc32c_extend(crc, &buffer[..len]));
         Ok(len)
     }
 }
