@@ -97,6 +97,9 @@ pub(super) fn cells(
             );
         };
         Ok(Cell {
+            times_write: reader.file_of.is_none()
+                && !writer.untimed_write
+                && group.time_writes != Some(false),
             write: only_settings_of(writer, writer.chunked, key.write()),
             key: only_settings_of(reader, writer.chunked, key),
         })

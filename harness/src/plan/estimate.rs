@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Cell, DatasetPlan, Plan};
+use super::{Cell, DatasetPlan, Plan, is_timed};
 use crate::names::Scenario;
 use crate::results::{CellKey, GIB, MIB};
 use crate::runner::Miss;
@@ -109,7 +109,7 @@ impl Plan {
             (f64::from(self.settings.rounds()) + trials as f64) * dataset.sample_seconds(key)
         };
         let write = |key| {
-            if self.is_timed(key, cells) {
+            if is_timed(key, cells) {
                 rounds(key)
             } else {
                 dataset.sample_seconds(key)
@@ -118,13 +118,5 @@ impl Plan {
         let writes: BTreeSet<_> = cells.iter().map(|cell| &cell.write).collect();
         let reads: f64 = cells.iter().map(|cell| rounds(&cell.key)).sum();
         dataset.generation_seconds() + writes.into_iter().map(write).sum::<f64>() + reads
-    }
-
-    /// Whether `write` is measured, or only makes a file for others to read.
-    pub fn is_timed(&self, write: &CellKey, cells: &[&Cell]) -> bool {
-        !self.roster[&write.format].contender.untimed_write
-            && cells
-                .iter()
-                .any(|cell| cell.has_own_file() && cell.write == *write)
     }
 }

@@ -108,8 +108,9 @@ impl Plan {
                     let index = self.add_dataset(spec, scenario)?;
                     let dataset = &mut self.datasets[index];
                     for cell in cells(group, &dataset.key, scenario, &names, &self.roster)? {
-                        if !dataset.cells.contains(&cell) {
-                            dataset.cells.push(cell);
+                        match dataset.cells.iter_mut().find(|known| known.key == cell.key) {
+                            Some(known) => known.times_write |= cell.times_write,
+                            None => dataset.cells.push(cell),
                         }
                     }
                 }

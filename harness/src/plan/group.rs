@@ -23,6 +23,10 @@ pub struct Group {
     #[serde(deserialize_with = "one_or_many")]
     pub optional: Vec<String>,
 
+    /// `false` writes each file once, untimed, which shortens a group that is about loads.
+    #[arg(skip)]
+    pub time_writes: Option<bool>,
+
     /// What a read has to deliver [default: full_load]
     #[arg(long, num_args = 1.., value_delimiter = ',')]
     #[serde(deserialize_with = "one_or_many")]

@@ -64,13 +64,15 @@ pub struct Cell {
     pub key: CellKey,
     /// The write that makes the file which it reads. Cells with equal writes share the file.
     pub write: CellKey,
+    /// Whether it asks for figures of that write.
+    pub times_write: bool,
 }
 
-impl Cell {
-    /// Whether it reads a file of its own contender, so that write figures stand on its row.
-    pub fn has_own_file(&self) -> bool {
-        self.key.format == self.write.format
-    }
+/// Whether `write` is measured, or only makes a file for `cells` to read.
+pub fn is_timed(write: &CellKey, cells: &[&Cell]) -> bool {
+    cells
+        .iter()
+        .any(|cell| cell.times_write && cell.write == *write)
 }
 
 impl Plan {

@@ -84,6 +84,21 @@ fn a_cell_that_two_groups_name_is_planned_once() {
 }
 
 #[test]
+fn a_write_is_timed_if_any_group_asks_for_that() {
+    let text = r#"[[group]]
+        cache = "warm"
+        time_writes = false
+        formats = ["raw", "zarr", "safetensors"]
+        [[group]]
+        cache = "warm"
+        formats = ["raw", "zt_read_st"]"#;
+    let plan = plan(text).unwrap();
+    let cells: Vec<&Cell> = plan.cells().collect();
+    let timed = cells.iter().map(|cell| is_timed(&cell.write, &cells));
+    assert_eq!(Vec::from_iter(timed), [true, false, false, false]);
+}
+
+#[test]
 fn a_setting_multiplies_only_the_cells_that_it_applies_to() {
     let text = r#"[[group]]
         size = 1

@@ -169,20 +169,20 @@ fn cells<'a>(plan: &'a Plan, new: &Build) -> Vec<Cell<'a>> {
     let mut cells = Vec::new();
     for (dataset, planned) in plan.datasets.iter().enumerate() {
         for read in &planned.cells {
-            let (Some(writer), Some(_)) = (new.find(&read.write), new.find(&read.key)) else {
+            if new.find(&read.write).is_none() || new.find(&read.key).is_none() {
                 eprintln!(
                     "left out, as not built into ztbench: {}",
                     text::visible(&read.key.to_string())
                 );
                 continue;
-            };
+            }
             let write = &read.write;
             let cell = |timed| Cell {
                 dataset,
                 write,
                 timed,
             };
-            if read.has_own_file() && !writer.untimed_write && !cells.contains(&cell(write)) {
+            if read.times_write && !cells.contains(&cell(write)) {
                 cells.push(cell(write));
             }
             cells.push(cell(&read.key));

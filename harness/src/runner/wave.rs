@@ -14,7 +14,7 @@ use super::kept::{Kept, slug};
 use super::sweep::Run;
 use super::{Loaded, Miss, Sampler, Store, Workload, Written, strategy};
 use crate::names::Scenario;
-use crate::plan::{Cell, DatasetPlan, Plan};
+use crate::plan::{Cell, DatasetPlan, Plan, is_timed};
 use crate::results::{CellKey, GIB, Sample, join_notes};
 
 pub(super) struct Wave<'a> {
@@ -63,7 +63,7 @@ impl<'a> Wave<'a> {
         let timed = writes
             .iter()
             .copied()
-            .filter(|write| run.plan.is_timed(write, &self.cells));
+            .filter(|write| is_timed(write, &self.cells));
         let timed: Vec<&CellKey> = timed.collect();
         for round in 0..run.plan.settings.rounds() {
             for write in self.due(run, &timed, round, |write| write) {
@@ -189,12 +189,9 @@ impl<'a> Wave<'a> {
         if let Some(name) = run.ledger.strategy(key) {
             return Ok(Some(name.to_owned()));
         }
-        // Long samples cost more and vary less.
-        let passes = run
-            .plan
-            .settings
-            .runs
-            .min(if self.dataset.bytes > GIB { 2 } else { 3 });
+        // Large writes take the longest, and the disk bounds every way of doing them.
+        let is_long = key.scenario.is_none() && self.dataset.bytes > GIB;
+        let passes = run.plan.settings.runs.min(if is_long { 2 } else { 3 });
         let contender = &run.plan.roster[&key.format].contender;
         strategy::quickest(contender, key, passes, |name| {
             run.progress.step(&format!("{key}: trying {name}"));

@@ -7,12 +7,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use super::tensor::Elements;
-use super::{Loader, Tensor};
+use super::{Loader, Tensor, cores, share_out};
 use crate::contenders::{Entry, OWNED_STRATEGY, Unsupported};
 use crate::names::Scenario;
 use crate::protocol::{Action, Job, Manifest, SpooledTensor};
 
 const DEFAULT_CHUNK_BYTES: u64 = 1 << 20;
+const SPOOL_PIECE: usize = 16 << 20;
 
 pub struct Task {
     pub path: PathBuf,
@@ -113,17 +114,31 @@ impl Task {
 }
 
 impl Manifest {
-    /// Reads every tensor from the spool.
+    /// Reads every tensor from the spool. The threads that do it have ended before any timer starts.
     pub(crate) fn load(&self) -> Result<Vec<Source>> {
         let unreadable = || format!("cannot read {}", self.spool.display());
         let spool = File::open(&self.spool).with_context(unreadable)?;
-        let read = |tensor: &SpooledTensor| {
-            let mut data = Elements::zeroed(tensor.length as usize);
-            let outcome = spool.read_exact_at(data.as_mut(), tensor.offset);
-            outcome.with_context(unreadable)?;
+        let allocate = |tensor: &SpooledTensor| {
+            let data = Elements::zeroed(tensor.length as usize);
             let (name, shape) = (tensor.name.clone(), tensor.shape.iter().copied());
             Ok(Tensor::new(name, tensor.element_type()?, shape, data))
         };
-        self.tensors.iter().map(read).collect()
+        let mut sources: Vec<Source> = self.tensors.iter().map(allocate).collect::<Result<_>>()?;
+        let pieces = sources
+            .iter_mut()
+            .zip(&self.tensors)
+            .flat_map(|(source, tensor)| {
+                let offsets = (tensor.offset..).step_by(SPOOL_PIECE);
+                source.data.as_mut().chunks_mut(SPOOL_PIECE).zip(offsets)
+            });
+        share_out(cores(), Vec::from_iter(pieces).into_iter(), |pieces| {
+            for (piece, offset) in pieces {
+                spool
+                    .read_exact_at(piece, offset)
+                    .with_context(unreadable)?;
+            }
+            Ok(())
+        })?;
+        Ok(sources)
     }
 }

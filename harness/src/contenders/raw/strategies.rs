@@ -2,6 +2,7 @@
 
 use crate::names::Cache::{self, Cold, Warm};
 use crate::platform::memory::Hint::{self, HugePages, Populate, Sequential};
+use crate::worker::cores;
 
 use Threads::{Cores, Fixed};
 use Way::{Load, MappedRows, ReadRows, View, Write};
@@ -72,7 +73,7 @@ pub(super) enum Threads {
 impl Threads {
     pub fn count(self) -> usize {
         match self {
-            Cores => std::thread::available_parallelism().map_or(1, usize::from),
+            Cores => cores(),
             Fixed(count) => count,
         }
     }
