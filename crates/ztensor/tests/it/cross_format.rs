@@ -1,4 +1,4 @@
-//! The same tensors come back bit for bit from every format, at any size.
+//! The same tensors come back bit for bit from every format.
 
 use std::io::{Cursor, Read, Seek};
 
@@ -76,32 +76,4 @@ fn a_large_matrix_is_the_same_everywhere() {
     for (name, file) in craft::matrix_files(1024, 512, &Sparse::of(bytes)) {
         assert!(contents(&Reader::new(file).unwrap()) == expected, "{name}");
     }
-}
-
-#[test]
-fn a_tensor_of_five_gibibytes_is_ordinary() {
-    let rows = 5 << 27;
-    let data = Sparse::zeros((5 << 30) - 8).then("last row");
-    for (name, file) in craft::matrix_files(rows, 2, &data) {
-        let mut last = [0; 8];
-        Reader::new(file)
-            .unwrap()
-            .read_rows_into("data", rows - 1..rows, &mut last)
-            .unwrap();
-        assert_eq!(&last, b"last row", "{name}");
-    }
-}
-
-#[test]
-fn an_archive_may_have_more_members_than_16_bits_can_count() {
-    let header = "{'descr':'<u4','fortran_order':False,'shape':()}";
-    let member = |index: u32| {
-        (
-            format!("{index}.npy"),
-            craft::npy(header, &Sparse::of(index.to_le_bytes())),
-        )
-    };
-    let reader = Reader::new(craft::zip((0..66_000).map(member))).unwrap();
-    assert_eq!(reader.tensors().len(), 66_000);
-    assert_eq!(reader.read_as::<u32>("65999").unwrap(), [65_999]);
 }

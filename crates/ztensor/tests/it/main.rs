@@ -12,6 +12,7 @@ mod limits;
 mod metadata;
 mod planes;
 mod round_trip;
+mod scale;
 mod shards;
 mod upstream_api;
 mod writing;
