@@ -79,6 +79,7 @@ fn load(file: &Reader, task: &Task, timer: Timer) -> Result<Measurement> {
 }
 
 fn view(file: &Reader, timer: Timer) -> Result<Measurement> {
+    file.prefetch_views()?;
     let views = file.tensors().iter().map(|(name, object)| {
         let (dtype, shape) = (TYPES.ours(&object.dtype())?, object.shape.iter().copied());
         Ok(View::new(name, dtype, shape, file.view(name)?))

@@ -2,7 +2,7 @@
 
 use super::Engine;
 use super::plan::{Piece, Step};
-use crate::{IoMode, platform};
+use crate::IoMode;
 
 /// The most that one thread takes at a time.
 const BATCH_LEN: u64 = 8 << 20;
@@ -16,8 +16,7 @@ pub(super) const MAX_GAP: u64 = 4096;
 const MIN_DIRECT_LOAD: u64 = 8 << 20;
 /// From this many jumps on, a load is scattered, and each jump would wait for the disk in turn.
 const MIN_JUMPS: usize = 4;
-/// Direct reads wait on the disk, not the CPU, and a disk wants a deep queue.
-const DIRECT_THREADS: usize = 8;
+
 /// How much longer decoding a byte takes than copying one, roughly.
 const DECODE_COST: u64 = 4;
 
@@ -55,8 +54,8 @@ impl Engine<'_> {
             pieces = rest;
             work_left = work_left.saturating_sub(work);
         }
-        if self.options.threads.is_none() && batches.iter().any(|batch| batch.direct) {
-            threads = platform::cores().max(DIRECT_THREADS);
+        if batches.iter().any(|batch| batch.direct) {
+            threads = self.disk_threads();
         }
         (batches, threads)
     }

@@ -7,6 +7,7 @@ mod fixup;
 mod gather;
 mod parallel;
 mod plan;
+mod prefetch;
 mod sequential;
 mod strided;
 mod verify;

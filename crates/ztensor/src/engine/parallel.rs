@@ -8,8 +8,17 @@ use crate::{Result, platform};
 
 /// Less work than this does not repay starting a thread.
 const MIN_BYTES_PER_THREAD: u64 = 2 << 20;
+/// Threads that wait on the disk need no core, and a disk wants a deep queue.
+const DISK_THREADS: usize = 8;
 
 impl Engine<'_> {
+    /// The threads for reads that go to the disk.
+    pub(super) fn disk_threads(self) -> usize {
+        self.options
+            .threads
+            .unwrap_or(platform::cores().max(DISK_THREADS))
+    }
+
     /// The threads worth using for `bytes` of copying.
     pub(super) fn threads_for(self, bytes: u64) -> usize {
         let allowed = self.options.threads.unwrap_or_else(platform::cores);

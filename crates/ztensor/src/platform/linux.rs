@@ -3,6 +3,7 @@
 use std::fs::{File, OpenOptions};
 use std::io::{self, IoSliceMut};
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
@@ -27,6 +28,10 @@ pub(crate) fn prefer_huge_pages<T>(memory: &mut [T]) {
 /// Makes a fault on a cold mapping read megabytes at once.
 pub(super) fn advise_views(map: &Mmap) {
     let _ = map.advise(memmap2::Advice::HugePage);
+}
+
+pub(super) fn populate(map: &Mmap, range: Range<usize>) {
+    let _ = map.advise_range(memmap2::Advice::PopulateRead, range.start, range.len());
 }
 
 pub(super) fn is_cached(map: &Mmap, offset: usize) -> bool {

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::ops::{Deref, DerefMut};
+use std::ops::{Deref, DerefMut, Range};
 
 use memmap2::{Mmap, MmapMut, MmapOptions};
 
@@ -120,6 +120,11 @@ impl Mapping {
 
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.0
+    }
+
+    /// Reads `range` in and maps it, where the system can. A failure is left to the first touch.
+    pub(crate) fn populate(&self, range: Range<usize>) {
+        os::populate(&self.0, range);
     }
 
     /// Whether the page at `offset` is in the page cache. True where the system will not tell.

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IoSliceMut};
+use std::ops::Range;
 use std::path::Path;
 
 use memmap2::Mmap;
@@ -9,6 +10,8 @@ use memmap2::Mmap;
 pub(crate) fn prefer_huge_pages<T>(_memory: &mut [T]) {}
 
 pub(super) fn advise_views(_map: &Mmap) {}
+
+pub(super) fn populate(_map: &Mmap, _range: Range<usize>) {}
 
 pub(super) fn is_cached(_map: &Mmap, _offset: usize) -> bool {
     true

@@ -41,6 +41,14 @@ impl<R: Read + Seek> Reader<R> {
         values.ok_or_else(|| self.not_viewable(part, format!("it is misaligned for {}", T::DTYPE)))
     }
 
+    /// Reads all that can be viewed into the page cache, on several threads.
+    ///
+    /// Call it before using the views of a whole model: on a cold disk it is quicker than taking
+    /// the faults one by one, and for a cached file it costs next to nothing.
+    pub fn prefetch_views(&self) -> Result<()> {
+        self.engine().prefetch_views()
+    }
+
     fn view_part(&self, part: PartId) -> Result<&[u8]> {
         let component = self.engine().component(part);
         if !component.is_viewable() {

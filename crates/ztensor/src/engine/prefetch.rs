@@ -1,0 +1,48 @@
+//! Brings mapped files into memory ahead of their views.
+
+use super::{Engine, PartId};
+use crate::Result;
+
+/// What one thread fetches at a time.
+const SPAN_LEN: u64 = 8 << 20;
+
+impl Engine<'_> {
+    /// Faults in the uncached spans that hold viewable data. A fault reads only a little ahead, so
+    /// one thread that touches the views leaves the disk idle much of the time.
+    pub(crate) fn prefetch_views(self) -> Result<()> {
+        let mut spans = Vec::new();
+        for object in 0..self.catalog.len() as u32 {
+            let components = &self.catalog.object(object as usize).components.0;
+            for (component, data) in (0..).zip(components) {
+                let extent = data.extent;
+                if data.is_viewable() && extent.len > 0 {
+                    for span in extent.offset / SPAN_LEN..extent.end().div_ceil(SPAN_LEN) {
+                        let place = (extent.file, span * SPAN_LEN);
+                        if spans.last().is_none_or(|(last, _)| *last != place) {
+                            spans.push((place, PartId { object, component }));
+                        }
+                    }
+                }
+            }
+        }
+        spans.sort_unstable();
+        spans.dedup_by_key(|(place, _)| *place);
+
+        let mut cold = Vec::new();
+        for ((file, start), part) in spans {
+            let Some(file) = self.files.get(file) else {
+                continue;
+            };
+            let mapping = file.mapping().map_err(|error| self.locate(part, error))?;
+            let end = file.len().min(start + SPAN_LEN);
+            // The middle, because reading a header caches the pages next to it.
+            if !mapping.is_cached(start.midpoint(end)) {
+                cold.push((mapping, start as usize..end as usize));
+            }
+        }
+        self.for_each(cold, self.disk_threads(), |_, (), (mapping, span)| {
+            mapping.populate(span);
+            Ok(())
+        })
+    }
+}
