@@ -35,11 +35,11 @@ impl DatasetPlan {
     /// The time of one write or read, with all that surrounds the timer.
     pub fn sample_seconds(&self, key: &CellKey) -> f64 {
         let per_gib = match key.scenario {
-            None => 1.2 + compression_seconds_per_gib(&key.format),
+            None => 2.2 + compression_seconds_per_gib(&key.format),
             Some(Scenario::Selective) => 0.6,
             Some(_) => 1.1,
         };
-        let start = if key.backend.is_some() { 0.4 } else { 0.03 };
+        let start = if key.backend.is_some() { 0.6 } else { 0.04 };
         start + gib(self.bytes) * per_gib + self.tensor_count as f64 * 2e-5
     }
 }

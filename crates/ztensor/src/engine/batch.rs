@@ -9,7 +9,7 @@ const BATCH_LEN: u64 = 8 << 20;
 /// The least, as the work runs out.
 const LAST_BATCH_LEN: u64 = 2 << 20;
 /// The same for direct reads, which may pass through a buffer of each of many threads.
-pub(super) const DIRECT_LEN: u64 = 4 << 20;
+pub(super) const DIRECT_LEN: u64 = 2 << 20;
 /// Reading this much padding costs less than another call.
 pub(super) const MAX_GAP: u64 = 4096;
 /// Read-ahead serves a smaller load well, unless it is scattered over the file.

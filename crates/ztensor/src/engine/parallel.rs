@@ -9,7 +9,7 @@ use crate::{Result, platform};
 /// Less work than this does not repay starting a thread.
 const MIN_BYTES_PER_THREAD: u64 = 2 << 20;
 /// Threads that wait on the disk need no core, and a disk wants a deep queue.
-const DISK_THREADS: usize = 8;
+const DISK_THREADS: usize = 16;
 
 impl Engine<'_> {
     /// The threads for reads that go to the disk.

@@ -10,8 +10,8 @@ use crate::{Result, platform};
 
 /// The unit of a plain read. Batches join pieces again, so it only bounds how unevenly threads finish.
 const COPY_LEN: usize = 2 << 20;
-/// Bytes that are still in the core's cache when their CRC is taken.
-pub(super) const CRC_LEN: usize = 256 << 10;
+/// Bytes that are still in the CPU's cache when their CRC is taken. Shorter reads cost more calls.
+pub(super) const CRC_LEN: usize = 1 << 20;
 /// A compressed blob of up to this size is decoded whole, without a look at its seek table.
 const SMALL_BLOB: u64 = 1 << 20;
 

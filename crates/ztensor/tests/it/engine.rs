@@ -118,6 +118,31 @@ fn every_fallback_gives_the_same_file_and_the_same_values() {
     assert!(fs::read(&fast).unwrap() == fs::read(&plain).unwrap());
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn prefetching_caches_the_views_and_survives_a_cut_file() {
+    use rustix::fs::{Advice, fadvise};
+    use rustix::io::{ReadWriteFlags, preadv2};
+
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let path = folder.path().join("m.zt");
+    write_matrix(&path, Compression::Raw, Checksum::None);
+    let file = File::options().read(true).write(true).open(&path).unwrap();
+    file.sync_all().unwrap();
+    fadvise(&file, 0, None, Advice::DontNeed).unwrap();
+
+    let reader = Reader::open(&path).unwrap();
+    reader.prefetch_views().unwrap();
+    let mut byte = [0];
+    let mut buffers = [std::io::IoSliceMut::new(&mut byte)];
+    let from_cache = preadv2(&file, &mut buffers, 2 * MIB as u64, ReadWriteFlags::NOWAIT);
+    assert_ne!(from_cache, Err(rustix::io::Errno::AGAIN));
+    assert!(reader.view("m").unwrap() == *MATRIX);
+
+    file.set_len(100).unwrap();
+    reader.prefetch_views().unwrap();
+}
+
 #[test]
 fn row_ranges_match_in_every_encoding() {
     let folder = tempfile::tempdir().unwrap();
