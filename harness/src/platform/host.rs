@@ -1,4 +1,4 @@
-//! The memory and disks of this machine.
+//! The cores, memory and disks of this machine.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -6,6 +6,11 @@ use std::{fs, thread};
 
 use rayon::prelude::*;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
+
+/// The cores that this process may use.
+pub fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
 
 /// Bytes of memory, within this process's cgroup limit.
 #[derive(Clone, Copy, Debug)]

@@ -69,7 +69,7 @@ impl Machine {
             cpu: cpu
                 .map(|cpu| cpu.brand().trim().to_owned())
                 .unwrap_or_default(),
-            cores: std::thread::available_parallelism().map_or(1, usize::from),
+            cores: host::cores(),
             memory_bytes: host::memory().map_or(0, |memory| memory.total),
             os: System::long_os_version().unwrap_or_default(),
             kernel: System::kernel_version().unwrap_or_default(),

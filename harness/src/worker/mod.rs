@@ -17,7 +17,7 @@ use crate::protocol::{self, Action, Job, Measurement, Reply, Request};
 pub(crate) use loader::{Loader, Sink};
 pub(crate) use task::{Goal, Source, Task};
 pub(crate) use tensor::{AnyBytes, Shape, Tensor};
-pub(crate) use threads::{cores, share_out};
+pub(crate) use threads::share_out;
 pub(crate) use timer::Timer;
 
 /// Answers requests until `input` ends.

@@ -7,9 +7,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 
 use super::tensor::Elements;
-use super::{Loader, Tensor, cores, share_out};
+use super::{Loader, Tensor, share_out};
 use crate::contenders::{Entry, OWNED_STRATEGY, Unsupported};
 use crate::names::Scenario;
+use crate::platform::host::cores;
 use crate::protocol::{Action, Job, Manifest, SpooledTensor};
 
 const DEFAULT_CHUNK_BYTES: u64 = 1 << 20;

@@ -5,10 +5,6 @@ use std::{panic, thread};
 
 use anyhow::Result;
 
-pub fn cores() -> usize {
-    thread::available_parallelism().map_or(1, usize::from)
-}
-
 /// Runs `work` on `threads` threads, this one included. Each draws its next item from `items`.
 pub fn share_out<Item, Output: Send>(
     threads: usize,

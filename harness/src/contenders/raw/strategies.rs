@@ -1,8 +1,8 @@
 //! The plain ways to move bytes, of which the runner picks the quickest for each cell.
 
 use crate::names::Cache::{self, Cold, Warm};
+use crate::platform::host::cores;
 use crate::platform::memory::Hint::{self, HugePages, Populate, Sequential};
-use crate::worker::cores;
 
 use Threads::{Cores, Fixed};
 use Way::{Load, MappedRows, ReadRows, View, Write};
