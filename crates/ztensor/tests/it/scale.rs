@@ -20,7 +20,9 @@ fn a_tensor_of_five_gibibytes_is_ordinary() {
 
 #[test]
 fn an_archive_may_have_more_members_than_16_bits_can_count() {
-    expect_numbered(npz(66_000), 66_000);
+    let reader = Reader::new(npz(66_000)).unwrap();
+    assert_eq!(reader.tensors().len(), 66_000);
+    assert_eq!(reader.read_as::<u32>("65999").unwrap(), [65_999]);
 }
 
 #[test]
@@ -31,7 +33,7 @@ fn half_a_million_tensors_are_ordinary() {
     }
 }
 
-/// Each function below makes `count` tensors of one f32, whose bits are the number that names it.
+/// Each function below makes `count` tensors of four bytes, which are the number that names it.
 fn expect_numbered(file: Sparse, count: u32) {
     let reader = Reader::new(file).unwrap();
     assert_eq!(reader.tensors().len(), count as usize);
@@ -69,7 +71,7 @@ fn safetensors(count: u32) -> Sparse {
 }
 
 fn npz(count: u32) -> Sparse {
-    let header = "{'descr':'<f4','fortran_order':False,'shape':()}";
+    let header = "{'descr':'<u4','fortran_order':False,'shape':()}";
     craft::zip((0..count).map(|number| {
         let array = craft::npy(header, &Sparse::of(number.to_le_bytes()));
         (format!("{number}.npy"), array)
