@@ -70,12 +70,10 @@ impl Plan {
         let mut lines = vec![format!("{} {rounds:?} {blocks:?}", settings.seed)];
         for dataset in &self.datasets {
             let (bytes, tensors) = (dataset.bytes, dataset.tensor_count);
-            lines.extend(
-                dataset
-                    .cells
-                    .iter()
-                    .map(|cell| format!("{} {bytes} {tensors}", cell.key)),
-            );
+            lines.extend(dataset.cells.iter().map(|cell| {
+                let write = if cell.times_write { "" } else { " untimed" };
+                format!("{} {bytes} {tensors}{write}", cell.key)
+            }));
         }
         lines.sort();
         format!("{:08x}", crc32fast::hash(lines.join("\n").as_bytes()))

@@ -99,6 +99,16 @@ fn a_write_is_timed_if_any_group_asks_for_that() {
 }
 
 #[test]
+fn a_plan_that_times_other_writes_has_another_digest() {
+    let digest = |key: &str| {
+        let text = format!("[[group]]\nformats = 'raw'\n{key}");
+        plan(&text).unwrap().digest
+    };
+    assert_eq!(digest("time_writes = true"), digest(""));
+    assert_ne!(digest("time_writes = false"), digest(""));
+}
+
+#[test]
 fn a_setting_multiplies_only_the_cells_that_it_applies_to() {
     let text = r#"[[group]]
         size = 1
