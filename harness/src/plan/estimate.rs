@@ -39,8 +39,12 @@ impl DatasetPlan {
             Some(Scenario::Selective) => 0.6,
             Some(_) => 1.1,
         };
-        let start = if key.backend.is_some() { 0.6 } else { 0.04 };
-        start + gib(self.bytes) * per_gib + self.tensor_count as f64 * 2e-5
+        // Python imports its libraries for each sample, and moves the bytes on one core.
+        let (start, slowness) = match key.backend {
+            Some(_) => (1.5, 1.5),
+            None => (0.04, 1.0),
+        };
+        start + gib(self.bytes) * per_gib * slowness + self.tensor_count as f64 * 2e-5
     }
 }
 
