@@ -3,7 +3,7 @@ use std::fs;
 use serde_json::json;
 
 use super::compare::Comparison;
-use super::draw::{Bars, NARROW, Panel, WIDE};
+use super::draw::{Bars, Length, NARROW, Panel, WIDE};
 use super::export::{Tracker, export};
 use super::fixture::{loads, stored, sweep};
 use super::*;
@@ -71,6 +71,40 @@ fn no_text_overlaps_or_is_clipped_with_few_contenders_or_many() {
             }
         }
     }
+}
+
+#[test]
+fn the_longest_built_in_names_and_reasons_are_shown_whole() {
+    let long = ["py_tensorstore (1024 KiB)", "py_safetensors (torch, cuda)"];
+    let mut run = sweep(&["raw", "a", "b", long[0], long[1]]);
+    let reason = "writing with py_safetensors: torch finds no CUDA device";
+    for row in &mut run.rows {
+        row.library = "Python tensorstore 0.1.87".to_owned();
+        if row.format == long[1] && row.scenario == Scenario::FullLoad {
+            (row.status, row.note) = (Status::Skipped, reason.to_owned());
+        }
+    }
+    for name in ["load-mixed", "loader-workers-samples"] {
+        for width in [WIDE, NARROW] {
+            let svg = chart(&run, name).lay_out(width).svg().unwrap();
+            assert!(!svg.contains('…'), "{name} at {width}");
+        }
+    }
+    let history = history::charts(&[("0.1.0-single-tensor".to_owned(), run)]);
+    assert!(!history[0].lay_out(WIDE).svg().unwrap().contains('…'));
+}
+
+#[test]
+fn a_stacked_bar_ends_at_its_total() {
+    let mut run = sweep(&["gguf"]);
+    for row in &mut run.rows {
+        row.stage_read_seconds = Some(0.015);
+    }
+    let stages = chart(&run, "loader-stages-samples");
+    let Length::Measured { value, parts, .. } = &bars(&stages)[0].bars[0].length else {
+        panic!("the bar has no length");
+    };
+    assert_eq!((value.median, &**parts), (10.0, &[7.5, 1.25, 1.25][..]));
 }
 
 #[test]

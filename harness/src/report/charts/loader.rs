@@ -77,11 +77,13 @@ fn stacks((heading, rows): (&str, Vec<&Row>)) -> Bars {
         if let Some((time, parts)) = Metric::READ_TIME.of(row).zip(stages(row)) {
             let threads = row.workers.unwrap_or(1) as f64;
             let total = time.map(|ms| ms * threads);
+            // Each part is a median of its own, so together they can exceed the median total.
+            let shrink = (total.median / parts.iter().sum::<f64>()).min(1.0);
             bar.length = Length::Measured {
                 value: total,
                 label: Unit::Milliseconds.show(total.median),
                 detail: format!("read {}", Unit::Milliseconds.show(parts[0])),
-                parts: parts.to_vec(),
+                parts: parts.map(|part| part * shrink).to_vec(),
             };
         } else if bar.value().is_some() {
             bar.length = Length::Missing("stages not recorded".to_owned());

@@ -119,10 +119,11 @@ impl Axis {
 pub fn label_below(canvas: &mut Canvas, frame: Frame, ticks: &[(f64, String)]) {
     const OVERHANG: f64 = 14.0;
     let font = Font::DETAIL;
+    let room = (frame.right - frame.left) / ticks.len().min(2) as f64;
     // From the right, so that the largest or latest always has its label.
     let mut free = f64::INFINITY;
     for (share, label) in ticks.iter().rev() {
-        let label = font.fit_name(label, (frame.right - frame.left) / 2.0);
+        let label = font.fit_name(label, room);
         let half = font.width(&label) / 2.0;
         let x =
             (frame.x(*share).max(frame.left + half - OVERHANG)).min(frame.right - half + OVERHANG);

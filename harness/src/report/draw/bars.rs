@@ -151,10 +151,10 @@ impl Bars {
         }
         for (y, stripe, reason) in reasons {
             // Blanks the lines that would strike through the words.
-            let blank = [(frame.left + 2.0, y - 9.0), (column.right, y + 9.0)];
+            let blank = [(frame.left + 2.0, y - 12.0), (column.right, y + 13.0)];
             canvas.rectangle(blank[0], blank[1], stripe);
-            let reason = Font::NOTE.fit(reason, column.right - frame.left - 6.0);
-            canvas.text(&reason, (frame.left + 6.0, y), Anchor::Left, Font::NOTE);
+            let left = frame.left + 6.0;
+            draw_reason(canvas, reason, (left, y), column.right - left);
         }
         frame.bottom + 20.0
     }
@@ -185,6 +185,20 @@ pub(super) fn dashed_key(canvas: &mut Canvas, label: &str, column: &mut Column) 
     beside.left += 28.0;
     canvas.paragraph(label, &mut beside, Font::NOTE);
     column.top = beside.top;
+}
+
+/// Why a row has no bar, on one line or two.
+fn draw_reason(canvas: &mut Canvas, reason: &str, (x, y): (f64, f64), width: f64) {
+    let font = Font::DETAIL;
+    match font.wrap(reason, width).as_slice() {
+        [] => {}
+        [only] => canvas.text(only, (x, y), Anchor::Left, font),
+        [first, rest @ ..] => {
+            let rest = font.fit(&rest.join(" "), width);
+            canvas.text(first, (x, y - 5.0), Anchor::Left, font);
+            canvas.text(&rest, (x, y + 7.0), Anchor::Left, font);
+        }
+    }
 }
 
 fn draw_length(
@@ -236,8 +250,8 @@ pub(super) fn two_lines(
     width: f64,
 ) {
     let lift = if detail.is_empty() { 0.0 } else { 5.0 };
-    let label = Font::LABEL.fit_name(label, width);
-    canvas.text(&label, (x, y - lift), anchor, Font::LABEL);
+    let font = Font::LABEL.shrunk_for(label, width);
+    canvas.text(&font.fit_name(label, width), (x, y - lift), anchor, font);
     let detail = Font::DETAIL.fit_name(detail, width);
     canvas.text(&detail, (x, y + 7.0), anchor, Font::DETAIL);
 }

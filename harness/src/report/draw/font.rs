@@ -18,6 +18,7 @@ pub struct Font {
     pub colour: Colour,
 }
 
+const SMALLEST: f64 = 9.0;
 const INK: Colour = Colour(0x1c, 0x20, 0x24);
 const MUTED: Colour = Colour(0x5c, 0x63, 0x6b);
 
@@ -62,6 +63,13 @@ impl Font {
     pub fn widest<'a>(self, texts: impl IntoIterator<Item = &'a String>) -> f64 {
         let widths = texts.into_iter().map(|text| self.width(text));
         widths.fold(0.0, f64::max).ceil()
+    }
+
+    /// This font, made smaller if `text` is wider than `width`, as far as it stays legible.
+    pub fn shrunk_for(self, text: &str, width: f64) -> Self {
+        let fitting = (self.size * width / self.width(text)).floor();
+        let size = self.size.min(fitting.max(SMALLEST));
+        Self { size, ..self }
     }
 
     /// `text`, cut short with an ellipsis if it is wider than `width`.
