@@ -115,23 +115,35 @@ impl Axis {
     }
 }
 
-/// Writes the labels of rising `ticks` below `frame`, leaving out those that have no room.
+/// Writes the labels of rising `ticks` below `frame`, as many as have room.
 pub fn label_below(canvas: &mut Canvas, frame: Frame, ticks: &[(f64, String)]) {
+    for (x, label) in place_labels(frame, ticks) {
+        let at = (x, frame.bottom + 11.0);
+        canvas.text(&label, at, Anchor::Centre, Font::DETAIL);
+    }
+}
+
+/// The centres and texts of every label, or of every second or third, so that gaps are regular.
+/// They count from the right, where the largest or latest is.
+fn place_labels(frame: Frame, ticks: &[(f64, String)]) -> Vec<(f64, String)> {
     const OVERHANG: f64 = 14.0;
     let font = Font::DETAIL;
     let room = (frame.right - frame.left) / ticks.len().min(2) as f64;
-    // From the right, so that the largest or latest always has its label.
-    let mut free = f64::INFINITY;
-    for (share, label) in ticks.iter().rev() {
+    let half = |label: &str| font.width(label) / 2.0;
+    let place = |(share, label): &(f64, String)| {
         let label = font.fit_name(label, room);
-        let half = font.width(&label) / 2.0;
-        let x =
-            (frame.x(*share).max(frame.left + half - OVERHANG)).min(frame.right - half + OVERHANG);
-        if x + half <= free {
-            canvas.text(&label, (x, frame.bottom + 11.0), Anchor::Centre, font);
-            free = x - half - 5.0;
-        }
-    }
+        let inset = half(&label) - OVERHANG;
+        let x = (frame.x(*share).max(frame.left + inset)).min(frame.right - inset);
+        (x, label)
+    };
+    let are_apart = |labels: &Vec<(f64, String)>| {
+        (labels.iter().zip(&labels[1..]))
+            .all(|((right, a), (left, b))| right - left >= half(a) + half(b) + 5.0)
+    };
+    (1..=ticks.len())
+        .map(|stride| ticks.iter().rev().step_by(stride).map(place).collect())
+        .find(are_apart)
+        .unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -149,6 +161,25 @@ mod tests {
         assert_eq!(linear.share(0.2), 0.5);
         let logarithmic = Axis::logarithmic(0.04, 8.0);
         assert_eq!(labels(&logarithmic), ["0.03", "0.1", "0.3", "1", "3", "10"]);
+    }
+
+    #[test]
+    fn crowded_labels_are_thinned_evenly() {
+        let ticks = Axis::linear(0.0, 11_000.0, 6.0).ticks();
+        let shown = |right: f64| -> Vec<String> {
+            let frame = Frame {
+                left: 0.0,
+                right,
+                top: 0.0,
+                bottom: 0.0,
+            };
+            let placed = place_labels(frame, &ticks).into_iter();
+            placed.rev().map(|(_, label)| label).collect()
+        };
+        assert_eq!(shown(600.0).len(), 7);
+        // Wide enough for the four-digit labels alone.
+        let step = Font::DETAIL.width("8000") + 6.0;
+        assert_eq!(shown(6.0 * step), ["0", "4000", "8000", "12000"]);
     }
 
     #[test]
