@@ -111,7 +111,7 @@ impl Publication {
                 all.push(chart);
             }
         }
-        all.extend(history::charts(&runs));
+        all.extend(history::charts(&main_sweeps(&runs)));
         Ok(Self {
             root: root.to_owned(),
             charts: all,
@@ -167,6 +167,7 @@ impl Publication {
     fn content(&self, block: &Block, page: &Path) -> Option<String> {
         let chart = match (block.kind, block.name) {
             (Kind::Table, "choices") => return self.choices.clone(),
+            (Kind::Table, "leaders") => return self.charts.first().map(tables::leaders_markdown),
             (_, "headline") => self.charts.first()?,
             (_, name) => self.charts.iter().find(|chart| chart.name == name)?,
         };
@@ -212,4 +213,20 @@ fn current(runs: &[(String, StoredRun)]) -> Vec<&StoredRun> {
     let mut current: Vec<&StoredRun> = by_sweep.into_values().collect();
     current.sort_by_key(|run| Reverse(run.rows.len()));
     current
+}
+
+/// Of each version, the runs of its largest sweep. A side sweep would pass for a later release.
+fn main_sweeps(runs: &[(String, StoredRun)]) -> Vec<(String, StoredRun)> {
+    let is_main = |run: &StoredRun| {
+        let Some(info) = &run.info else { return true };
+        let described =
+            (runs.iter()).filter_map(|(_, it)| Some((it.info.as_ref()?, it.rows.len())));
+        let siblings = described.filter(|(other, _)| other.version == info.version);
+        let largest = siblings.max_by_key(|&(_, cells)| cells);
+        largest.is_some_and(|(other, _)| other.sweep == info.sweep)
+    };
+    runs.iter()
+        .filter(|(_, run)| is_main(run))
+        .cloned()
+        .collect()
 }

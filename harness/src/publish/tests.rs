@@ -108,3 +108,20 @@ fn only_a_whole_optimised_run_is_published_and_only_under_a_new_plain_name() {
     }
     assert!(!root.path().join("results/a").exists());
 }
+
+#[test]
+fn history_follows_the_largest_sweep_of_each_version() {
+    let root = checkout();
+    let times = [("raw", 100), ("gguf", 200), ("npz", 300)];
+    let runs = [("1", "full", 3), ("1", "side", 2), ("2", "quick", 2)];
+    for (day, (version, sweep, contenders)) in (1..).zip(runs) {
+        let mut run = loads(&times[..contenders]);
+        (run.info.version, run.info.sweep) = (version.to_owned(), sweep.to_owned());
+        run.info.date = format!("2030-01-0{day}T00:00:00Z");
+        publish(&root, &run, &format!("{version}-{sweep}")).unwrap();
+    }
+    let page = README.replace("headline", "history-load-warm");
+    fs::write(root.path().join("README.md"), page).unwrap();
+    let page = rewrite(&root, "README.md");
+    assert!(page.contains("| Library | 1-full | 2-quick |"), "{page}");
+}

@@ -1,7 +1,7 @@
 //! Which contender to choose, with ties called ties.
 
 use super::draw::Spread;
-use super::metric::{Metric, is_owned_load};
+use super::metric::{Metric, is_on_cpu, is_owned_load};
 use super::select::{by_cache, describe, filter, group, label, one_size_each, writes};
 use crate::results::{CEILING, Row, StoredRun};
 use crate::text;
@@ -13,8 +13,8 @@ const MEASURED_TIE: f64 = 0.05;
 const SIZE_TIE: f64 = 0.01;
 
 pub const RULE: &str = "Contenders tie when their ranges overlap or their medians are within 5% \
-    (1% for file size). Only loads into the caller's own memory are ranked. The ceiling, raw, is \
-    no format, so it is never a choice.";
+    (1% for file size), so a wide range can tie a contender that is slower than the next. Only loads \
+    into the caller's own memory are ranked. The ceiling, raw, is no format, so it is never a choice.";
 
 /// The choices for one dataset.
 pub struct Advice {
@@ -44,9 +44,8 @@ impl Choice {
 /// Advice for each dataset that was loaded whole, headline first.
 pub fn advise(run: &StoredRun) -> Vec<Advice> {
     let all: Vec<&Row> = run.rows.iter().collect();
-    // A load onto a GPU does another job than a load into main memory.
     let loads = filter(&all, |row| {
-        is_owned_load(row) && row.format != CEILING && ["", "cpu"].contains(&&*row.device)
+        is_owned_load(row) && row.format != CEILING && is_on_cpu(row)
     });
     let mut advice = Vec::new();
     for (family, rows) in one_size_each(&loads) {

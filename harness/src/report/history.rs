@@ -4,6 +4,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::charts::panels::unsteady_at;
 use super::draw::{Chart, Lines, Panel, Series, Spread};
 use super::metric::{Metric, is_owned_load};
 use super::palette::{KEY, colour};
@@ -96,9 +97,10 @@ fn comparable_loads(run: &StoredRun) -> BTreeMap<Dataset, Vec<&Row>> {
 
 fn grid(heading: &str, names: &[&str], runs: &[Vec<&Row>], time: Metric) -> Option<Panel> {
     let mut series: BTreeMap<String, Series> = BTreeMap::new();
+    let raw = |rows: &Vec<&Row>| time.of(rows.iter().find(|row| row.format == CEILING)?);
+    let ceilings: Vec<_> = runs.iter().map(raw).collect();
     for (step, rows) in runs.iter().enumerate() {
-        let raw = rows.iter().find(|row| row.format == CEILING);
-        let Some(ceiling) = raw.and_then(|raw| time.of(raw)) else {
+        let Some(ceiling) = ceilings[step] else {
             continue;
         };
         for row in rows.iter().filter(|row| row.format != CEILING) {
@@ -116,8 +118,9 @@ fn grid(heading: &str, names: &[&str], runs: &[Vec<&Row>], time: Metric) -> Opti
             }
         }
     }
+    let doubt = unsteady_at(names.iter().map(|&name| name.to_owned()).zip(&ceilings));
     let reference = Series {
-        name: "Ceiling: raw bytes, no format, in the same run".to_owned(),
+        name: format!("Ceiling: raw bytes, no format, in the same run{doubt}"),
         values: vec![Some(Spread::exact(1.0)); runs.len()],
         ..series.values().next()?.clone()
     };

@@ -173,6 +173,11 @@ pub fn is_owned_load(row: &Row) -> bool {
     row.scenario == Scenario::FullLoad && !is_view(row)
 }
 
+/// Whether the row delivered into main memory. A load onto a GPU does another job.
+pub fn is_on_cpu(row: &Row) -> bool {
+    ["", "cpu"].contains(&&*row.device)
+}
+
 /// Such as `4 workers`.
 pub fn workers(row: &Row) -> String {
     match row.workers {

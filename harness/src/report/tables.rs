@@ -1,10 +1,10 @@
 //! Charts and advice as Markdown, for the README and the docs.
 
 use super::choices::{RULE, advise};
-use super::draw::{Chart, Length, Panel};
+use super::draw::{Bar, Bars, Chart, Length, Panel};
 use super::metric::with_range;
 use super::provenance::footer;
-use crate::results::StoredRun;
+use crate::results::{CEILING, StoredRun};
 use crate::text::{Table, figure, markdown};
 
 /// The figures of `chart`: a table for each row of panels, with a caption if it needs one.
@@ -66,6 +66,26 @@ fn of_panels(panels: &[Panel]) -> (String, Table) {
 /// The tables of `chart`, with its subtitle above them and its footer below.
 pub fn chart_markdown(chart: &Chart) -> String {
     captioned(&chart.subtitle, &of_chart(chart), &chart.footer)
+}
+
+/// `chart` as a short table: `raw`, plain `ztensor`, and each panel's best from other projects.
+pub fn leaders_markdown(chart: &Chart) -> String {
+    const RIVALS: usize = 2;
+    let mut short = chart.clone();
+    let mut panels: Vec<&mut Bars> = (short.rows.iter_mut().flatten())
+        .filter_map(|panel| match panel {
+            Panel::Bars(bars) => Some(bars),
+            _ => None,
+        })
+        .collect();
+    let is_rival = |bar: &&Bar| bar.name != CEILING && !bar.detail.starts_with("ztensor ");
+    let rivals = (panels.iter()).flat_map(|panel| panel.bars.iter().filter(is_rival).take(RIVALS));
+    let mut shown: Vec<String> = rivals.map(|bar| bar.name.clone()).collect();
+    shown.extend([CEILING, "ztensor"].map(String::from));
+    for panel in &mut panels {
+        panel.bars.retain(|bar| shown.contains(&bar.name));
+    }
+    chart_markdown(&short)
 }
 
 /// Which contender to choose for the headline dataset of `run`.

@@ -147,6 +147,87 @@ fn raw_is_the_ceiling_of_durable_writes_only() {
 }
 
 #[test]
+fn a_ceiling_that_stalled_is_called_unsteady_wherever_it_is_a_line() {
+    let mut run = sweep(&["raw", "ztensor_zstd"]);
+    let svg = |chart: &Chart| chart.lay_out(WIDE).svg().unwrap();
+    assert!(
+        charts::all(&run)
+            .iter()
+            .all(|it| !svg(it).to_lowercase().contains("unsteady"))
+    );
+    for row in &mut run.rows {
+        if row.format == "raw" && row.size_mb == Some(512) {
+            (row.durable_seconds, row.durable_max_seconds) = (Some(5.0), Some(10.0));
+        }
+    }
+    assert_eq!(
+        bars(&chart(&run, "write-mixed"))[1]
+            .reference
+            .as_ref()
+            .unwrap()
+            .label,
+        "Ceiling: raw bytes, no format, unsteady: 0.100 (0.0500–6.38) GiB/s"
+    );
+    assert!(svg(&chart(&run, "compression-mixed")).contains("unsteady"));
+    assert!(svg(&chart(&run, "write-by-size-mixed")).contains("Unsteady at 512:"));
+    let history = history::charts(&[("first".to_owned(), run)]);
+    let flagged = history
+        .iter()
+        .map(|it| svg(it).contains("Unsteady at first:"));
+    assert_eq!(Vec::from_iter(flagged), [false, false, true]);
+}
+
+#[test]
+fn a_stray_sample_is_written_out_and_does_not_squeeze_the_bars() {
+    let mut run = stored(loads(&[("gguf", 100), ("npz", 400)]));
+    run.rows[0].read_max_seconds = Some(0.8);
+    assert_eq!(bars(&chart(&run, "load-mixed"))[0].extent(), 800.0);
+    run.rows[0].read_max_seconds = Some(9.87);
+    let load = chart(&run, "load-mixed");
+    assert_eq!(bars(&load)[0].extent(), 500.0);
+    for canvas in [WIDE, NARROW].map(|width| load.lay_out(width)) {
+        assert!(canvas.svg().unwrap().contains("9870"));
+        assert_eq!(canvas.collisions(), [""; 0]);
+    }
+}
+
+#[test]
+fn our_reader_faces_every_library_of_its_format_at_a_size_that_has_them() {
+    let formats = ["raw", "hdf5", "py_h5py", "zt_read_hdf5", "py_gguf", "npz"];
+    let mut run = sweep(&formats);
+    run.rows
+        .retain(|row| row.format != "py_h5py" || row.size_mb == Some(128));
+    let cross = chart(&run, "cross-format-mixed");
+    assert_eq!(names(bars(&cross)[0]), formats[..4]);
+    assert!(
+        cross
+            .subtitle
+            .contains("A Python library reads its own file")
+    );
+}
+
+#[test]
+fn the_leaders_are_the_ceiling_plain_ztensor_and_the_best_rivals_of_each_panel() {
+    let mut run = sweep(&["zt_read_st", "raw", "a", "ztensor", "b", "c", "d"]);
+    for row in &mut run.rows {
+        if row.format.starts_with("zt") {
+            row.library = "ztensor 0.1.0".to_owned();
+        }
+        if row.format == "d" && row.cache == Some(crate::names::Cache::Warm) {
+            row.read_seconds = Some(0.001);
+        }
+    }
+    let table = tables::leaders_markdown(&chart(&run, "load-mixed"));
+    let cells = table
+        .lines()
+        .filter_map(|line| line.split(" | ").next()?.strip_prefix("| "));
+    assert_eq!(
+        Vec::from_iter(cells),
+        ["Contender", "raw", "a", "ztensor", "b", "d"]
+    );
+}
+
+#[test]
 fn views_are_never_ranked_with_owned_loads() {
     let mut run = stored(loads(&[
         ("ztensor_zerocopy", 1),

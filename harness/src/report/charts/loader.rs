@@ -1,9 +1,9 @@
 //! The data-loader workload: random row ranges from several workers.
 
 use super::Source;
-use super::panels::{Steps, bar, cold_and_warm, same_scale, side_by_side, trend};
+use super::panels::{Steps, bar, ceiling_line, cold_and_warm, same_scale, side_by_side, trend};
 use crate::names::Scenario;
-use crate::report::draw::{Bar, Bars, Chart, Length, Reference};
+use crate::report::draw::{Bar, Bars, Chart, Length};
 use crate::report::metric::{Metric, Unit, workers};
 use crate::report::select::{by_cache, describe, filter, group, label, one_size_each};
 use crate::results::{CEILING, Row};
@@ -98,10 +98,8 @@ fn stacks((heading, rows): (&str, Vec<&Row>)) -> Bars {
         heading: heading.to_owned(),
         axis: "Time in ms, summed over workers; less is better".to_owned(),
         unit: Unit::Milliseconds.symbol(),
-        reference: ceiling.and_then(Bar::value).map(|total| Reference {
-            value: total.median,
-            label: Metric::READ_TIME.raw_is.to_owned(),
-        }),
+        reference: (ceiling.and_then(Bar::value))
+            .map(|total| ceiling_line(total, Metric::READ_TIME)),
         parts: ["read", "transform", "collate", "opening, idle"]
             .map(String::from)
             .to_vec(),

@@ -6,7 +6,7 @@
 mod compression;
 mod cross_format;
 mod loader;
-mod panels;
+pub(super) mod panels;
 mod reads;
 mod scaling;
 mod writes;

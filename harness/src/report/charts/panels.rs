@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::names::Status;
-use crate::report::draw::{Bar, Bars, Length, Lines, Panel, Reference, Series};
-use crate::report::metric::Metric;
+use crate::report::draw::{Bar, Bars, Length, Lines, Panel, Reference, Series, Spread};
+use crate::report::metric::{Metric, with_range};
 use crate::report::palette::colour;
 use crate::report::select::{by_cache, excuse, group, label};
 use crate::results::{CEILING, Row};
@@ -49,9 +49,19 @@ pub fn cold_and_warm(rows: &[&Row], metric: Metric) -> Vec<Bars> {
 
 pub fn ceiling(rows: &[&Row], metric: Metric) -> Option<Reference> {
     let raw = rows.iter().find(|row| row.format == CEILING)?;
-    let value = metric.of(raw)?.median;
-    let label = format!("{}, {}", metric.raw_is, metric.unit.show(value));
-    Some(Reference { value, label })
+    Some(ceiling_line(metric.of(raw)?, metric))
+}
+
+pub fn ceiling_line(spread: Spread, metric: Metric) -> Reference {
+    let value = spread.median;
+    // A bare line would let a contender seem to beat a ceiling that had only stalled.
+    let figure = if spread.is_unsteady() {
+        format!("unsteady: {} {}", with_range(spread), metric.unit.symbol())
+    } else {
+        metric.unit.show(value)
+    };
+    let label = format!("{}, {figure}", metric.raw_is);
+    Reference { value, label }
 }
 
 pub fn side_by_side(panels: Vec<Bars>) -> Vec<Panel> {
@@ -112,8 +122,13 @@ pub fn trend(heading: &str, rows: &[&Row], metric: Metric, steps: &Steps) -> Opt
     all.sort_by_key(|series| series.name != CEILING);
 
     let ceiling = all.iter().find(|series| series.name == CEILING);
+    let labels = places.iter().map(|&at| (steps.label)(at));
     let reference = ceiling.map(|series| Series {
-        name: metric.raw_is.to_owned(),
+        name: format!(
+            "{}{}",
+            metric.raw_is,
+            unsteady_at(labels.zip(&series.values))
+        ),
         ..series.clone()
     });
     let place = |&at: &u64| ((at.max(1) as f64).log2(), (steps.label)(at));
@@ -124,6 +139,17 @@ pub fn trend(heading: &str, rows: &[&Row], metric: Metric, steps: &Steps) -> Opt
         series: all,
         reference,
     })])
+}
+
+/// What to add to the name of a line that shows no range, if it is unsteady at some of its steps.
+pub fn unsteady_at<'a>(steps: impl Iterator<Item = (String, &'a Option<Spread>)>) -> String {
+    let unsteady = steps.filter(|(_, value)| value.is_some_and(Spread::is_unsteady));
+    let labels: Vec<String> = unsteady.map(|(label, _)| label).collect();
+    if labels.is_empty() {
+        return String::new();
+    }
+    let labels = labels.join(", ");
+    format!(". Unsteady at {labels}: its samples differ more than twofold")
 }
 
 pub fn axis(metric: Metric) -> String {

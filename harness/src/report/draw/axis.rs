@@ -66,9 +66,13 @@ impl Axis {
         }
     }
 
+    pub fn end(&self) -> f64 {
+        self.ticks[self.ticks.len() - 1]
+    }
+
     pub fn share(&self, value: f64) -> f64 {
         let scale = |v: f64| if self.logarithmic { v.ln() } else { v };
-        let (low, high) = (self.ticks[0], self.ticks[self.ticks.len() - 1]);
+        let (low, high) = (self.ticks[0], self.end());
         ((scale(value) - scale(low)) / (scale(high) - scale(low))).clamp(0.0, 1.0)
     }
 

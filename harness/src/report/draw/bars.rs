@@ -4,6 +4,7 @@ use super::Spread;
 use super::axis::{Axis, Frame};
 use super::canvas::{Anchor, Canvas, Colour, Column};
 use super::font::Font;
+use crate::text;
 
 const ROW: f64 = 29.0;
 const GROUP_GAP: f64 = 10.0;
@@ -67,9 +68,19 @@ impl Bar {
 }
 
 impl Bars {
-    /// The largest value that the axis has to show.
+    /// The largest value that the axis has to show. One stray sample may not squeeze every bar, so
+    /// a range that ends beyond twice the longest gets only the room to be cut in.
     pub fn extent(&self) -> f64 {
-        let highs = self.bars.iter().filter_map(Bar::value).map(|v| v.high);
+        let values = || self.bars.iter().filter_map(Bar::value);
+        let longest = values().map(|v| v.median).fold(0.0, f64::max);
+        let is_stray = |high: f64| high > 2.0 * longest && longest > 0.0;
+        let highs = values().map(|v| {
+            if is_stray(v.high) {
+                1.25 * longest
+            } else {
+                v.high
+            }
+        });
         let reference = self.reference.as_ref().map(|line| line.value);
         highs.chain(reference).fold(self.reach, f64::max)
     }
@@ -139,6 +150,11 @@ impl Bars {
                     parts,
                 } => {
                     draw_length(canvas, bar.colour, *value, parts, x, y);
+                    if value.high > axis.end().max(self.extent()) {
+                        draw_cut_range(canvas, *value, x, y, stripe);
+                    } else {
+                        canvas.whisker((x(value.low), y), (x(value.high), y));
+                    }
                     let at = (column.right, y);
                     two_lines(canvas, [label, detail], at, Anchor::Right, values);
                 }
@@ -228,7 +244,30 @@ fn draw_length(
         let pale = colour.towards(Colour::WHITE, 0.65);
         canvas.rectangle((x(value.low), y - 2.0), (end, y + 2.0), pale);
     }
-    canvas.whisker((x(value.low), y), (x(value.high), y));
+}
+
+/// A range that runs off the axis ends in an arrow, with its true end written above.
+fn draw_cut_range(
+    canvas: &mut Canvas,
+    value: Spread,
+    x: impl Fn(f64) -> f64,
+    y: f64,
+    back: Colour,
+) {
+    let (start, end) = (x(value.low), x(value.high));
+    let label = text::figure(value.high);
+    let left = end - 5.0 - Font::DETAIL.width(&label);
+    canvas.rectangle((left - 1.0, y - 13.0), (end - 4.0, y - 2.0), back);
+    canvas.text(&label, (left, y - 7.0), Anchor::Left, Font::DETAIL);
+    let strokes = [
+        ((start, y - 3.0), (start, y + 3.0)),
+        ((start, y), (end, y)),
+        ((end - 4.0, y - 3.0), (end, y)),
+        ((end - 4.0, y + 3.0), (end, y)),
+    ];
+    for (from, to) in strokes {
+        canvas.line(from, to, 1.0, Colour::DARK);
+    }
 }
 
 /// The parts of a stack differ in lightness, so that each bar keeps its own hue.

@@ -105,7 +105,7 @@ impl Lines {
             let y = if below + 18.0 < frame.bottom {
                 below + 11.0
             } else {
-                (place(step, last.high).1 - 10.0).max(frame.top + 6.0)
+                (place(step, last.high).1 - 10.0).max(frame.top - 6.0)
             };
             let label = Font::DETAIL.fit(&text::figure(last.median), frame.right - frame.left);
             let x = (x + 8.0).max(frame.left + Font::DETAIL.width(&label));

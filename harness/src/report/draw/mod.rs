@@ -48,6 +48,11 @@ impl Spread {
         Self::new(f(self.median), Some(a.min(b)), Some(a.max(b)))
     }
 
+    /// Whether the samples differ more than twofold, as when a disk stalls under some of them.
+    pub fn is_unsteady(self) -> bool {
+        self.high > 2.0 * self.low
+    }
+
     /// Whether the two ranges share a value.
     pub fn overlaps(self, other: Self) -> bool {
         self.low <= other.high && other.low <= self.high
