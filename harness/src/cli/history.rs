@@ -1,32 +1,36 @@
 //! `ztbench history`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::output::print;
-use crate::publish::named_runs;
+use crate::publish::{main_sweeps, named_runs};
 use crate::report::{self, LOCAL_PLOTS, history, tables};
 use crate::text::visible;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// The folder that holds one folder for each run
-    #[arg(default_value = "results")]
-    results: PathBuf,
+    /// The folder that holds one folder for each run [default: the published runs in results]
+    results: Option<PathBuf>,
     /// Where the charts go
     #[arg(long, value_name = "FOLDER", default_value = LOCAL_PLOTS)]
     out: PathBuf,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let charts = history::charts(&named_runs(&args.results)?);
+    let folder = args.results.as_deref().unwrap_or(Path::new("results"));
+    let mut runs = named_runs(folder)?;
+    if args.results.is_none() {
+        runs = main_sweeps(&runs);
+    }
+    let charts = history::charts(&runs);
     ensure!(
         !charts.is_empty(),
         "no run directly in {} has a full load by raw and another contender; \
          for unpublished runs, use `ztbench history results/local`",
-        args.results.display()
+        folder.display()
     );
     print(format_args!("{}\n\n", visible(&charts[0].subtitle)))?;
     for chart in &charts {

@@ -216,7 +216,7 @@ fn current(runs: &[(String, StoredRun)]) -> Vec<&StoredRun> {
 }
 
 /// Of each version, the runs of its largest sweep. A side sweep would pass for a later release.
-fn main_sweeps(runs: &[(String, StoredRun)]) -> Vec<(String, StoredRun)> {
+pub fn main_sweeps(runs: &[(String, StoredRun)]) -> Vec<(String, StoredRun)> {
     let is_main = |run: &StoredRun| {
         let Some(info) = &run.info else { return true };
         let described =
