@@ -122,6 +122,12 @@ fn choose(goal: &str, rows: &[&Row], metric: Metric, margin: f64) -> Option<Choi
                 )
             }
             None if tied.len() == 1 => "no other was measured".to_owned(),
+            None if best.is_unsteady() => {
+                format!(
+                    "none: the samples of {} differ more than twofold; take more runs",
+                    tied[0].0
+                )
+            }
             None => "all tie".to_owned(),
         },
         best: tied.into_iter().map(|(name, _)| name).collect(),

@@ -281,6 +281,13 @@ fn close_medians_and_overlapping_ranges_are_ties() {
         (&*load.figure, &*load.next),
         ("1.00 s to 2.00 s", "c, 1.50× as much")
     );
+
+    let leader = run.rows.iter_mut().find(|row| row.format == "a").unwrap();
+    leader.read_max_seconds = Some(9.0);
+    assert_eq!(
+        choices::advise(&run)[0].choices[0].next,
+        "none: the samples of a differ more than twofold; take more runs"
+    );
 }
 
 #[test]

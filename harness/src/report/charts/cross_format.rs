@@ -9,7 +9,7 @@ use crate::report::metric::{Metric, is_on_cpu, is_owned_load};
 use crate::report::select::{Dataset, Family, by_cache, describe, filter, group, one_size_each};
 use crate::results::{CEILING, Row};
 
-const PYTHON_FILES: &str = " A Python library reads its own file of the same tensors.";
+const PYTHON_FILES: &str = " A Python library reads its own file, of the same tensors.";
 const NPZ_CHECKS: &str = " The npz libraries always check CRC-32, and ztensor does not here.";
 
 pub fn cross_format(source: &Source) -> Vec<Chart> {
@@ -19,7 +19,7 @@ pub fn cross_format(source: &Source) -> Vec<Chart> {
         let words = [
             "Which reads a file faster: a library made for its format, or ztensor?".to_owned(),
             format!(
-                "Loading {}: {}. Each group is one format, with ztensor last, on the Rust library's file.{}{}",
+                "Loading {}: {}. Each group is one format, with ztensor last. A Rust library reads the same file.{}{}",
                 family.subject(),
                 describe(&rows),
                 caveat(PYTHON_FILES, |row| row.format.starts_with("py_")),
