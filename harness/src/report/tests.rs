@@ -207,6 +207,16 @@ fn our_reader_faces_every_library_of_its_format_at_a_size_that_has_them() {
 }
 
 #[test]
+fn our_readers_alone_make_no_cross_format_chart() {
+    let has_chart = |formats: &[&str]| {
+        let all = charts::all(&sweep(formats));
+        all.iter().any(|it| it.name.starts_with("cross-format"))
+    };
+    assert!(has_chart(&["raw", "safetensors", "zt_read_st"]));
+    assert!(!has_chart(&["raw", "gguf", "zt_read_st"]));
+}
+
+#[test]
 fn the_leaders_are_the_ceiling_plain_ztensor_and_the_best_rivals_of_each_panel() {
     let mut run = sweep(&["zt_read_st", "raw", "a", "ztensor", "b", "c", "d"]);
     for row in &mut run.rows {

@@ -39,6 +39,12 @@ pub fn cross_format(source: &Source) -> Vec<Chart> {
     let rows = filter(&loads, |row| {
         raced.contains(&(Dataset::of(row), format(row)))
     });
+    // Without a rival, the chart could not answer its question.
+    let rivals = filter(&rows, |row| {
+        row.format != CEILING && !row.format.starts_with("zt_read_")
+    });
+    let contested: BTreeSet<_> = rivals.iter().map(|row| Dataset::of(row)).collect();
+    let rows = filter(&rows, |row| contested.contains(&Dataset::of(row)));
     one_size_each(&rows).into_iter().map(chart).collect()
 }
 
