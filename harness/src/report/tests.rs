@@ -212,8 +212,8 @@ fn our_readers_alone_make_no_cross_format_chart() {
         let all = charts::all(&sweep(formats));
         all.iter().any(|it| it.name.starts_with("cross-format"))
     };
-    assert!(has_chart(&["raw", "safetensors", "zt_read_st"]));
-    assert!(!has_chart(&["raw", "gguf", "zt_read_st"]));
+    assert!(has_chart(&["raw", "gguf", "zt_read_gguf"]));
+    assert!(!has_chart(&["raw", "npz", "zt_read_gguf"]));
 }
 
 #[test]
