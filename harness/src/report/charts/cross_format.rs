@@ -1,7 +1,5 @@
 //! A format's own libraries against ours.
 
-use std::collections::BTreeSet;
-
 use super::Source;
 use super::panels::{bar, ranking, side_by_side};
 use crate::report::draw::{Bars, Chart};
@@ -30,22 +28,20 @@ pub fn cross_format(source: &Source) -> Vec<Chart> {
         source.chart("cross-format", &rows, words, vec![side_by_side(panels)])
     };
     let loads = filter(&source.rows, |row| is_owned_load(row) && is_on_cpu(row));
-    let guests = filter(&loads, |row| {
-        row.format.starts_with("zt_read_") && !row.file_of.is_empty()
-    });
-    let raced: BTreeSet<_> = (guests.iter())
-        .flat_map(|row| [row.file_of.as_str(), CEILING].map(|format| (Dataset::of(row), format)))
-        .collect();
-    let rows = filter(&loads, |row| {
-        raced.contains(&(Dataset::of(row), format(row)))
-    });
-    // Without a rival, the chart could not answer its question.
-    let rivals = filter(&rows, |row| {
-        row.format != CEILING && !row.format.starts_with("zt_read_")
-    });
-    let contested: BTreeSet<_> = rivals.iter().map(|row| Dataset::of(row)).collect();
-    let rows = filter(&rows, |row| contested.contains(&Dataset::of(row)));
+    let datasets = group(&loads, Dataset::of).into_values();
+    let rows: Vec<&Row> = datasets.flat_map(|loads| race(&loads)).collect();
     one_size_each(&rows).into_iter().map(chart).collect()
+}
+
+/// Of one dataset's loads: our readers, the libraries of their formats, and the ceiling.
+/// Empty if there is no such library, since the chart could not answer its question.
+fn race<'a>(loads: &[&'a Row]) -> Vec<&'a Row> {
+    let is_ours = |row: &Row| row.format.starts_with("zt_read_");
+    let we_read = |row: &Row| (loads.iter()).any(|it| is_ours(it) && it.file_of == format(row));
+    if !loads.iter().any(|row| we_read(row) && !is_ours(row)) {
+        return Vec::new();
+    }
+    filter(loads, |row| we_read(row) || row.format == CEILING)
 }
 
 /// The format that `row` read, by the name of the Rust contender that writes it.
