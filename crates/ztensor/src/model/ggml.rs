@@ -1,13 +1,15 @@
 //! The block-quantized types of ggml.
 
 /// ggml's type number, our name, elements per block, bytes per block.
+///
+/// The sizes are those of the structs in `ggml-common.h`. The Python package's table differs.
 const TYPES: &[(u32, &str, u64, u64)] = &[
     (2, "gguf.q4_0", 32, 18),
     (3, "gguf.q4_1", 32, 20),
     (6, "gguf.q5_0", 32, 22),
     (7, "gguf.q5_1", 32, 24),
     (8, "gguf.q8_0", 32, 34),
-    (9, "gguf.q8_1", 32, 40),
+    (9, "gguf.q8_1", 32, 36),
     (10, "gguf.q2_k", 256, 84),
     (11, "gguf.q3_k", 256, 110),
     (12, "gguf.q4_k", 256, 144),
@@ -28,6 +30,7 @@ const TYPES: &[(u32, &str, u64, u64)] = &[
     (39, "gguf.mxfp4", 32, 17),
     (40, "gguf.nvfp4", 64, 36),
     (41, "gguf.q1_0", 128, 18),
+    (42, "gguf.q2_0", 64, 18),
 ];
 
 /// A block-quantized ggml type, such as `gguf.q4_k`.

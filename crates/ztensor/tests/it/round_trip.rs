@@ -231,3 +231,16 @@ fn the_stored_sample_still_opens() -> ztensor::Result<()> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/v0.1.0.zt");
     assert_every_kind(&path)
 }
+
+/// Version 0.1.0 converted this sample from GGUF, and took a Q8_1 block for 40 bytes.
+#[test]
+fn stored_blocks_of_a_wrong_size_still_open_as_bytes() -> ztensor::Result<()> {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/v0.1.0-q8_1.zt");
+    let reader = Reader::open(path)?;
+    assert!(!reader.get("q").unwrap().is_dense());
+    assert_eq!(
+        reader.read_component_data("q", "data")?,
+        Vec::from_iter(0..80u8)
+    );
+    Ok(())
+}

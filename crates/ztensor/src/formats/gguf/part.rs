@@ -4,7 +4,7 @@ use super::cursor::Cursor;
 use super::{MAGIC, metadata};
 use crate::catalog::{Builder, Fixups, Recipe, dense_len};
 use crate::fault::{Fault, Outcome};
-use crate::formats::name::push_name;
+use crate::formats::name::{push_name, to_name};
 use crate::limits::{Limit, Limits};
 use crate::source::Input;
 use crate::{Attributes, Component, Components, DType, Format, GgmlType, Object};
@@ -76,20 +76,32 @@ impl<'a> Part<'a> {
         Ok(())
     }
 
-    /// Passes over the table, since its offsets count from the padding after it.
+    /// Passes over the table, since its offsets count from the padding after it, and
+    /// checks that no two tensors share bytes.
     fn find_data(&mut self, inherited: Option<u64>) -> Outcome<u64> {
-        let (mut entry, mut data_len) = (Entry::default(), 0);
+        let (mut entry, mut spans) = (Entry::default(), Vec::new());
         for _ in 0..self.tensor_count {
+            let row = self.cursor.position;
             entry.read(&mut self.cursor)?;
-            if inherited.is_some() {
-                data_len = entry
-                    .offset
-                    .saturating_add(entry.byte_len()?.unwrap_or(0))
-                    .max(data_len);
+            if !entry.shape.contains(&0) {
+                // A tensor of an unknown type takes at least a byte.
+                let end = entry.offset.saturating_add(entry.byte_len()?.unwrap_or(1));
+                spans.push((entry.offset..end, row));
             }
         }
-        let pad = |len: u64, alignment| len.checked_next_multiple_of(alignment).unwrap_or(u64::MAX);
         let table_end = self.cursor.position;
+        spans.sort_unstable_by_key(|(span, _)| span.start);
+        if let Some([(_, first), (_, second)]) =
+            spans.array_windows().find(|[a, b]| a.0.end > b.0.start)
+        {
+            let (first, second) = (self.name_at(*first)?, self.name_at(*second)?);
+            return Err(Fault::malformed(format_args!(
+                "tensors {first:?} and {second:?} overlap: the file is damaged, or its writer \
+                 gives a type another block size than ggml does"
+            )));
+        }
+        let data_len = spans.last().map_or(0, |(span, _)| span.end);
+        let pad = |len: u64, alignment| len.checked_next_multiple_of(alignment).unwrap_or(u64::MAX);
         // Later parts declare no alignment. llama.cpp then pads them by the default, and the gguf
         // package like the first part. Both pad the last tensor too, so the length tells which.
         let default_len =
@@ -99,6 +111,11 @@ impl<'a> Part<'a> {
             table_end,
             self.alignment.or(inherited).unwrap_or(DEFAULT_ALIGNMENT),
         ))
+    }
+
+    fn name_at(&mut self, row: u64) -> Outcome<String> {
+        self.cursor.position = row;
+        Ok(to_name(self.cursor.string()?))
     }
 
     fn add_tensor(&self, entry: &Entry, offset: u64, builder: &mut Builder) -> Outcome<()> {

@@ -9,7 +9,7 @@ use super::part::Part;
 use crate::fault::{Fault, Outcome};
 use crate::framing::cbor::Cbor;
 use crate::limits::{Limit, Limits};
-use crate::model::DATA_ROLE;
+use crate::model::{DATA_ROLE, element_count};
 use crate::{Attributes, Components, Format, GgmlType, Object, Shape};
 
 /// Reused from one tensor to the next, so that reading one allocates nothing.
@@ -117,11 +117,26 @@ impl<'a> Entry<'a> {
                 .push(part.component(&format, &shape, context, limits)?);
         }
         Ok(Object {
+            format: checked_blocks(format, &shape, &components),
             shape,
-            format,
             components,
             attributes: take(&mut self.attributes),
         })
+    }
+}
+
+/// Release 0.1.0 copied Q8_1 blocks as 40 bytes each. Those are not ggml's blocks, but the file
+/// still opens, and gives them as bytes.
+fn checked_blocks(format: Format, shape: &[u64], components: &Components) -> Format {
+    let is_padded = format.as_str() == "gguf.q8_1"
+        && components.0.first().is_some_and(|data| {
+            let blocks = element_count(shape).map_or(0, |count| count / 32);
+            blocks > 0 && blocks.checked_mul(40) == Some(data.size)
+        });
+    if is_padded {
+        Format::Other(format.as_str().to_owned())
+    } else {
+        format
     }
 }
 
