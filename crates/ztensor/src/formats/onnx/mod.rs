@@ -1,5 +1,6 @@
-//! ONNX: the initializers of a `ModelProto`, those of its subgraphs included.
+//! ONNX: the initializers of a `ModelProto`, those of its subgraphs included, or else its constants.
 
+mod constant;
 mod graph;
 mod tensor;
 mod types;
@@ -98,7 +99,8 @@ fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
     if !has_graph {
         return Err(Fault::truncated("the model's graph"));
     }
-    graphs.add_deferred(input, &mut strings, builder)
+    graphs.add_deferred(input, &mut strings, builder)?;
+    graphs.add_constants(input, &mut strings, builder)
 }
 
 /// The file's messages, with the strings that are taken from them held to the header limit.
@@ -116,6 +118,10 @@ impl Strings<'_> {
         self.read += range.end - range.start;
         self.limits.check(Limit::HeaderBytes, self.read)?;
         self.messages.bytes(range)
+    }
+
+    fn equals(&mut self, range: Range<u64>, text: &[u8]) -> Outcome<bool> {
+        Ok(range.end - range.start == text.len() as u64 && self.messages.bytes(range)? == text)
     }
 
     /// Where the two strings of a `StringStringEntryProto` lie.

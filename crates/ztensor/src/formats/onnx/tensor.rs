@@ -11,6 +11,7 @@ use crate::fault::{Fault, Outcome};
 use crate::formats::name::push_name;
 use crate::framing::protobuf::{Field, Wire, each_packed};
 use crate::limits::Limit;
+use crate::model::element_count;
 use crate::source::Input;
 use crate::{ElementType, Format};
 
@@ -71,6 +72,10 @@ impl Tensor {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn element_count(&self) -> u64 {
+        element_count(&self.shape).unwrap_or(u64::MAX)
     }
 
     fn read_dims(&mut self, field: Field, strings: &mut Strings) -> Outcome<()> {
