@@ -142,6 +142,15 @@ impl Builder {
         Ok(())
     }
 
+    /// Gives a tensor its own metadata, unless it was skipped.
+    pub(crate) fn annotate(&mut self, name: &str, attributes: Attributes) {
+        if !attributes.is_empty()
+            && let Some(position) = self.catalog.position(name)
+        {
+            self.catalog.objects[position].attributes = Some(Box::new(attributes));
+        }
+    }
+
     pub(crate) fn contains(&self, name: &str) -> bool {
         self.catalog.contains_key(name)
     }
@@ -242,11 +251,7 @@ impl Builder {
                 let chunk_len =
                     rules::dense_len(&Format::Dense, &chunks.shape, component.element_type())?;
                 for chunk in &chunks.written {
-                    self.files.check_extent(Extent {
-                        offset: chunk.offset,
-                        len: chunk.len,
-                        ..extent
-                    })?;
+                    self.files.check_extent(chunk.extent())?;
                     self.check_decoded(chunk.len, chunk_len, ratio)?;
                 }
                 (

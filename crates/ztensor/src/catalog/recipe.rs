@@ -1,8 +1,13 @@
 //! Where a tensor's bytes lie, and how they become row-major little-endian values.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use crate::codec::Filter;
+use crate::fault::{Fault, Outcome};
+
+/// Room for what filters add, such as a checksum that is compressed with the data.
+const FILTER_SLACK: u64 = 1024;
 
 /// A run of bytes in one of the model's files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,7 +45,7 @@ pub(crate) enum Arrangement {
     RowMajor,
     /// The step of each axis, in elements. Zero repeats an element.
     Strided(Vec<u64>),
-    /// Tiles that are stored and filtered apart. The tensor's own extent only gives the file.
+    /// Tiles that are stored and filtered apart. The tensor's own extent only names a file.
     Chunked(Arc<Chunks>),
 }
 
@@ -68,6 +73,8 @@ pub(crate) struct Fixups {
 pub(crate) struct Chunks {
     /// The shape of every chunk. One at the tensor's edge is stored whole.
     pub(crate) shape: Vec<u64>,
+    /// The axes from the one that changes most slowly within a stored chunk. Empty means row-major.
+    pub(crate) order: Vec<usize>,
     /// The chunks that were written, in ascending order of `index`.
     pub(crate) written: Vec<Chunk>,
     /// One element, in stored byte order, for where no chunk was written. Empty means zero.
@@ -78,13 +85,61 @@ pub(crate) struct Chunks {
 pub(crate) struct Chunk {
     /// Row-major position in the grid of chunks that covers the tensor's shape.
     pub(crate) index: u64,
+    pub(crate) file: u32,
     pub(crate) offset: u64,
     pub(crate) len: u64,
     /// Bit `i` is set if `filters[i]` was not applied to this chunk.
     pub(crate) skipped_filters: u32,
 }
 
+impl Chunks {
+    /// The step of each axis within a stored chunk, in bytes.
+    pub(crate) fn steps(&self, width: usize) -> Vec<usize> {
+        let (mut steps, mut step) = (vec![0; self.shape.len()], width);
+        for place in (0..steps.len()).rev() {
+            let axis = self.order.get(place).copied().unwrap_or(place);
+            steps[axis] = step;
+            step *= self.shape[axis] as usize;
+        }
+        steps
+    }
+}
+
+impl Chunk {
+    pub(crate) fn extent(&self) -> Extent {
+        Extent {
+            file: self.file,
+            offset: self.offset,
+            len: self.len,
+        }
+    }
+}
+
 impl Recipe {
+    /// Undoes the filters that are not `skipped`, which must give `len` bytes.
+    pub(crate) fn undo_filters<'s>(
+        &self,
+        stored: &'s [u8],
+        skipped: u32,
+        len: u64,
+    ) -> Outcome<Cow<'s, [u8]>> {
+        let max_len = len.max(stored.len() as u64).saturating_add(FILTER_SLACK);
+        let max_len = usize::try_from(max_len).unwrap_or(usize::MAX);
+        let mut bytes = Cow::Borrowed(stored);
+        for (index, filter) in self.filters.iter().enumerate() {
+            if skipped.unbounded_shr(index as u32) & 1 == 0 {
+                bytes = Cow::Owned(filter.undo(&bytes, max_len)?);
+            }
+        }
+        if bytes.len() as u64 != len {
+            return Err(Fault::malformed(format_args!(
+                "its data decodes to {} bytes, not {len}",
+                bytes.len()
+            )));
+        }
+        Ok(bytes)
+    }
+
     pub(crate) fn chunk_bytes(&self) -> Option<u64> {
         let Arrangement::Chunked(chunks) = &self.arrangement else {
             return None;

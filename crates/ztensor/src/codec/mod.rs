@@ -1,5 +1,7 @@
 //! Compression, checksums and filters. Codecs turn bytes into bytes and know nothing of files.
 
+#[cfg(feature = "hdf5")]
+mod blosc;
 mod checksum;
 mod crc32c;
 #[cfg(any(feature = "npz", feature = "pickle", feature = "hdf5"))]
@@ -11,6 +13,8 @@ mod frames;
 #[cfg(feature = "pickle")]
 pub(crate) mod latin1;
 #[cfg(feature = "hdf5")]
+mod lz4;
+#[cfg(feature = "hdf5")]
 mod lzf;
 mod planes;
 mod probe;
@@ -19,6 +23,8 @@ mod repeated_field;
 pub(crate) mod seek_table;
 #[cfg(feature = "hdf5")]
 mod shuffle;
+#[cfg(feature = "hdf5")]
+mod zstd_filter;
 mod zstd_frame;
 
 pub use checksum::Checksum;
@@ -30,4 +36,7 @@ pub(crate) use frames::{Decoder, Encoder, Encoding, zstd_fault, zstd_stream};
 #[cfg(feature = "onnx")]
 pub(crate) use repeated_field::{Item, RepeatedField};
 #[cfg(feature = "hdf5")]
-pub(crate) use {deflate::Zlib, fletcher32::Fletcher32, lzf::Lzf, shuffle::Shuffle};
+pub(crate) use {
+    blosc::Blosc, deflate::Zlib, fletcher32::Fletcher32, lz4::Lz4, lzf::Lzf, shuffle::Shuffle,
+    zstd_filter::Zstd,
+};

@@ -1,4 +1,4 @@
-//! HDF5's shuffle filter: all first bytes of the elements, then all second bytes, and so on.
+//! The shuffle filter: all first bytes of the elements, then all second bytes, and so on.
 
 use super::Filter;
 use crate::fault::Outcome;
@@ -18,25 +18,31 @@ impl Filter for Shuffle {
     }
 
     fn undo(&self, input: &[u8], _: usize) -> Outcome<Vec<u8>> {
-        // Bytes after the last whole element were not moved.
-        let mut output = input.to_vec();
-        let count = input.len().checked_div(self.element_size).unwrap_or(0);
-        match self.element_size {
-            size if size < 2 || count < 2 => {}
-            2 => interleave::<2>(input, &mut output),
-            4 => interleave::<4>(input, &mut output),
-            8 => interleave::<8>(input, &mut output),
-            size => {
-                for (byte, plane) in input.chunks_exact(count).take(size).enumerate() {
-                    output
-                        .chunks_exact_mut(size)
-                        .zip(plane)
-                        .for_each(|(element, &value)| element[byte] = value);
-                }
-            }
-        }
+        let mut output = vec![0; input.len()];
+        unshuffle(self.element_size, input, &mut output);
         Ok(output)
     }
+}
+
+/// Both slices have one length.
+pub(super) fn unshuffle(element_size: usize, input: &[u8], output: &mut [u8]) {
+    let count = input.len().checked_div(element_size).unwrap_or(0);
+    match element_size {
+        size if size < 2 || count < 2 => return output.copy_from_slice(input),
+        2 => interleave::<2>(input, output),
+        4 => interleave::<4>(input, output),
+        8 => interleave::<8>(input, output),
+        size => {
+            for (byte, plane) in input.chunks_exact(count).take(size).enumerate() {
+                output
+                    .chunks_exact_mut(size)
+                    .zip(plane)
+                    .for_each(|(element, &value)| element[byte] = value);
+            }
+        }
+    }
+    // Bytes after the last whole element were not moved.
+    output[count * element_size..].copy_from_slice(&input[count * element_size..]);
 }
 
 /// With the size known, the compiler turns this into vector shuffles.

@@ -7,10 +7,7 @@ use super::execute::Staging;
 use super::strided::{Axis, copy_box, row_major_steps};
 use super::{Engine, PartId};
 use crate::catalog::{Arrangement, Chunks, Extent, Recipe};
-use crate::fault::{Fault, Outcome};
-
-/// Room for what filters add, such as a checksum that is compressed with the data.
-const FILTER_SLACK: u64 = 1024;
+use crate::fault::Outcome;
 
 impl Engine<'_> {
     /// Fills `out` with the component's bytes from `start` on, still without fix-ups.
@@ -106,18 +103,11 @@ impl Engine<'_> {
             fill(out, &chunks.fill);
         }
 
-        let (from_steps, to_steps) = (
-            row_major_steps(&chunks.shape, width),
-            row_major_steps(shape, width),
-        );
-        let chunk_len = from_steps[0] as u64 * chunks.shape[0];
+        let (from_steps, to_steps) = (chunks.steps(width), row_major_steps(shape, width));
+        let chunk_len = width as u64 * chunks.shape.iter().product::<u64>();
         let mut axes = Vec::with_capacity(shape.len());
         for chunk in written {
-            let extent = Extent {
-                offset: chunk.offset,
-                len: chunk.len,
-                ..component.extent
-            };
+            let extent = chunk.extent();
             let decoded =
                 self.undo_filters(extent, recipe, chunk.skipped_filters, chunk_len, staging)?;
             let (mut index, mut from, mut to) = (chunk.index, 0, 0);
@@ -164,21 +154,7 @@ impl Engine<'_> {
         let stored = staging.get(extent.len)?;
         self.source(extent.file)
             .read_exact_at(extent.offset, stored)?;
-        let max_len =
-            usize::try_from(len.max(extent.len).saturating_add(FILTER_SLACK)).unwrap_or(usize::MAX);
-        let mut bytes = Cow::Borrowed(&*stored);
-        for (index, filter) in recipe.filters.iter().enumerate() {
-            if skipped.unbounded_shr(index as u32) & 1 == 0 {
-                bytes = Cow::Owned(filter.undo(&bytes, max_len)?);
-            }
-        }
-        if bytes.len() as u64 != len {
-            return Err(Fault::malformed(format_args!(
-                "its data decodes to {} bytes, not {len}",
-                bytes.len()
-            )));
-        }
-        Ok(bytes)
+        recipe.undo_filters(stored, skipped, len)
     }
 }
 

@@ -13,7 +13,7 @@ pub(super) fn looks_like(head: &[u8]) -> String {
     })
 }
 
-/// What people get in place of a model when a download goes wrong.
+/// What people get in place of a model when a download goes wrong, and formats that are not read.
 pub(super) fn known_impostor(head: &[u8]) -> Option<&'static str> {
     let text = head
         .strip_prefix(b"\xEF\xBB\xBF")
@@ -33,7 +33,20 @@ pub(super) fn known_impostor(head: &[u8]) -> Option<&'static str> {
         "this is a gzip archive; unpack it first"
     } else if head.get(257..262) == Some(b"ustar") {
         "this is a tar archive; unpack it, or if the earliest torch wrote it, load and save it with torch"
+    } else if is_matlab_5(head) {
+        "this is a MATLAB 5 file, as `save` writes up to -v7; save it again in MATLAB with -v7.3, \
+         or read it with scipy.io.loadmat and write it with numpy.savez"
+    } else if head.starts_with(b"MATLAB 7.3 MAT-file") {
+        "this is a MATLAB 7.3 file that is truncated or damaged: no HDF5 data follows its header"
+    } else if let [b'C', b'D', b'F', 1 | 2 | 5, ..] = head {
+        "this is a netCDF 3 file; convert it to netCDF-4 with `nccopy -k nc4 IN.nc OUT.nc`"
     } else {
         return None;
     })
+}
+
+/// The text at the start is free. The version and the mark of the byte order after it are not.
+fn is_matlab_5(head: &[u8]) -> bool {
+    head.starts_with(b"MATLAB 5.0 MAT-file")
+        || matches!(head.get(124..128), Some(b"\0\x01IM" | b"\x01\0MI"))
 }

@@ -151,3 +151,36 @@ fn nesting_and_header_size_are_limited() {
         }
     }
 }
+
+#[test]
+fn netcdf_tensors_keep_the_attributes_that_unpack_them() {
+    let reader = open("hdf5/packed.nc");
+    let of = |name| Vec::from_iter(reader.get(name).unwrap().attributes().clone());
+    let pair = |key: &str, value: Value| (key.to_owned(), value);
+    assert_eq!(
+        of("few"),
+        [
+            pair("_FillValue", (-1).into()),
+            pair("add_offset", 280.0.into()),
+            pair("scale_factor", 0.5.into())
+        ]
+    );
+    assert_eq!(
+        of("g/many"),
+        [
+            pair("_Unsigned", "true".into()),
+            pair("scale_factor", 0.25.into()),
+            pair("valid_range", list([0, 9]))
+        ]
+    );
+}
+
+#[test]
+fn an_unread_hdf5_filter_is_named_with_a_way_to_convert() {
+    let reader = open("hdf5/unread_filters.h5");
+    assert_eq!(reader.skipped().len(), 4);
+    for entry in reader.skipped() {
+        let says = |words: &str| entry.reason.contains(words);
+        assert!(says(&entry.name) && says("h5repack"), "{entry:?}");
+    }
+}

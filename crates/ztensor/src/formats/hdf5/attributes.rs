@@ -1,8 +1,9 @@
-//! The attributes of the root group, where they are text or numbers, single or in a list.
+//! Attributes, where they are text or numbers, single or in a list.
 
 use std::borrow::Cow;
 
 use super::btree2::{self, Records};
+use super::conventions::Conventions;
 use super::cursor::Cursor;
 use super::dataspace::Dataspace;
 use super::datatype::{Datatype, Number, Text};
@@ -12,7 +13,6 @@ use super::global_heap::GlobalHeaps;
 use super::group::dense_storage;
 use super::header::{Header, Kind, SHARED, kind};
 use super::shared::Shared;
-use crate::catalog::Builder;
 use crate::fault::{Cause, Fault, Outcome};
 use crate::formats::name::{text_value, to_name};
 use crate::{DType, Value};
@@ -20,52 +20,56 @@ use crate::{DType, Value};
 /// A longer list is data rather than metadata.
 const MAX_ITEMS: u64 = 1 << 16;
 
-pub(super) fn add(
-    file: &mut File,
-    shared: &mut Shared,
-    root: &mut Header,
-    builder: &mut Builder,
-) -> Outcome<()> {
-    shared.resolve(file, root, &[kind::ATTRIBUTE])?;
-    let mut messages: Vec<_> = root
-        .all(kind::ATTRIBUTE)
-        .map(|message| message.rest.to_vec())
-        .collect();
-    if let Some(info) = root.get(kind::ATTRIBUTE_INFO)
-        && let Some((heap, index)) = dense_storage(info, 2)?
-    {
-        let heap = FractalHeap::read(file, heap)?;
-        for mut record in Records::read(file, index, btree2::ATTRIBUTE_NAMES)?.iter() {
-            let id = record.part(8)?;
-            messages.push(match record.u8()? & SHARED {
-                0 => heap.get(file, id.rest)?.into_owned(),
-                _ => shared.in_heap(file, kind::ATTRIBUTE, id)?,
-            });
-        }
-    }
-    let mut reader = Attributes {
-        file,
-        shared,
-        strings: GlobalHeaps::default(),
-    };
-    for message in messages {
-        match reader.read(&message) {
-            Ok((name, value)) => builder.set_attribute(name, value),
-            Err(fault) if matches!(fault.cause(), Cause::Unsupported(_)) => {}
-            Err(fault) => return Err(fault.within("an attribute of the root group")),
-        }
-    }
-    Ok(())
-}
-
-struct Attributes<'r, 'a> {
-    file: &'r mut File<'a>,
-    shared: &'r mut Shared,
-    strings: GlobalHeaps,
+pub(super) struct Attributes<'r, 'a> {
+    pub(super) file: &'r mut File<'a>,
+    pub(super) shared: &'r mut Shared,
+    pub(super) strings: &'r mut GlobalHeaps,
 }
 
 impl Attributes<'_, '_> {
-    fn read(&mut self, message: &[u8]) -> Outcome<(String, Value)> {
+    /// The attributes of an object whose names are `wanted`.
+    pub(super) fn read(
+        &mut self,
+        header: &mut Header,
+        wanted: fn(&[u8]) -> bool,
+    ) -> Outcome<Vec<(String, Value)>> {
+        self.shared.resolve(self.file, header, &[kind::ATTRIBUTE])?;
+        let dense = self.dense_messages(header)?;
+        let in_header = header.all(kind::ATTRIBUTE).map(|message| message.rest);
+        let mut found = Vec::new();
+        for message in in_header.chain(dense.iter().map(Vec::as_slice)) {
+            match self.attribute(message, wanted) {
+                Ok(attribute) => found.extend(attribute),
+                Err(fault) if matches!(fault.cause(), Cause::Unsupported(_)) => {}
+                Err(fault) => return Err(fault),
+            }
+        }
+        Ok(found)
+    }
+
+    /// An object with many attributes keeps them in a heap of its own.
+    fn dense_messages(&mut self, header: &Header) -> Outcome<Vec<Vec<u8>>> {
+        let mut messages = Vec::new();
+        if let Some(info) = header.get(kind::ATTRIBUTE_INFO)
+            && let Some((heap, index)) = dense_storage(info, 2)?
+        {
+            let heap = FractalHeap::read(self.file, heap)?;
+            for mut record in Records::read(self.file, index, btree2::ATTRIBUTE_NAMES)?.iter() {
+                let id = record.part(8)?;
+                messages.push(match record.u8()? & SHARED {
+                    0 => heap.get(self.file, id.rest)?.into_owned(),
+                    _ => self.shared.in_heap(self.file, kind::ATTRIBUTE, id)?,
+                });
+            }
+        }
+        Ok(messages)
+    }
+
+    fn attribute(
+        &mut self,
+        message: &[u8],
+        wanted: fn(&[u8]) -> bool,
+    ) -> Outcome<Option<(String, Value)>> {
         let widths = self.file.widths;
         let mut message = Cursor::new(message, widths, kind::ATTRIBUTE.1);
         let (version, flags) = (message.u8()?, message.u8()?);
@@ -74,6 +78,10 @@ impl Attributes<'_, '_> {
         let lens = [message.short()?, message.short()?, message.short()?];
         message.skip_if(version == 3, 1)?;
         let [name, datatype, space] = lens.map(|len| message.part(len.next_multiple_of(alignment)));
+        let name = name?.c_string(1)?;
+        if !wanted(name) {
+            return Ok(None);
+        }
         let datatype = self.part(kind::DATATYPE, datatype?, flags & 1 != 0)?;
         let datatype = Cursor::new(&datatype, widths, kind::DATATYPE.1);
         let space = self.part(kind::DATASPACE, space?, flags & 2 != 0)?;
@@ -86,7 +94,7 @@ impl Attributes<'_, '_> {
             }
             _ => return Err(not_simple()),
         };
-        Ok((to_name(name?.c_string(1)?), value))
+        Ok(Some((to_name(name), value)))
     }
 
     fn part<'m>(
@@ -122,7 +130,7 @@ impl Attributes<'_, '_> {
                     number,
                     item_shape,
                     size,
-                } = Datatype::read(datatype.clone())?;
+                } = Datatype::read(datatype.clone(), &Conventions::default())?;
                 let is_simple = item_shape.is_empty() && number.element.logical().is_none();
                 if is_simple {
                     Ok(number_value(number, data.take_stated(size)?))

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::conventions::Conventions;
+use super::cursor::damaged;
 use super::dataspace::{Dataspace, Dimensions};
 use super::datatype::Datatype;
 use super::file::File;
@@ -11,7 +13,7 @@ use super::{chunks, pipeline};
 use crate::catalog::{Arrangement, Builder, Chunk, Chunks, Extent, Recipe, dense_len};
 use crate::fault::{Fault, Outcome};
 use crate::limits::Limit;
-use crate::{ElementType, Format};
+use crate::{Attributes, DType, ElementType, Format};
 
 /// The messages of a dataset that may be stored elsewhere.
 pub(super) const SHAREABLE: &[Kind] = &[
@@ -27,17 +29,64 @@ pub(super) struct Dataset {
     element: ElementType,
     extent: Extent,
     recipe: Recipe,
+    attributes: Attributes,
 }
 
 impl Dataset {
     pub(super) fn add_to(self, builder: &mut Builder, name: &str) -> Outcome<()> {
-        builder.add_with_recipe(name, &self.shape, self.element, self.extent, self.recipe)
+        builder.add_with_recipe(name, &self.shape, self.element, self.extent, self.recipe)?;
+        builder.annotate(name, self.attributes);
+        Ok(())
+    }
+
+    /// The values of a dataset that lists the sizes of an empty MATLAB matrix, last one first.
+    fn read_as_shape(&self, file: &mut File) -> Outcome<Dimensions> {
+        const WHAT: &str = "the size of an empty matrix";
+        let (&[rank], true) = (&self.shape[..], self.element == DType::U64.into()) else {
+            return Err(damaged(WHAT));
+        };
+        file.limits.check(Limit::Rank, rank)?;
+        let (len, Extent { offset, .. }) = (8 * rank, self.extent);
+        let (offset, stored_len, skipped) = match &self.recipe.arrangement {
+            Arrangement::Chunked(chunks) => match chunks.written[..] {
+                [only] if chunks.shape == [rank] => (only.offset, only.len, only.skipped_filters),
+                _ => {
+                    return Err(Fault::unsupported(
+                        "it is an empty matrix in several chunks",
+                    ));
+                }
+            },
+            _ => (offset, len, 0),
+        };
+        file.spend(stored_len)?;
+        let stored = file.input.read(offset, stored_len, WHAT)?;
+        let sizes = self.recipe.undo_filters(&stored, skipped, len)?;
+        let size = match self.recipe.fixups.big_endian {
+            true => u64::from_be_bytes,
+            false => u64::from_le_bytes,
+        };
+        let shape = Dimensions::from_iter(sizes.as_chunks().0.iter().rev().copied().map(size));
+        if !shape.contains(&0) {
+            return Err(damaged(WHAT));
+        }
+        Ok(shape)
     }
 }
 
-pub(super) fn read(file: &mut File, header: &Header) -> Outcome<Dataset> {
+pub(super) fn read(file: &mut File, header: &Header, conventions: Conventions) -> Outcome<Dataset> {
+    conventions.ensure_values()?;
+    let empty_matrix = conventions.empty_matrix()?;
+    let mut dataset = read_as_stored(file, header, &conventions)?;
+    if let Some(dtype) = empty_matrix {
+        (dataset.shape, dataset.element) = (dataset.read_as_shape(file)?, dtype.into());
+    }
+    dataset.attributes = conventions.into_kept();
+    Ok(dataset)
+}
+
+fn read_as_stored(file: &mut File, header: &Header, conventions: &Conventions) -> Outcome<Dataset> {
     let layout = header.require(kind::LAYOUT)?;
-    let datatype = Datatype::read(header.require(kind::DATATYPE)?)?;
+    let datatype = Datatype::read(header.require(kind::DATATYPE)?, conventions)?;
     let space = Dataspace::read(header.require(kind::DATASPACE)?)?;
     let element = datatype.number.element;
     let with_items = |outer: &[u64]| {
@@ -52,6 +101,7 @@ pub(super) fn read(file: &mut File, header: &Header) -> Outcome<Dataset> {
         element,
         extent: file.extent(0, 0),
         recipe: Recipe::default(),
+        attributes: Attributes::new(),
     };
     dataset.recipe.fixups.big_endian = datatype.number.big_endian;
     file.limits.check(Limit::Rank, dataset.shape.len() as u64)?;
@@ -70,7 +120,7 @@ pub(super) fn read(file: &mut File, header: &Header) -> Outcome<Dataset> {
                 )));
             }
             Layout::Run { address, .. } => {
-                dataset.extent = file.extent(address, size);
+                dataset.extent = file.extent(file.cache_image.resolve(address, size)?, size);
                 return Ok(dataset);
             }
             Layout::Unwritten => (Dimensions::from_elem(1, dataset.shape.len()), Vec::new()),
@@ -99,6 +149,7 @@ pub(super) fn read(file: &mut File, header: &Header) -> Outcome<Dataset> {
     let fill = fill_element(fill_item(header)?, &datatype)?;
     dataset.recipe.arrangement = Arrangement::Chunked(Arc::new(Chunks {
         shape: chunk_shape.into_vec(),
+        order: Vec::new(),
         written,
         fill,
     }));

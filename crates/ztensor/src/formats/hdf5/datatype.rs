@@ -1,5 +1,6 @@
-//! Datatypes, as far as they are numbers. The conventions for bool and complex are h5py's.
+//! Datatypes, as far as they are numbers. The convention for bool is h5py's.
 
+use super::conventions::Conventions;
 use super::cursor::{Cursor, width_for};
 use super::dataspace::Dimensions;
 use crate::fault::{Fault, Outcome};
@@ -87,7 +88,7 @@ impl Text {
 }
 
 impl Datatype {
-    pub(super) fn read(mut message: Cursor) -> Outcome<Self> {
+    pub(super) fn read(mut message: Cursor, conventions: &Conventions) -> Outcome<Self> {
         let message = &mut message;
         let mut prefix = Prefix::read(message)?;
         let (size, mut item_shape) = (prefix.size, Dimensions::new());
@@ -102,7 +103,11 @@ impl Datatype {
         }
         let number = match prefix.class {
             ENUM => enumeration(prefix, message)?,
-            COMPOUND => compound(prefix, message)?,
+            COMPOUND => compound(prefix, message, conventions.complex_parts())?,
+            OPAQUE if prefix.size == 2 && conventions.opaque_is_bf16() => Number {
+                element: DType::BF16.into(),
+                big_endian: false,
+            },
             // Both parts have one type, and are not in polar form.
             COMPLEX if prefix.bits & 7 == 1 => complex(real(Prefix::read(message)?, message)?)?,
             _ => real(prefix, message)?,
@@ -212,8 +217,8 @@ fn enumeration(prefix: Prefix, message: &mut Cursor) -> Outcome<Number> {
     )
 }
 
-/// The only record that is a number is a pair of floats named `r` and `i`.
-fn compound(prefix: Prefix, message: &mut Cursor) -> Outcome<Number> {
+/// The only record that is a number is a pair of floats with these `names`.
+fn compound(prefix: Prefix, message: &mut Cursor, names: [&[u8]; 2]) -> Outcome<Number> {
     let mut member = |name: &[u8], offset: u64| {
         if prefix.member_count() != 2 || message.c_string(prefix.name_alignment())? != name {
             return Err(Fault::unsupported(RECORDS));
@@ -234,7 +239,7 @@ fn compound(prefix: Prefix, message: &mut Cursor) -> Outcome<Number> {
         }
         real(part, message)
     };
-    match (member(b"r", 0)?, member(b"i", prefix.size / 2)?) {
+    match (member(names[0], 0)?, member(names[1], prefix.size / 2)?) {
         (real, imaginary) if real == imaginary => complex(real),
         _ => Err(Fault::unsupported(RECORDS)),
     }

@@ -1,5 +1,6 @@
 //! Reads metadata by address, and bounds how much of it one file can make us read.
 
+use super::cache_image::CacheImage;
 use super::checksum;
 use super::cursor::{Cursor, Widths};
 use crate::catalog::Extent;
@@ -18,6 +19,7 @@ pub(super) struct File<'a> {
     pub(super) input: Input<'a>,
     pub(super) widths: Widths,
     pub(super) limits: Limits,
+    pub(super) cache_image: CacheImage,
     /// Addresses count from the superblock, which follows the user block.
     base: u64,
     window: Window<'a>,
@@ -30,6 +32,7 @@ impl<'a> File<'a> {
             input: input.clone(),
             widths,
             limits,
+            cache_image: CacheImage::default(),
             base,
             window: Window::new(input),
             spent: 0,
@@ -58,6 +61,7 @@ impl<'a> File<'a> {
     /// Where a range lies. The file's length was checked first, so a miss is not truncation.
     #[inline]
     pub(super) fn locate(&self, address: u64, len: u64, what: &str) -> Outcome<u64> {
+        let address = self.cache_image.resolve(address, len)?;
         let offset = self.base.saturating_add(address);
         if offset.saturating_add(len) > self.input.len() {
             return Err(Fault::malformed(format_args!(

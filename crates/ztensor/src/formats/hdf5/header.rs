@@ -30,6 +30,7 @@ pub(super) mod kind {
     pub(crate) const SHARED_TABLE: Kind = Kind(0x0F, "the table of shared messages");
     pub(crate) const SYMBOL_TABLE: Kind = Kind(0x11, "the symbol table of a group");
     pub(crate) const ATTRIBUTE_INFO: Kind = Kind(0x15, "the attribute info");
+    pub(crate) const CACHE_IMAGE: Kind = Kind(0x18, "the address of the metadata cache image");
 }
 
 const PADDING: usize = 0x00;

@@ -6,8 +6,10 @@
 mod attributes;
 mod btree1;
 mod btree2;
+mod cache_image;
 mod checksum;
 mod chunks;
+mod conventions;
 mod cursor;
 mod dataset;
 mod dataspace;
@@ -24,11 +26,16 @@ mod superblock;
 
 use super::name::push_name;
 use super::{FileFormat, Fit, Parser};
+use crate::Value;
 use crate::catalog::Builder;
 use crate::fault::{Fault, Outcome};
 use crate::limits::Limit;
 use crate::source::Input;
+use attributes::Attributes;
+use cache_image::CacheImage;
+use conventions::Conventions;
 use file::File;
+use global_heap::GlobalHeaps;
 use group::{Group, Target};
 use header::{Header, kind};
 use shared::Shared;
@@ -48,17 +55,27 @@ fn sniff(head: &[u8], input: &Input) -> Fit {
 
 fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
     let (mut file, superblock) = superblock::read(input, builder.limits)?;
-    let mut shared = Shared::read(&mut file, superblock.extension)?;
     let mut header = Header::default();
+    if let Some(extension) = superblock.extension {
+        header.read(&mut file, extension)?;
+    }
+    if let Some(message) = header.get(kind::CACHE_IMAGE) {
+        file.cache_image = CacheImage::read(&mut file, message)?;
+    }
+    let shared = Shared::read(&mut file, &header)?;
     header.read(&mut file, superblock.root)?;
-    attributes::add(&mut file, &mut shared, &mut header, builder)?;
     let mut walk = Walk {
         file,
         shared,
+        strings: GlobalHeaps::default(),
         header,
         path: String::new(),
         open: Vec::new(),
     };
+    let metadata = walk.attributes(|_| true);
+    for (name, value) in metadata.map_err(|fault| fault.within("the root group"))? {
+        builder.set_attribute(name, value);
+    }
     walk.enter(superblock.root, builder)?;
     walk.add_all(builder)
 }
@@ -67,6 +84,7 @@ fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
 struct Walk<'a> {
     file: File<'a>,
     shared: Shared,
+    strings: GlobalHeaps,
     /// The object being visited, and its path.
     header: Header,
     path: String,
@@ -117,7 +135,8 @@ impl Walk<'_> {
         if self.header.has(kind::LAYOUT) || self.header.has(kind::DATASPACE) {
             self.shared
                 .resolve(&mut self.file, &mut self.header, dataset::SHAREABLE)?;
-            return dataset::read(&mut self.file, &self.header).map(Some);
+            let conventions = Conventions::new(self.attributes(Conventions::includes)?);
+            return dataset::read(&mut self.file, &self.header, conventions).map(Some);
         }
         // A named datatype is the only other object, and holds no values.
         if !self.header.has(kind::DATATYPE) {
@@ -125,6 +144,16 @@ impl Walk<'_> {
             self.path.push('/');
         }
         Ok(None)
+    }
+
+    /// Of the object whose header has just been read.
+    fn attributes(&mut self, wanted: fn(&[u8]) -> bool) -> Outcome<Vec<(String, Value)>> {
+        let mut attributes = Attributes {
+            file: &mut self.file,
+            shared: &mut self.shared,
+            strings: &mut self.strings,
+        };
+        attributes.read(&mut self.header, wanted)
     }
 
     /// Opens the group whose header has just been read.

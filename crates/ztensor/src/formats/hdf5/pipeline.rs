@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::cursor::Cursor;
 use crate::catalog::Filters;
-use crate::codec::{Filter, Fletcher32, Lzf, Shuffle, Zlib};
+use crate::codec::{Blosc, Filter, Fletcher32, Lz4, Lzf, Shuffle, Zlib, Zstd};
 use crate::fault::{Fault, Outcome};
 
 /// A chunk's filter mask has this many bits.
@@ -45,17 +45,25 @@ fn filter(id: usize, mut settings: Cursor) -> Outcome<Arc<dyn Filter>> {
         }
         3 => return Ok(Arc::new(Fletcher32)),
         32000 => return Ok(Arc::new(Lzf)),
+        32001 => return Ok(Arc::new(Blosc)),
+        32004 => return Ok(Arc::new(Lz4::Hdf5)),
+        32015 => return Ok(Arc::new(Zstd)),
         4 => " (szip)",
         5 => " (n-bit)",
         6 => " (scale-offset)",
         307 => " (bzip2)",
-        32001 | 32026 => " (Blosc)",
-        32004 => " (LZ4)",
         32008 => " (bitshuffle)",
-        32015 => " (zstd)",
+        32013 => " (zfp)",
+        32026 => " (blosc2)",
         _ => "",
     };
+    let plugin = if id < FIRST_PLUGIN {
+        ""
+    } else {
+        ", with HDF5_PLUGIN_PATH set to the filter's folder, such as that of Python's hdf5plugin"
+    };
     Err(Fault::unsupported(format_args!(
-        "HDF5 filter {id}{name} is not supported"
+        "HDF5 filter {id}{name} is not supported; convert the file with \
+         `h5repack -f NONE IN.h5 OUT.h5`{plugin}"
     )))
 }

@@ -16,13 +16,8 @@ pub(super) struct Shared {
 }
 
 impl Shared {
-    pub(super) fn read(file: &mut File, extension: Option<u64>) -> Outcome<Self> {
+    pub(super) fn read(file: &mut File, extension: &Header) -> Outcome<Self> {
         let mut shared = Self::default();
-        let Some(address) = extension else {
-            return Ok(shared);
-        };
-        let mut extension = Header::default();
-        extension.read(file, address)?;
         let Some(mut message) = extension.get(kind::SHARED_TABLE) else {
             return Ok(shared);
         };

@@ -60,6 +60,7 @@ struct Grid<'a> {
     chunk_len: u64,
     filter_count: usize,
     raw_edges: bool,
+    file: u32,
     /// The file from address 0 on.
     bounds: std::ops::Range<u64>,
     written: Vec<Chunk>,
@@ -100,6 +101,7 @@ impl<'a> Grid<'a> {
                 .try_fold(item_size, |len, &count| len.checked_mul(count))?,
             filter_count,
             raw_edges: layout.raw_edges,
+            file: file.extent(0, 0).file,
             bounds: file.extent(0, 0).offset..file.input.len(),
             written: Vec::new(),
         })
@@ -169,6 +171,7 @@ impl<'a> Grid<'a> {
             .unwrap_or(0);
         self.written.push(Chunk {
             index,
+            file: self.file,
             offset,
             len,
             skipped_filters,
