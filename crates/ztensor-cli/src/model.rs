@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
-use ztensor::{Error, Limits, ReadOptions, Reader};
+use ztensor::{Error, FileFormat, Limits, ReadOptions, Reader, Skipped};
+
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Model {
@@ -35,16 +37,49 @@ impl Model {
         for (field, value) in &self.limits {
             *field(&mut limits) = *value;
         }
-        ReadOptions::new()
-            .limits(limits)
-            .open(&self.path)
-            .map_err(|error| match error {
-                Error::LimitExceeded { limit, .. } => {
-                    anyhow!("{error}; if you trust the file, raise it with --limit {limit}=NUMBER")
-                }
-                other => other.into(),
-            })
+        let reader =
+            ReadOptions::new()
+                .limits(limits)
+                .open(&self.path)
+                .map_err(|error| match error {
+                    Error::LimitExceeded { limit, .. } => {
+                        anyhow!(
+                            "{error}; if you trust the file, raise it with --limit {limit}=NUMBER"
+                        )
+                    }
+                    other => other.into(),
+                })?;
+        if reader.tensors().is_empty() {
+            let (path, reason) = (self.path.display(), why_empty(&reader));
+            terminal::report(format_args!("warning: {path} has no tensors: {reason}"));
+        }
+        Ok(reader)
     }
+}
+
+fn why_empty(reader: &Reader) -> String {
+    if let Some(Skipped { name, reason, .. }) = reader.skipped().first() {
+        return match reader.skipped().len() {
+            1 => format!("its only entry, {name}, was skipped: {reason}"),
+            count => format!("all {count} entries were skipped, such as {name}: {reason}"),
+        };
+    }
+    let reason = match reader.file_format() {
+        FileFormat::Onnx => {
+            "its graph has neither initializers nor Constant nodes, so any weights are its inputs, \
+             as after an export with `export_params=False`"
+        }
+        FileFormat::Gguf => "it holds only metadata, such as a tokenizer's vocabulary",
+        FileFormat::Torch | FileFormat::Pickle => {
+            "it holds only other Python objects, such as settings or a training history"
+        }
+        FileFormat::Hdf5 => {
+            "it holds no datasets, only groups and attributes, as when a model was saved before \
+             its weights were built"
+        }
+        _ => "it was saved with none",
+    };
+    reason.to_owned()
 }
 
 fn parse_limit(text: &str) -> Result<(Field, u64), String> {

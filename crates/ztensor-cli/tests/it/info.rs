@@ -86,3 +86,21 @@ fn an_unreadable_file_exits_1_and_bad_usage_exits_2() {
         assert_eq!(zt(usage, &path).status, Some(2), "{usage:?}");
     }
 }
+
+#[test]
+fn a_model_without_tensors_gets_a_warning_that_says_why() {
+    for (name, words) in [
+        ("onnx/no_weights.onnx", "neither initializers nor Constant"),
+        ("gguf/metadata.gguf", "only metadata"),
+        ("hdf5/unread_filters.h5", "all 4 entries were skipped"),
+        ("safetensors/none.safetensors", "saved with none"),
+    ] {
+        for command in ["info", "verify"] {
+            let run = zt(&[command], &fixture(name));
+            assert_eq!(run.status, Some(0));
+            let says = |words| run.stderr.contains(words);
+            assert!(says("has no tensors") && says(words), "{}", run.stderr);
+        }
+    }
+    assert_eq!(zt(&["info"], &fixture("gguf/types.gguf")).stderr, "");
+}
