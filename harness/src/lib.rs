@@ -11,9 +11,8 @@
 #![cfg_attr(not(all(feature = "hdf5", feature = "zarr")), allow(dead_code))]
 
 pub mod cli;
-mod contenders;
 pub mod dataset;
-pub mod names;
+pub mod model;
 pub mod peers;
 pub mod plan;
 pub mod platform;

@@ -3,7 +3,9 @@
 //! ```text
 //! describe → description
 //! prepare  → ready | unsupported | skipped | failed
-//! go       → done  | unsupported | skipped | failed
+//! go       → done  | unsupported | skipped | failed | stopped
+//! release  → done  | unsupported | skipped | failed
+//! fork     → forked | unsupported | skipped | failed
 //! ```
 //!
 //! A worker takes one sample, keeps its result alive, and exits when its input closes.
@@ -15,10 +17,10 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::names::{Cache, Mode, Scenario};
+use crate::model::{Backend, BlockRead, Cache, Digest, Mode, Role, Scenario, Slice};
 
 /// Rises when a field or message is added.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// From the runner to a worker.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,6 +37,18 @@ pub enum Request {
     Prepare(Box<Job>),
     /// Start the timer.
     Go,
+    /// After `stopped`: nobody is being timed any more, so compute the digests.
+    Release,
+    /// To a worker that [`forks`](Contender::forks): import what `contender` needs, once, and
+    /// start a fresh process that has done nothing else. That process connects to the Unix socket
+    /// `socket` twice, first for its standard input and output and then for its standard error,
+    /// and serves one sample there.
+    Fork {
+        contender: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        backend: Option<String>,
+        socket: PathBuf,
+    },
 }
 
 /// From a worker to the runner.
@@ -49,6 +63,11 @@ pub enum Reply {
         debug_build: Option<bool>,
     },
     Ready,
+    /// For a job with [`Job::hold`]: the timer has stopped, and the worker is idle.
+    Stopped,
+    Forked {
+        pid: u32,
+    },
     Done(Box<Measurement>),
     /// The library cannot do this anywhere.
     Unsupported {
@@ -71,6 +90,30 @@ pub struct Contender {
     pub library: String,
     #[serde(default)]
     pub version: String,
+    /// The format of its file, as `zt info` names it, such as `safetensors`.
+    #[serde(default)]
+    pub format: String,
+    /// How that file is encoded, if not plainly, such as `zstd 3`.
+    #[serde(default)]
+    pub encoding: String,
+    /// The library and the way in which it is called, in words, such as `safetensors, tuned`.
+    #[serde(default)]
+    pub loader: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub role: Option<Role>,
+    /// The formats that it reads as others wrote them. `*` stands for those that no other
+    /// contender of its role lists.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reads: Vec<String>,
+    /// Set if it is a usual way to load those formats. The lowest that can run is the baseline.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub usual_rank: Option<u8>,
+    /// The [real types](crate::model::RealType) that it takes. `gguf.*` stands for all blocks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub real_types: Vec<String>,
+    /// Its worker answers [`Request::Fork`], which saves each sample the imports.
+    #[serde(default)]
+    pub forks: bool,
     /// Names of the scenarios that it can do: text, since a newer worker may know more of them.
     #[serde(default)]
     pub scenarios: Vec<String>,
@@ -89,11 +132,18 @@ pub struct Contender {
     /// It takes [`Job::backend`] and [`Job::device`].
     #[serde(default)]
     pub has_backend: bool,
+    /// The backend that it gives without converting, if it has only one. A model as it is gets
+    /// this one by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_backend: Option<Backend>,
+    /// It gives [`Self::own_backend`] whichever is asked for.
+    #[serde(default)]
+    pub only_own_backend: bool,
     /// Why it cannot run here, such as a missing package. Its rows are `skipped`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unavailable: Option<String>,
-    /// Where it has several ways to do a task, the runner tries each before the timed rounds,
-    /// and then asks for the quickest with [`Job::strategy`].
+    /// Where it has several ways to do a task, the runner races them before the timed rounds, and
+    /// asks for the winner with [`Job::strategy`]. The first stays unless another beats it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub strategies: Vec<Strategy>,
 }
@@ -128,29 +178,41 @@ impl Contender {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Default, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Action {
     Write,
+    #[default]
     Read,
 }
 
 /// One sample to take.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Job {
     pub action: Action,
     pub contender: String,
     /// The file or folder to write or read. Its parent holds nothing else, so side files go
     /// there: the runner syncs, measures, evicts and deletes that whole folder.
     pub path: PathBuf,
-    /// A JSON file that holds the [`Manifest`].
+    /// Set if `path` is the user's own model, which may be a file, an index or a folder, and is
+    /// only read: the files that hold it. The manifest lists its tensors as our reader finds them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub as_is: Option<Vec<PathBuf>>,
+    /// A JSON file that holds the [`Manifest`](crate::model::Manifest).
     pub manifest: PathBuf,
     /// Set for every read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scenario: Option<Scenario>,
-    /// For `selective`: the tensors to load.
+    /// The tensors to deliver, where that is not all of them: for `selective`, and for a model
+    /// that is timed as it is, but in part.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub selection: Option<Vec<String>>,
+    /// For `tensor_parallel`: what this process has to own, each part contiguous in memory.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slices: Option<Vec<Slice>>,
+    /// For a read: answer `go` with `stopped`, and keep the result until `release`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub hold: bool,
     /// For `blocks`: the reads of each batch. Each thread takes the next whole batch.
     ///
     /// A batch is delivered as one flat `f32` buffer: read after read, and within a read tensor
@@ -175,14 +237,6 @@ pub struct Job {
     pub strategy: Option<String>,
 }
 
-/// Rows `start..end` of each tensor of one training sample.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BlockRead {
-    pub tensors: Vec<String>,
-    pub start: u64,
-    pub end: u64,
-}
-
 /// One sample. Counters cover the timed span only, and are left out where unknown.
 ///
 /// A write ends when the library's call returns. The worker does not sync: it replies at once,
@@ -190,6 +244,8 @@ pub struct BlockRead {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
     pub total_ns: u64,
+    /// `CLOCK_MONOTONIC` as the timer started, by which several processes are timed as one.
+    pub start_ns: Option<u64>,
     pub open_ns: Option<u64>,
     pub read_ns: Option<u64>,
     pub touch_ns: Option<u64>,
@@ -197,6 +253,8 @@ pub struct Measurement {
     pub mode: Option<Mode>,
     /// What a reader of the row should know, such as "copied with one to_vec per tensor".
     pub note: Option<String>,
+    /// One line of code that does what was timed, with the file as `path`.
+    pub call: Option<String>,
     /// User and system time of all threads.
     pub cpu_ns: Option<u64>,
     pub minor_faults: Option<u64>,
@@ -205,6 +263,8 @@ pub struct Measurement {
     pub disk_read_bytes: Option<u64>,
     /// `VmHWM` as the timer stops.
     pub peak_memory_bytes: Option<u64>,
+    /// The same without the pages of mapped files.
+    pub private_memory_bytes: Option<u64>,
     pub blocks: Option<BlockTimes>,
     /// Everything that a read delivered, in any order, hashed after the timer stopped.
     #[serde(default)]
@@ -220,35 +280,6 @@ pub struct BlockTimes {
     /// Read and transform time of each [`BlockRead`], in any order.
     #[serde(default)]
     pub latencies_ns: Vec<u64>,
-}
-
-/// What identifies a tensor. A worker is never told the right answer.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Digest {
-    pub name: String,
-    /// Spelled as in the manifest.
-    pub dtype: String,
-    pub shape: Vec<u64>,
-    /// zlib's CRC-32 of the little-endian, row-major bytes.
-    pub crc32: u32,
-}
-
-/// A dataset on disk: where each tensor lies in one flat file.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Manifest {
-    pub spool: PathBuf,
-    pub tensors: Vec<SpooledTensor>,
-}
-
-/// Little-endian, row-major bytes in the spool file.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SpooledTensor {
-    pub name: String,
-    /// `f64`, `f32`, `f16`, `bf16`, `i64` to `i8`, `u64` to `u8`, or `bool`.
-    pub dtype: String,
-    pub shape: Vec<u64>,
-    pub offset: u64,
-    pub length: u64,
 }
 
 /// Writes one message as one line, and flushes it.

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use ztbench::dataset::DatasetSpec;
-use ztbench::names::Scenario;
-use ztbench::protocol::{self, Manifest, Reply, Request, SpooledTensor};
+use ztbench::model::{Manifest, Scenario, SpooledTensor};
+use ztbench::protocol::{self, Reply, Request};
 
 pub struct Fixture {
     folder: TempDir,

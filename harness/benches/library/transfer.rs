@@ -3,8 +3,8 @@
 use std::cell::LazyCell;
 
 use criterion::{Criterion, Throughput};
-use ztbench::dataset::{DatasetSpec, Dtype};
-use ztbench::names::{Distribution, Scenario};
+use ztbench::dataset::DatasetSpec;
+use ztbench::model::{Distribution, Dtype, Scenario};
 
 use crate::fixture::Fixture;
 

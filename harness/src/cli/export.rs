@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::Exit;
 use super::output::{print, warn};
-use crate::names::Status;
+use crate::model::Status;
 use crate::report::export::{Tracker, export};
 use crate::report::provenance;
 use crate::results::StoredRun;

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 
 use super::Exit;
 use super::output::print;
-use crate::names::{Distribution, Scenario, Style};
+use crate::model::{Distribution, Scenario, Style};
 use crate::peers;
 use crate::plan::{Roster, SETS, SWEEPS, Sweep};
 use crate::text::Table;

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::output::{print, say};
 use super::{Exit, dry_run, table};
-use crate::names::{Cache, Status};
+use crate::model::{Cache, Status};
 use crate::plan::{Count, Group, Plan, Roster, Shard, Sweep};
 use crate::report::{self, LOCAL_PLOTS, REPORT_FILE};
 use crate::results::{

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::output::{print, warn};
-use crate::names::Status;
+use crate::model::Status;
 use crate::report;
 use crate::results::{RUN_FILE, Recording, SAMPLES_FILE, SUMMARY_FILE, StoredRun};
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use crate::names::{Mode, Scenario, Status};
+use crate::model::{Mode, Scenario, Status};
 use crate::results::{CEILING, CellKey, GIB, Row, WIDE_RANGE, write_note};
 use crate::text::{self, Table};
 

@@ -9,7 +9,7 @@ use rand::RngExt;
 use rayon::prelude::*;
 
 use super::{Dataset, Dtype, Layout, Stream, rng};
-use crate::protocol::{BlockRead, Digest, SpooledTensor};
+use crate::model::{BlockRead, Digest, SpooledTensor};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct BlockPlan {
@@ -105,22 +105,11 @@ impl Dataset {
     }
 }
 
-impl Digest {
-    pub fn of_batch(index: usize, values: &[f32]) -> Self {
-        Self {
-            name: index.to_string(),
-            dtype: Dtype::F32.name().to_owned(),
-            shape: vec![values.len() as u64],
-            crc32: crc32fast::hash(bytemuck::cast_slice(values)),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::dataset::DatasetSpec;
-    use crate::names::Distribution;
+    use crate::model::Distribution;
 
     #[test]
     fn rows_that_reads_share_count_as_reread() {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::Dtype;
-use crate::protocol::SpooledTensor;
+use crate::model::SpooledTensor;
 
 /// Tensors start on a cache line, so that a worker can view the spool as any type.
 const ALIGNMENT: u64 = 64;
@@ -50,6 +50,7 @@ impl Layout {
                 shape,
                 offset,
                 length,
+                ..SpooledTensor::default()
             })
         };
         let tensors: Option<_> = slots.into_iter().map(place).collect();
@@ -84,17 +85,5 @@ impl Layout {
             Some(first) if dtypes.all(|dtype| dtype == first) => first,
             _ => "mixed",
         }
-    }
-}
-
-impl SpooledTensor {
-    pub fn element_type(&self) -> Result<Dtype> {
-        self.dtype.parse().map_err(anyhow::Error::msg)
-    }
-
-    /// The bytes of one step along the first axis.
-    pub fn row_bytes(&self) -> u64 {
-        let rows = self.shape.first().copied().unwrap_or(1);
-        self.length.checked_div(rows).unwrap_or(0)
     }
 }

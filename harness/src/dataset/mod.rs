@@ -6,7 +6,6 @@
 //! ```
 
 mod blocks;
-mod dtype;
 mod layout;
 mod model;
 mod selection;
@@ -23,11 +22,9 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand_chacha::ChaCha8Rng;
 
-use crate::names::{Distribution, Style};
-use crate::protocol::{Digest, Manifest};
+use crate::model::{Digest, Distribution, Dtype, Manifest, Style};
 
 pub use blocks::BlockPlan;
-pub use dtype::Dtype;
 pub use layout::Layout;
 pub use selection::Selection;
 

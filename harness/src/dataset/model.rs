@@ -37,7 +37,7 @@ pub(super) fn copy(path: &Path, layout: &Layout, spool: &File) -> Result<Vec<u32
     let reader = Reader::open(path)?;
     let unchanged = layout_of(&reader)?.tensors == layout.tensors;
     ensure!(unchanged, "{} changed while it was read", path.display());
-    let copy_one = |((name, _, role, _), tensor): (Part, &crate::protocol::SpooledTensor)| {
+    let copy_one = |((name, _, role, _), tensor): (Part, &crate::model::SpooledTensor)| {
         let (mut crc, mut offset) = (Hasher::new(), tensor.offset);
         reader.for_each_piece(name, role, |piece| {
             crc.update(piece);
@@ -116,7 +116,7 @@ mod tests {
     use ztensor::{Compression, LogicalType, Writer};
 
     use crate::dataset::DatasetSpec;
-    use crate::names::Distribution;
+    use crate::model::Distribution;
 
     #[test]
     fn every_kind_of_tensor_is_spooled_as_plain_arrays() {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::layout::Slot;
 use super::{DatasetSpec, Dtype, Layout};
-use crate::names::{Distribution, Style};
+use crate::model::{Distribution, Style};
 
 const LARGE_BYTES: u64 = 50 << 20;
 const SMALL_BYTES: u64 = 10 << 10;

@@ -10,8 +10,7 @@ use crc32fast::Hasher;
 use rayon::prelude::*;
 
 use super::{DatasetSpec, Layout, Stream, model, rng, values};
-use crate::names::Distribution;
-use crate::protocol::SpooledTensor;
+use crate::model::{Distribution, SpooledTensor};
 
 /// Each piece has its own random stream, so the bytes do not depend on who draws them.
 const PIECE_ELEMENTS: u64 = 1 << 16;

@@ -6,7 +6,7 @@ use rand::{Rng, RngExt};
 use rand_distr::StandardNormal;
 
 use super::Dtype;
-use crate::names::Style;
+use crate::model::Style;
 
 /// The spread of trained weights.
 const WEIGHT_DEVIATION: f32 = 0.02;

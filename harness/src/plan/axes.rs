@@ -8,7 +8,7 @@ use super::group::or;
 use super::values::Device;
 use super::{Cell, Count, Group, Roster};
 use crate::dataset::DatasetSpec;
-use crate::names::{Backend, Cache, Distribution, Scenario, Style};
+use crate::model::{Backend, Cache, Distribution, Scenario, Style};
 use crate::protocol::Contender;
 use crate::results::{CellKey, MIB};
 
@@ -70,9 +70,11 @@ pub(super) fn cells(
         scenario: Some(scenario),
         ..dataset.clone()
     }];
-    vary(&mut keys, &or(&group.cache, Cache::ALL), |key, it| {
-        key.cache = Some(*it)
-    });
+    vary(
+        &mut keys,
+        &or(&group.cache, &[Cache::Cold, Cache::Warm]),
+        |key, it| key.cache = Some(*it),
+    );
     if scenario == Scenario::Blocks {
         let workers = or(&group.workers, &[Count(DEFAULT_WORKERS)]);
         vary(&mut keys, &workers, |key, it| {

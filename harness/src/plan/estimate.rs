@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Cell, DatasetPlan, Plan, is_timed};
-use crate::names::Scenario;
+use crate::model::Scenario;
 use crate::results::{CellKey, GIB, MIB};
 use crate::runner::Miss;
 use crate::text;

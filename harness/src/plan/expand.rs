@@ -11,7 +11,7 @@ use super::sweep::required;
 use super::{DatasetPlan, Group, Plan, Roster, Sweep};
 use crate::cli::Exit;
 use crate::dataset::DatasetSpec;
-use crate::names::{Distribution, Scenario, unknown};
+use crate::model::{Distribution, Scenario, unknown};
 use crate::results::{CellKey, MIB};
 
 impl Plan {

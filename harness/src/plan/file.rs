@@ -12,7 +12,7 @@ use toml::Spanned;
 
 use super::built_in::set_names;
 use super::{Count, Group, Settings, Sweep};
-use crate::names::unknown;
+use crate::model::unknown;
 use crate::runner::WorkerCommand;
 use crate::text;
 

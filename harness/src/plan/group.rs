@@ -5,8 +5,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::values::{Count, Device, one_or_many};
-use crate::dataset::Dtype;
-use crate::names::{Backend, Cache, Distribution, Scenario, Style};
+use crate::model::{Backend, Cache, Distribution, Dtype, Scenario, Style};
 
 /// Its cells are all combinations of its axes. An empty axis means that axis's default.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, clap::Args)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use crate::names::unknown;
+use crate::model::unknown;
 use crate::peers;
 use crate::protocol::Contender;
 use crate::runner::{Miss, WorkerCommand};

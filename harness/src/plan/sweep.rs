@@ -10,7 +10,7 @@ use super::Group;
 use super::built_in::{SWEEPS, expand_sets};
 use super::file::{self, Source};
 use crate::dataset::BlockPlan;
-use crate::names::unknown;
+use crate::model::unknown;
 use crate::runner::WorkerCommand;
 
 #[derive(Clone, Debug, Default)]

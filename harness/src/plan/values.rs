@@ -52,7 +52,7 @@ impl FromStr for Device {
         if matches!(text, Self::CPU | "cuda") || matches!(index, Some(Ok(_))) {
             return Ok(Self(text.to_owned()));
         }
-        Err(crate::names::unknown(
+        Err(crate::model::unknown(
             "device",
             text,
             [Self::CPU, "cuda", "cuda:0"],

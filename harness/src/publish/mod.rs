@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 
 use self::blocks::{Block, Kind};
-use crate::names::Status;
+use crate::model::Status;
 use crate::report::{self, Chart, charts, history, tables};
 use crate::results::{Recording, StoredRun, replace};
 use crate::text;

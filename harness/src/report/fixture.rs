@@ -1,6 +1,6 @@
 //! Invented runs for tests.
 
-use crate::names::{Cache, Distribution, Mode, Scenario, Status};
+use crate::model::{Cache, Distribution, Mode, Scenario, Status};
 use crate::results::{MIB, Machine, Recording, RunInfo, Sample, StoredRun, summarize};
 
 /// Three samples of `format` on 512 MiB, at `milliseconds` and 2% to either side.
@@ -63,9 +63,9 @@ pub fn loads(times: &[(&str, u64)]) -> Recording {
 /// Every scenario at two sizes or worker counts. `failed` and `unsupported` end as they are named.
 pub fn sweep(formats: &[&str]) -> StoredRun {
     let mut recording = loads(&[]);
-    let reads = Scenario::ALL
+    let reads = Scenario::ALL[..5]
         .iter()
-        .flat_map(|&it| Cache::ALL.iter().map(move |&c| Some((it, c))));
+        .flat_map(|&it| [Cache::Cold, Cache::Warm].map(move |c| Some((it, c))));
     for task in reads.chain([None]) {
         for (index, format) in (1..).zip(formats) {
             for step in [1, 4] {

@@ -10,7 +10,7 @@ use super::metric::{Metric, is_owned_load};
 use super::palette::{KEY, colour};
 use super::provenance::{caveats, machine};
 use super::select::{Dataset, describe, excuse, filter, group, label, writes};
-use crate::names::Cache;
+use crate::model::Cache;
 use crate::results::{CEILING, Row, StoredRun};
 
 /// The charts of `runs`, which are named and oldest first. There are none unless a run loaded a

@@ -1,7 +1,7 @@
 //! The figures that can be taken from a row, each defined once for charts, tables and exports.
 
 use super::draw::Spread;
-use crate::names::{Mode, Scenario, Status};
+use crate::model::{Mode, Scenario, Status};
 use crate::results::{GIB, Row};
 use crate::text;
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::metric::Metric;
 
-use crate::names::Status;
+use crate::model::Status;
 use crate::results::{Machine, Row, StoredRun, WIDE_RANGE};
 use crate::text;
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::metric::{Metric, gibibytes};
-use crate::names::{Cache, Distribution, Scenario, Status, Style};
+use crate::model::{Cache, Distribution, Scenario, Status, Style};
 use crate::results::Row;
 
 /// A dataset at any size.
@@ -121,6 +121,8 @@ pub fn by_cache<'a>(rows: &[&'a Row]) -> Vec<(&'static str, Vec<&'a Row>)> {
     let heading = |cache| match cache {
         Some(Cache::Cold) => "Cold cache",
         Some(Cache::Warm) => "Warm cache",
+        Some(Cache::Reload) => "On a restart",
+        Some(Cache::Saved) => "Just saved",
         None => "Cache state not recorded",
     };
     let groups = group(rows, |row| row.cache).into_iter();

@@ -7,7 +7,7 @@ use super::draw::{Bars, Length, NARROW, Panel, WIDE};
 use super::export::{Tracker, export};
 use super::fixture::{loads, stored, sweep};
 use super::*;
-use crate::names::{Distribution, Mode, Scenario, Status};
+use crate::model::{Distribution, Mode, Scenario, Status};
 
 const FEW: [&str; 6] = [
     "raw",
@@ -61,7 +61,7 @@ fn no_text_overlaps_or_is_clipped_with_few_contenders_or_many() {
         // One cache state has every kind of panel, in half the time.
         run.rows.retain(|row| {
             formats.len() < 9
-                || row.cache == Some(crate::names::Cache::Cold)
+                || row.cache == Some(crate::model::Cache::Cold)
                 || row.scenario == Scenario::Selective
         });
         for chart in charts::all(&run) {
@@ -223,7 +223,7 @@ fn the_leaders_are_the_ceiling_plain_ztensor_and_the_best_rivals_of_each_panel()
         if row.format.starts_with("zt") {
             row.library = "ztensor 0.1.0".to_owned();
         }
-        if row.format == "d" && row.cache == Some(crate::names::Cache::Warm) {
+        if row.format == "d" && row.cache == Some(crate::model::Cache::Warm) {
             row.read_seconds = Some(0.001);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::names::{Backend, Cache, Distribution, Scenario, Style};
+use crate::model::{Backend, Cache, Distribution, Scenario, Style};
 
 /// The identity of a cell. Settings that do not apply to it are `None` or empty.
 /// The key of a write has no scenario, cache state or workers.

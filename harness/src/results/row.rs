@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::CellKey;
 use super::cell::key_of;
-use crate::names::{Backend, Cache, Distribution, Mode, Scenario, Status, Style};
+use crate::model::{Backend, Cache, Distribution, Mode, Scenario, Status, Style};
 
 /// One cell: medians over its timed samples. What was not measured is `None` or empty.
 ///

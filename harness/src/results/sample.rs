@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::CellKey;
 use super::cell::key_of;
-use crate::names::{Backend, Cache, Distribution, Mode, Scenario, Status, Style};
+use crate::model::{Backend, Cache, Distribution, Mode, Scenario, Status, Style};
 
 /// One write or read, in bytes and nanoseconds, or the reason why a cell has none.
 ///

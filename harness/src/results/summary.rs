@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{CellKey, GIB, Row, Sample};
-use crate::names::Status;
+use crate::model::Status;
 use crate::stats::median;
 
 /// Starts the last part of a row's note, which is about its write.
@@ -159,7 +159,7 @@ impl Samples<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::names::{Cache, Scenario};
+    use crate::model::{Cache, Scenario};
 
     fn sample(cache: Option<Cache>, milliseconds: u64) -> Sample {
         Sample {

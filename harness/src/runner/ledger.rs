@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::Result;
 
 use super::{Loaded, Written};
-use crate::names::Status;
+use crate::model::Status;
 use crate::protocol::Measurement;
 use crate::results::{CellKey, Sample, SampleLog, join_notes};
 

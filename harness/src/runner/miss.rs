@@ -2,7 +2,7 @@
 
 use std::{error, fmt, io};
 
-use crate::names::Status;
+use crate::model::Status;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Miss {

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use super::process::Worker;
 use super::store::sync_folder;
 use super::{Miss, Store, WorkerCommand, cache, verify};
-use crate::names::{Cache, Mode, Scenario};
+use crate::model::{Cache, Digest, Mode, Scenario};
 use crate::platform::host;
-use crate::protocol::{Digest, Job, Measurement, Reply, Request};
+use crate::protocol::{Job, Measurement, Reply, Request};
 use crate::results::{MIB, join_notes};
 
 const WARM_ATTEMPTS: u32 = 5;
@@ -144,7 +144,7 @@ impl Sampler {
                 self.prime_memory(0);
                 evicted
             }
-            Cache::Warm => {
+            _ => {
                 store.read_through()?;
                 self.prime_memory(file_bytes);
                 store.confirm_resident()?

@@ -11,7 +11,7 @@ use super::ledger::Ledger;
 use super::progress::Progress;
 use super::wave::Wave;
 use super::{Miss, Sampler, Scratch, Store, Workload, interrupt};
-use crate::names::Status;
+use crate::model::Status;
 use crate::plan::estimate::Room;
 use crate::plan::{Cell, DatasetPlan, Plan};
 use crate::platform::host;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::protocol::Digest;
+use crate::model::Digest;
 
 /// Checks that `delivered` is exactly `expected`, in any order, or names the first difference.
 pub(super) fn verify(expected: &[Digest], delivered: &[Digest]) -> Result<(), String> {

@@ -13,7 +13,7 @@ use rand_chacha::ChaCha8Rng;
 use super::kept::{Kept, slug};
 use super::sweep::Run;
 use super::{Loaded, Miss, Sampler, Store, Workload, Written, strategy};
-use crate::names::Scenario;
+use crate::model::Scenario;
 use crate::plan::{Cell, DatasetPlan, Plan, is_timed};
 use crate::results::{CellKey, GIB, Sample, join_notes};
 

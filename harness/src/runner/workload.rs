@@ -9,9 +9,9 @@ use anyhow::Result;
 use super::sampler::blame_full_disk;
 use super::{Expected, Miss, Store, interrupt};
 use crate::dataset::{BlockPlan, Dataset, DatasetSpec, Layout};
-use crate::names::{Cache, Scenario};
+use crate::model::{BlockRead, Cache, Scenario};
 use crate::plan::Settings;
-use crate::protocol::{Action, BlockRead, Job};
+use crate::protocol::{Action, Job};
 use crate::results::CellKey;
 
 /// From this share of re-reads on, a cold `blocks` row says so.
@@ -119,6 +119,7 @@ impl Workload {
             backend: key.backend.map(|backend| backend.to_string()),
             device: key.backend.map(|_| key.device.clone()),
             strategy: strategy.map(str::to_owned),
+            ..Job::default()
         }
     }
 

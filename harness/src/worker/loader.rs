@@ -8,10 +8,9 @@ use anyhow::{Context, Result, ensure};
 
 use super::timer::{nanoseconds_since, touch};
 use super::{Timer, share_out};
-use crate::dataset::Dtype;
-use crate::names::Mode;
+use crate::model::{BlockRead, Digest, Dtype, Manifest, Mode};
 use crate::platform::memory::Arena;
-use crate::protocol::{BlockRead, BlockTimes, Digest, Manifest, Measurement};
+use crate::protocol::{BlockTimes, Measurement};
 
 pub struct Loader {
     batches: Vec<Batch>,

@@ -1,5 +1,6 @@
 //! `ztbench worker`: serves the Rust contenders over the [protocol].
 
+mod contenders;
 mod loader;
 mod task;
 mod tensor;
@@ -11,7 +12,7 @@ use std::panic::{self, AssertUnwindSafe};
 
 use anyhow::{Context, Result, anyhow, bail};
 
-use crate::contenders::{self, Unsupported};
+use self::contenders::Unsupported;
 use crate::protocol::{self, Action, Job, Measurement, Reply, Request};
 
 pub(crate) use loader::{Loader, Sink};
@@ -34,6 +35,9 @@ pub fn serve(input: impl BufRead, output: impl Write) -> Result<()> {
                 if let Err(error) = catch_panic(|| take_sample(*job, &mut runner)) {
                     runner.send(&refusal(&error))?;
                 }
+            }
+            Request::Release | Request::Fork { .. } => {
+                runner.send(&refusal(&anyhow!("this request was not expected")))?;
             }
             Request::Go => runner.send(&refusal(&anyhow!("`go` came before `prepare`")))?,
         }

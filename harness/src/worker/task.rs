@@ -8,10 +8,10 @@ use anyhow::{Context, Result, bail};
 
 use super::tensor::Elements;
 use super::{Loader, Tensor, share_out};
-use crate::contenders::{Entry, OWNED_STRATEGY, Unsupported};
-use crate::names::Scenario;
+use crate::model::{Manifest, Scenario, SpooledTensor};
 use crate::platform::host::cores;
-use crate::protocol::{Action, Job, Manifest, SpooledTensor};
+use crate::protocol::{Action, Job};
+use crate::worker::contenders::{Entry, OWNED_STRATEGY, Unsupported};
 
 const DEFAULT_CHUNK_BYTES: u64 = 1 << 20;
 const SPOOL_PIECE: usize = 16 << 20;
@@ -57,6 +57,7 @@ impl Task {
         let has_views = entry.scenarios.contains(&Scenario::ZeroCopy);
         match scenario {
             Scenario::FullLoad => {}
+            Scenario::TensorParallel => bail!(Unsupported("it reads no slices".into())),
             Scenario::Fastest if task.strategy.as_deref() == Some(OWNED_STRATEGY) => {}
             Scenario::Fastest if !has_views => {}
             Scenario::Fastest | Scenario::ZeroCopy => task.goal = Goal::Views,

@@ -6,8 +6,7 @@ use std::ops::{Deref, Range};
 use anyhow::{Context, Result};
 use bytemuck::NoUninit;
 
-use crate::dataset::Dtype;
-use crate::protocol::Digest;
+use crate::model::{Digest, Dtype};
 
 /// Inline, so that describing a tensor costs a library no allocation inside the timer.
 pub type Shape = smallvec::SmallVec<[u64; 4]>;

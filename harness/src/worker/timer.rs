@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use super::Tensor;
-use crate::names::Mode;
+use crate::model::Mode;
 use crate::platform::usage::{self, Usage};
 use crate::protocol::Measurement;
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
-use ztbench::names::Status;
+use ztbench::model::Status;
 use ztbench::plan::Sweep;
 use ztbench::protocol::{Reply, Request};
 use ztbench::results::{StoredRun, read_samples, summarize};

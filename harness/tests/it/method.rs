@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ztbench::names::Status;
+use ztbench::model::Status;
 use ztbench::platform::host;
 use ztbench::results::{read_info, summarize};
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use ztbench::names::Status;
+use ztbench::model::Status;
 use ztbench::results::read_info;
 
 use crate::scripted::{Bench, listing};

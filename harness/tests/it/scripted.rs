@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tempfile::TempDir;
 use ztbench::dataset::DatasetSpec;
-use ztbench::names::Distribution;
+use ztbench::model::Distribution;
 use ztbench::results::{Row, Sample, StoredRun, read_samples};
 
 const ELEMENTS: u64 = 1024;

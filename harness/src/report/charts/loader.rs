@@ -2,7 +2,7 @@
 
 use super::Source;
 use super::panels::{Steps, bar, ceiling_line, cold_and_warm, same_scale, side_by_side, trend};
-use crate::names::Scenario;
+use crate::model::Scenario;
 use crate::report::draw::{Bar, Bars, Chart, Length};
 use crate::report::metric::{Metric, Unit, workers};
 use crate::report::select::{by_cache, describe, filter, group, label, one_size_each};

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::names::Status;
+use crate::model::Status;
 use crate::report::draw::{Bar, Bars, Length, Lines, Panel, Reference, Series, Spread};
 use crate::report::metric::{Metric, with_range};
 use crate::report::palette::colour;

@@ -2,7 +2,7 @@
 
 use super::Source;
 use super::panels::{cold_and_warm, has_figure, ranking, same_scale, side_by_side};
-use crate::names::{Cache, Scenario};
+use crate::model::{Cache, Scenario};
 use crate::report::draw::{Chart, Panel, Reference};
 use crate::report::metric::{Metric, gibibytes, is_owned_load, is_view};
 use crate::report::select::{Dataset, Family, by_cache, describe, filter, label, one_size_each};

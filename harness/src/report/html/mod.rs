@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::choices::{Advice, RULE, advise};
 use super::draw::{Chart, NARROW, WIDE};
 use super::{charts, provenance};
-use crate::names::Status;
+use crate::model::Status;
 use crate::results::{RunInfo, StoredRun};
 use crate::text::html;
 

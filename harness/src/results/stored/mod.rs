@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail, ensure};
 
 use super::{RUN_FILE, Row, RunInfo, SCHEMA_VERSION, SUMMARY_FILE};
-use crate::names::{Distribution, Status};
+use crate::model::{Distribution, Status};
 
 /// The cells of a run, and what is known of how it was made.
 #[derive(Clone, Debug, Default)]

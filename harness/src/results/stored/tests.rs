@@ -1,5 +1,5 @@
 use super::*;
-use crate::names::{Cache, Scenario};
+use crate::model::{Cache, Scenario};
 
 const HEADER: &str = "Format,SizeMB,Distribution,DataStyle,Scenario,WriteGBs,ReadSeconds,\
                       FileSizeGB,DataSizeGB,TensorCount";
