@@ -93,6 +93,18 @@ pub enum Error {
     /// The call does not fit the tensor: a buffer of the wrong size, or rows that do not exist.
     #[error("{0}")]
     InvalidArgument(String),
+
+    /// A file of the model was written to, replaced or removed after it was opened.
+    #[error("{file}: the file has changed since it was opened")]
+    #[non_exhaustive]
+    Changed {
+        /// The file that changed.
+        file: String,
+    },
+
+    /// The work was stopped by [`Progress::cancel`](crate::Progress::cancel).
+    #[error("the operation was cancelled")]
+    Cancelled,
 }
 
 /// The result of a fallible call.

@@ -43,6 +43,11 @@ impl Fault {
         Cause::Unsupported(feature.to_string()).into()
     }
 
+    /// The fault that passed through a decoder from below, or else the decoder's own error.
+    pub(crate) fn carried_by(error: io::Error) -> Result<Self, io::Error> {
+        error.downcast()
+    }
+
     pub(crate) fn cause(&self) -> &Cause {
         &self.0
     }
@@ -107,12 +112,21 @@ impl From<Cause> for Fault {
     }
 }
 
+impl std::error::Error for Fault {}
+
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        match error.kind() {
+        Self::carried_by(error).unwrap_or_else(|error| match error.kind() {
             io::ErrorKind::UnexpectedEof => Self::truncated("the data that its header lists"),
             _ => Cause::Io(error).into(),
-        }
+        })
+    }
+}
+
+/// Lets a fault pass through `Read` and `Write`, and come out as it went in.
+impl From<Fault> for io::Error {
+    fn from(fault: Fault) -> Self {
+        Self::other(fault)
     }
 }
 

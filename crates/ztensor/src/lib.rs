@@ -18,19 +18,22 @@ mod framing;
 mod limits;
 mod model;
 mod platform;
+mod progress;
 mod reader;
 mod source;
 mod writer;
 
-pub use catalog::{Catalog, Skipped};
+pub use catalog::{Catalog, Component, Components, Object, Skipped};
 pub use codec::{Checksum, Compression};
+pub use engine::IoMode;
 pub use error::{Error, Result};
 pub use formats::FileFormat;
 pub use half;
 pub use limits::Limits;
 pub use model::{
-    Attributes, Component, Components, DType, ElementType, Format, GgmlType, LogicalType, Object,
-    Shape, TensorElement, Value,
+    Attributes, DType, ElementType, Format, GgmlType, LogicalType, Shape, TensorElement, Value,
 };
+pub use progress::{Counters, Progress};
 pub use reader::*;
+pub use source::{Source, SourceEntry, SourceFile};
 pub use writer::{AddBuilder, FileSink, WriteOptions, Writer};

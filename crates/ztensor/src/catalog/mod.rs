@@ -1,6 +1,7 @@
 //! The flat list of tensors that formats fill and the engine reads from.
 
 mod builder;
+mod object;
 mod recipe;
 mod rules;
 
@@ -9,10 +10,11 @@ use std::hash::BuildHasher;
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
 
 pub(crate) use builder::{Builder, MemberCrc};
-pub(crate) use recipe::{Arrangement, Chunk, Chunks, Extent, Filters, Fixups, Recipe};
+pub(crate) use recipe::{Arrangement, Chunk, Chunks, Filters, Fixups, Recipe};
 pub(crate) use rules::{PartSummary, check_part_count, check_parts, dense_len};
 
-use crate::Object;
+pub(crate) use crate::source::Extent;
+pub use object::{Component, Components, Object};
 
 /// The tensors of a model, by name, in stored order.
 #[derive(Default)]

@@ -5,24 +5,10 @@ use std::sync::Arc;
 
 use crate::codec::Filter;
 use crate::fault::{Fault, Outcome};
+use crate::source::Extent;
 
 /// Room for what filters add, such as a checksum that is compressed with the data.
 const FILTER_SLACK: u64 = 1024;
-
-/// A run of bytes in one of the model's files.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Extent {
-    pub(crate) file: u32,
-    pub(crate) offset: u64,
-    pub(crate) len: u64,
-}
-
-impl Extent {
-    /// Cannot overflow once the extent is in the catalog.
-    pub(crate) fn end(self) -> u64 {
-        self.offset + self.len
-    }
-}
 
 /// Filters in the order that they are undone.
 pub(crate) type Filters = Vec<Arc<dyn Filter>>;

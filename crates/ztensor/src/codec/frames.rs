@@ -170,10 +170,9 @@ pub(crate) fn zstd_stream(stored: impl Read) -> io::Result<impl Read> {
 }
 
 pub(crate) fn zstd_fault(error: io::Error) -> Fault {
-    match error.raw_os_error() {
-        Some(_) => error.into(),
-        None => Fault::malformed(format_args!(
+    Fault::carried_by(error).unwrap_or_else(|error| {
+        Fault::malformed(format_args!(
             "its zstd data is damaged or truncated: {error}"
-        )),
-    }
+        ))
+    })
 }

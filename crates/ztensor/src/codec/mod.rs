@@ -18,8 +18,6 @@ mod lz4;
 mod lzf;
 mod planes;
 mod probe;
-#[cfg(feature = "onnx")]
-mod repeated_field;
 pub(crate) mod seek_table;
 #[cfg(feature = "hdf5")]
 mod shuffle;
@@ -33,8 +31,6 @@ pub(crate) use crc32c::{crc32c, crc32c_extend, crc32c_join};
 pub(crate) use filter::Filter;
 pub use frames::Compression;
 pub(crate) use frames::{Decoder, Encoder, Encoding, zstd_fault, zstd_stream};
-#[cfg(feature = "onnx")]
-pub(crate) use repeated_field::{Item, RepeatedField};
 #[cfg(feature = "hdf5")]
 pub(crate) use {
     blosc::Blosc, deflate::Zlib, fletcher32::Fletcher32, lz4::Lz4, lzf::Lzf, shuffle::Shuffle,

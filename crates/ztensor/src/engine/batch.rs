@@ -63,7 +63,7 @@ impl Engine<'_> {
     fn wants_direct(self, first: &Piece, suits_direct: bool) -> bool {
         let Some(file) = self
             .files
-            .get(first.file)
+            .local(first.file)
             .filter(|_| !first.reads_for_itself())
         else {
             return false;

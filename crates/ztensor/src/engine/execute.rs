@@ -93,7 +93,7 @@ impl Engine<'_> {
     }
 
     fn direct_handle(&self, file: u32, wanted: bool) -> Option<&File> {
-        self.files.get(file).filter(|_| wanted)?.direct()
+        self.files.local(file).filter(|_| wanted)?.direct()
     }
 
     fn note_crcs(self, filled: &[Piece], crcs: &mut Vec<PartialCrc>) -> Result<()> {
@@ -119,7 +119,7 @@ impl Engine<'_> {
                 .take_while(fits)
                 .count();
             let (call, rest) = pieces.split_at_mut(count.max(1));
-            let read = match self.files.get(file) {
+            let read = match self.files.local(file) {
                 Some(file) => file.with_handle(|handle| scatter(handle, call, staging)),
                 None => call
                     .iter_mut()

@@ -9,13 +9,16 @@ mod parallel;
 mod plan;
 mod prefetch;
 mod sequential;
+mod settings;
 mod strided;
 mod verify;
 
 use crate::catalog::Catalog;
 use crate::fault::Fault;
 use crate::source::{Files, ReadAt};
-use crate::{Component, Error, ReadOptions, Result};
+use crate::{Component, Error, Result};
+pub use settings::IoMode;
+pub(crate) use settings::Settings;
 
 /// One component of one object of the catalog.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -40,7 +43,7 @@ pub(crate) struct Engine<'a> {
     pub(crate) files: &'a Files,
     /// Takes the place of the files, and confines the work to the calling thread.
     pub(crate) stream: Option<&'a dyn ReadAt>,
-    pub(crate) options: &'a ReadOptions,
+    pub(crate) options: &'a Settings,
 }
 
 impl<'a> Engine<'a> {
@@ -94,9 +97,8 @@ impl<'a> Engine<'a> {
     }
 
     fn source(self, file: u32) -> &'a dyn ReadAt {
-        let on_disk = self.files.get(file).map(|file| file as &dyn ReadAt);
         self.stream
-            .or(on_disk)
+            .or(self.files.bytes(file))
             .expect("the catalog only names files that it opened")
     }
 }

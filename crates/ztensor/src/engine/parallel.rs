@@ -1,8 +1,5 @@
 //! Sharing a list of jobs between threads.
 
-use std::sync::Mutex;
-use std::thread;
-
 use super::Engine;
 use crate::{Result, platform};
 
@@ -26,8 +23,6 @@ impl Engine<'_> {
     }
 
     /// Runs the jobs, each thread with its own `Scratch`. The first error stops the rest.
-    ///
-    /// Threads are scoped, not pooled: a library should leave none behind, and they survive no fork.
     pub(super) fn for_each<Job: Send, Scratch: Default>(
         self,
         jobs: Vec<Job>,
@@ -47,35 +42,14 @@ impl Engine<'_> {
             options,
             ..
         } = self;
-        let queue = Mutex::new(Ok(jobs.into_iter()));
-        let take = || queue.lock().ok()?.as_mut().ok()?.next();
-        let work = || {
+        platform::share(jobs, threads, |scratch, job| {
             let engine = Engine {
                 catalog,
                 files,
                 options,
                 stream: None,
             };
-            let mut scratch = Scratch::default();
-            while let Some(job) = take() {
-                if let Err(error) = run(engine, &mut scratch, job)
-                    && let Ok(mut queue) = queue.lock()
-                    && queue.is_ok()
-                {
-                    *queue = Err(error);
-                }
-            }
-        };
-        thread::scope(|scope| {
-            for _ in 1..threads {
-                // If the system refuses a thread, the others do its share.
-                let _ = thread::Builder::new().spawn_scoped(scope, work);
-            }
-            work();
-        });
-        queue
-            .into_inner()
-            .expect("a panic has already left the scope")
-            .map(drop)
+            run(engine, scratch, job)
+        })
     }
 }

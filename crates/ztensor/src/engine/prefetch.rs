@@ -30,7 +30,7 @@ impl Engine<'_> {
 
         let mut cold = Vec::new();
         for ((file, start), part) in spans {
-            let Some(file) = self.files.get(file) else {
+            let Some(file) = self.files.local(file) else {
                 continue;
             };
             let mapping = file.mapping().map_err(|error| self.locate(part, error))?;

@@ -110,15 +110,12 @@ const PARSERS: &[Parser] = &[
 
 /// Fills the catalog from a file, a shard index or a model's folder.
 pub(crate) fn parse_path(path: &Path, builder: &mut Builder) -> Result<FileFormat> {
-    let parsed = if path.is_dir() {
-        shards::parse_folder(path, builder)
-    } else {
-        builder
-            .files
-            .open(path)
-            .and_then(|input| parse_model(&input, builder))
-    };
-    parsed.map_err(|fault| fault.in_file(&path.display().to_string()))
+    let opened = builder.files.open_unless_folder(path);
+    let parsed = opened.and_then(|input| match input {
+        Some(input) => parse_model(&input, builder),
+        None => shards::parse_folder(path, builder),
+    });
+    parsed.map_err(|fault| fault.in_file(&builder.files.describe(path)))
 }
 
 /// Fills the catalog from a tensor file or a shard index.

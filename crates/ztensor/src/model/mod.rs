@@ -2,17 +2,17 @@
 
 mod dtype;
 mod element;
+mod format;
 mod ggml;
-mod object;
 mod shape;
 mod value;
 
 pub use dtype::{DType, ElementType, LogicalType};
 pub use element::TensorElement;
 pub(crate) use element::{cast_elements, check_values, invalid_bool};
+pub use format::Format;
+pub(crate) use format::{DATA_ROLE, PACKED_FORMAT};
 pub use ggml::GgmlType;
-pub use object::{Component, Components, Format, Object};
-pub(crate) use object::{DATA_ROLE, PACKED_FORMAT};
 pub use shape::Shape;
 pub(crate) use shape::element_count;
 pub use value::{Attributes, Value};

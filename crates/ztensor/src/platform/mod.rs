@@ -13,6 +13,7 @@ mod memory;
 #[cfg_attr(target_os = "linux", allow(dead_code))]
 mod portable;
 mod positioned;
+mod threads;
 
 #[cfg(target_os = "linux")]
 use linux as os;
@@ -26,6 +27,7 @@ pub(crate) use os::{
     reopen_direct,
 };
 pub(crate) use positioned::{read_at_least, read_exact_at, sync_folder, write_all_at};
+pub(crate) use threads::share;
 
 /// The alignment of buffers, offsets and lengths in direct I/O. A disk that needs more refuses the
 /// call, and the caller falls back.

@@ -14,11 +14,11 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 pub use named::*;
-pub use options::{IoMode, ReadOptions};
+pub use options::ReadOptions;
 pub use tensors::{Tensor, Tensors};
 
 use crate::catalog::{Builder, MemberCrc};
-use crate::engine::{Engine, PartId};
+use crate::engine::{Engine, PartId, Settings};
 use crate::fault::Fault;
 use crate::source::{Files, ReadAt};
 use crate::{Attributes, Catalog, Error, FileFormat, Object, Result, Skipped, TensorElement};
@@ -47,7 +47,7 @@ pub struct Reader<R = File> {
     catalog: Arc<Catalog>,
     files: Files,
     stream: Option<Mutex<R>>,
-    options: ReadOptions,
+    options: Settings,
     format: FileFormat,
     attributes: Attributes,
     skipped: Vec<Skipped>,
@@ -71,10 +71,12 @@ impl<R: Read + Seek> Reader<R> {
 
     fn assemble(
         builder: Builder,
-        format: FileFormat,
+        format: Result<FileFormat>,
         stream: Option<Mutex<R>>,
-        options: ReadOptions,
+        options: Settings,
     ) -> Result<Self> {
+        builder.files.finish_opening()?;
+        let format = format?;
         builder
             .finish()
             .map_err(|fault| fault.in_file(&builder.files.name(0)))?;
@@ -131,7 +133,15 @@ impl<R: Read + Seek> Reader<R> {
         self.format
     }
 
-    /// Every file that the model is made of.
+    /// Fails with [`Error::Changed`] if any file of the model was written to, replaced or removed
+    /// since it was opened. Call it after reading, to know that all was read from one version.
+    ///
+    /// A new hard link to a file, or new permissions, count as a change too.
+    pub fn check_unchanged(&self) -> Result<()> {
+        self.files.check_unchanged()
+    }
+
+    /// Every file that the model is made of. Those of a [`Source`](crate::Source) are relative to it.
     pub fn paths(&self) -> impl Iterator<Item = &Path> {
         self.files.paths()
     }

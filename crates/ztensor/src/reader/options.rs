@@ -2,24 +2,13 @@
 
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use crate::catalog::Builder;
+use crate::engine::Settings;
 use crate::fault::Fault;
-use crate::{Limits, Reader, Result, formats};
-
-/// Whether reads and writes go through the operating system's page cache.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum IoMode {
-    /// Cached data is read from the cache. Large uncached reads, and large writes, bypass it.
-    #[default]
-    Auto,
-    /// Always use the cache, so that the next load of the file is warm.
-    Buffered,
-    /// Bypass the cache wherever the file system allows.
-    Direct,
-}
+use crate::source::{Files, path_below};
+use crate::{Error, IoMode, Limits, Progress, Reader, Result, Source, formats};
 
 /// Settings for a [`Reader`]. Every combination gives the same bytes.
 ///
@@ -29,28 +18,11 @@ pub enum IoMode {
 /// let reader = ReadOptions::new().threads(4).io_mode(IoMode::Buffered).open("model.gguf")?;
 /// # Ok::<(), ztensor::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ReadOptions {
-    pub(crate) threads: Option<usize>,
-    pub(crate) io_mode: IoMode,
-    pub(crate) huge_pages: bool,
-    pub(crate) simd: bool,
-    pub(crate) verify: bool,
+    settings: Settings,
     limits: Limits,
-}
-
-impl Default for ReadOptions {
-    fn default() -> Self {
-        Self {
-            threads: None,
-            io_mode: IoMode::Auto,
-            huge_pages: true,
-            simd: true,
-            verify: true,
-            limits: Limits::default(),
-        }
-    }
 }
 
 impl ReadOptions {
@@ -61,32 +33,34 @@ impl ReadOptions {
 
     /// The most threads that one call uses. With 0, the default, that is one for each core, and
     /// at least eight while waiting on a disk.
-    pub fn threads(self, threads: usize) -> Self {
-        Self {
-            threads: (threads > 0).then_some(threads),
-            ..self
-        }
+    pub fn threads(mut self, threads: usize) -> Self {
+        self.settings.threads = (threads > 0).then_some(threads);
+        self
     }
 
     /// Whether reads use the page cache.
-    pub fn io_mode(self, io_mode: IoMode) -> Self {
-        Self { io_mode, ..self }
+    pub fn io_mode(mut self, io_mode: IoMode) -> Self {
+        self.settings.io_mode = io_mode;
+        self
     }
 
     /// Whether loaded tensors lie in huge pages where the system has them. On by default.
-    pub fn huge_pages(self, huge_pages: bool) -> Self {
-        Self { huge_pages, ..self }
+    pub fn huge_pages(mut self, huge_pages: bool) -> Self {
+        self.settings.huge_pages = huge_pages;
+        self
     }
 
     /// Whether byte planes are merged with vector instructions beyond the build's baseline, where
     /// the CPU has them. On by default.
-    pub fn simd(self, simd: bool) -> Self {
-        Self { simd, ..self }
+    pub fn simd(mut self, simd: bool) -> Self {
+        self.settings.simd = simd;
+        self
     }
 
     /// Whether owned reads check stored checksums. On by default.
-    pub fn verify_checksums(self, verify: bool) -> Self {
-        Self { verify, ..self }
+    pub fn verify_checksums(mut self, verify: bool) -> Self {
+        self.settings.verify = verify;
+        self
     }
 
     /// What a file may ask for.
@@ -94,23 +68,50 @@ impl ReadOptions {
         Self { limits, ..self }
     }
 
+    /// Reports the opening, and every read after it, to `progress`, which can also cancel them.
+    pub fn progress(mut self, progress: Progress) -> Self {
+        self.settings.progress = progress;
+        self
+    }
+
     /// As [`Reader::open`].
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Reader> {
-        let mut builder = Builder::new(self.limits);
-        let format = formats::parse_path(path.as_ref(), &mut builder)?;
-        Reader::assemble(builder, format, None, self.clone())
+        self.open_path(None, path.as_ref())
+    }
+
+    /// Opens a file, a shard index or a model's folder within `source`. The empty name is the
+    /// source's own folder. Such a reader has no views.
+    pub fn open_source(&self, source: Arc<dyn Source>, name: &str) -> Result<Reader> {
+        if path_below(Path::new(""), name).is_err() {
+            return Err(Error::InvalidArgument(format!(
+                "{name:?} is not a name within the source"
+            )));
+        }
+        self.open_path(Some(source), Path::new(name))
     }
 
     /// As [`Reader::new`].
     pub fn open_stream<R: Read + Seek>(&self, mut stream: R) -> Result<Reader<R>> {
-        let mut builder = Builder::new(self.limits);
+        let mut builder = self.builder(None);
         let len = stream
             .seek(SeekFrom::End(0))
             .map_err(|error| Fault::from(error).in_file(&builder.files.name(0)))?;
         let stream = Mutex::new(stream);
         let input = builder.files.adopt_stream(&stream, len);
-        let format = formats::parse_file(&input, &mut builder)?;
+        let format = formats::parse_file(&input, &mut builder);
         drop(input);
-        Reader::assemble(builder, format, Some(stream), self.clone())
+        Reader::assemble(builder, format, Some(stream), self.settings.clone())
+    }
+
+    fn open_path(&self, source: Option<Arc<dyn Source>>, path: &Path) -> Result<Reader> {
+        let mut builder = self.builder(source);
+        let format = formats::parse_path(path, &mut builder);
+        Reader::assemble(builder, format, None, self.settings.clone())
+    }
+
+    fn builder(&self, source: Option<Arc<dyn Source>>) -> Builder {
+        let mut builder = Builder::new(self.limits);
+        builder.files = Files::new(source, self.settings.progress.clone());
+        builder
     }
 }

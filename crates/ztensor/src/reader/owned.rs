@@ -6,9 +6,9 @@ use std::sync::PoisonError;
 
 use super::{Reader, Tensors};
 use crate::catalog::MemberCrc;
-use crate::engine::{Engine, PartId, Target};
+use crate::engine::{Engine, PartId, Settings, Target};
 use crate::model::{DATA_ROLE, invalid_bool};
-use crate::{Error, IoMode, ReadOptions, Result, TensorElement, platform};
+use crate::{Error, IoMode, Result, TensorElement, platform};
 
 impl<R: Read + Seek> Reader<R> {
     /// Loads every tensor. This is the fastest way to own a model.
@@ -64,7 +64,7 @@ impl<R: Read + Seek> Reader<R> {
     /// those rows are decoded.
     ///
     /// A checksum covers a whole tensor, so the first such read of a checksummed tensor passes over
-    /// all of it. [`ReadOptions::verify_checksums`] turns that off.
+    /// all of it. [`verify_checksums`](crate::ReadOptions::verify_checksums) turns that off.
     pub fn read_rows<T: TensorElement>(&self, name: &str, rows: Range<u64>) -> Result<Vec<T>> {
         let part = self.typed_part::<T>(name, DATA_ROLE)?;
         self.read_vec(part, self.row_bytes(part, rows)?)
@@ -94,7 +94,10 @@ impl<R: Read + Seek> Reader<R> {
         let object = self.position(name)?;
         self.check_member(object)?;
         let engine = Engine {
-            options: &self.options.clone().verify_checksums(true),
+            options: &Settings {
+                verify: true,
+                ..self.options.clone()
+            },
             ..self.engine()
         };
         (0..self.catalog.object(object).components.len()).try_for_each(|component| {
@@ -189,7 +192,10 @@ impl<R: Read + Seek> Reader<R> {
             self.verify_once(part)?;
             // Rows are read again and again, so they should stay in the page cache.
             if self.options.io_mode == IoMode::Auto {
-                cached = ReadOptions::io_mode(self.options.clone(), IoMode::Buffered);
+                cached = Settings {
+                    io_mode: IoMode::Buffered,
+                    ..self.options.clone()
+                };
                 engine.options = &cached;
             }
         }

@@ -54,8 +54,8 @@ impl<R: Read + Seek> Reader<R> {
         if !component.is_viewable() {
             return Err(self.not_viewable(part, format!("it is stored as {}", component.storage())));
         }
-        let Some(file) = self.files.get(component.extent.file) else {
-            return Err(self.not_viewable(part, "the source is a stream, not a file".to_owned()));
+        let Some(file) = self.files.local(component.extent.file) else {
+            return Err(self.not_viewable(part, "it is not in a local file".to_owned()));
         };
         if component.size == 0 {
             return Ok(&[]);

@@ -1,92 +1,209 @@
-//! The numbered files of one model.
+//! The numbered files of one model, and the folders around them.
+//!
+//! A path here leads to a file on disk, or else to one within the caller's [`Source`].
 
 use std::collections::HashMap;
 use std::io;
+use std::panic::AssertUnwindSafe;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use super::{DataFile, Input, ReadAt};
-use crate::catalog::Extent;
-use crate::fault::{Fault, Outcome};
+use super::file::{DataFile, Place};
+use super::input::Opening;
+use super::supplied::{SharedSource, SuppliedFile};
+use super::{Extent, Input, Link, LocalFile, ReadAt, Source, SourceEntry, local};
+use crate::fault::{Cause, Fault, Outcome};
+use crate::{Error, Progress, Result, platform};
 
 /// Well under the usual allowance of a process. Files past these are opened for each read.
 const MAX_OPEN_FILES: usize = 192;
 /// What errors call the source of `Reader::new`.
-const STREAM_NAME: &str = "<stream>";
+pub(super) const STREAM_NAME: &str = "<stream>";
 
-/// Files on disk, or else one stream, which is number 0.
+/// Files with paths, or else one stream, which is number 0.
 #[derive(Default)]
 pub(crate) struct Files {
-    on_disk: Vec<Arc<DataFile>>,
+    source: Option<SharedSource>,
+    files: Vec<Arc<DataFile>>,
     numbers: HashMap<PathBuf, u32>,
     lens: Vec<u64>,
+    opening: Arc<Opening>,
 }
 
 impl Files {
-    pub(crate) fn open(&mut self, path: &Path) -> Outcome<Input<'static>> {
-        let number = match self.numbers.get(path) {
-            Some(&number) => number,
-            None => {
-                let number = self.on_disk.len();
-                let file = DataFile::open(path, number < MAX_OPEN_FILES)
-                    .map_err(|error| Fault::from(error).in_file(&path.display().to_string()))?;
-                self.lens.push(file.len());
-                self.on_disk.push(Arc::new(file));
-                self.numbers.insert(path.to_owned(), number as u32);
-                number as u32
-            }
-        };
-        Ok(Input::of_file(
-            number,
-            self.on_disk[number as usize].clone(),
-        ))
+    /// The files of `source`, or else of this machine.
+    pub(crate) fn new(source: Option<Arc<dyn Source>>, progress: Progress) -> Self {
+        let link = source.as_deref().and_then(Link::of);
+        Self {
+            source: source.map(AssertUnwindSafe),
+            opening: Arc::new(Opening::new(link, progress)),
+            ..Self::default()
+        }
     }
 
-    pub(crate) fn adopt_stream<'a>(&mut self, stream: &'a dyn ReadAt, len: u64) -> Input<'a> {
-        self.lens.push(len);
-        Input::of_stream(stream, len)
+    pub(crate) fn open(&mut self, path: &Path) -> Outcome<Input<'static>> {
+        self.open_sized(path, None)
+            .map_err(|error| self.failure(path, error))
+    }
+
+    /// As [`open`](Self::open), but a file that does not exist is no error.
+    pub(crate) fn open_if_present(&mut self, path: &Path) -> Outcome<Option<Input<'static>>> {
+        match self.open_sized(path, None) {
+            Ok(input) => Ok(Some(input)),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(self.failure(path, error)),
+        }
+    }
+
+    /// Opens a file that [`list`](Self::list) gave. A source is asked nothing until it is read.
+    pub(crate) fn open_listed(
+        &mut self,
+        folder: &Path,
+        entry: &SourceEntry,
+    ) -> Outcome<Input<'static>> {
+        let path = path_below(folder, &entry.name)?;
+        self.open_sized(&path, entry.size)
+            .map_err(|error| self.failure(&path, error))
     }
 
     /// Opens a file that `from` names, which must be in its folder or below.
-    ///
-    /// The name is checked, not where links lead: the Hugging Face cache links every file of a
-    /// model to a blob outside the model's folder.
     pub(crate) fn open_beside(&mut self, from: &Input, relative: &str) -> Outcome<Input<'static>> {
         let Some(folder) = from.path().and_then(Path::parent) else {
             return Err(Fault::unsupported(format_args!(
                 "data lies in the file {relative:?}, so the model must be opened by its path"
             )));
         };
-        let mut path = folder.to_owned();
-        for step in Path::new(relative).components() {
-            match step {
-                Component::Normal(name) => path.push(name),
-                Component::CurDir => {}
-                _ => {
-                    return Err(Fault::malformed(format_args!(
-                        "it names the path {relative:?}, which may lead outside the model's folder"
-                    )));
-                }
+        self.open_below(folder, relative)
+    }
+
+    /// Opens a file that the model names, which must be in `folder` or below.
+    pub(crate) fn open_below(&mut self, folder: &Path, relative: &str) -> Outcome<Input<'static>> {
+        self.open_if_present(&path_below(folder, relative)?)?
+            .ok_or_else(|| {
+                let message = format!("the model is incomplete: missing file {relative:?}");
+                io::Error::new(io::ErrorKind::NotFound, message).into()
+            })
+    }
+
+    /// Opens files in `folder` and fetches their headers side by side, where a source has latency.
+    /// This is only a hint: opening each of them afterwards reports any failure.
+    pub(crate) fn prefetch_files(&mut self, folder: &Path, names: impl Iterator<Item: AsRef<str>>) {
+        let Some(link) = self.link() else {
+            return;
+        };
+        let paths = names.filter_map(|name| path_below(folder, name.as_ref()).ok());
+        let mut opened: Vec<_> = paths
+            .filter(|path| !self.numbers.contains_key(path))
+            .map(|path| (path, None))
+            .collect();
+        let jobs = opened.iter_mut().collect();
+        let _ = platform::share(jobs, link.concurrency, |(), (path, opened)| {
+            let file = opened.insert(self.open_file(path, None)?);
+            self.opening
+                .read_header(file, 0, &mut [0][..file.len().min(1) as usize])
+        });
+        for file in opened.into_iter().filter_map(|(_, file)| file) {
+            if !self.numbers.contains_key(&file.path) {
+                self.adopt(file);
             }
         }
-        if !self.numbers.contains_key(&path) && matches!(path.try_exists(), Ok(false)) {
-            let message = format!("the model is incomplete: missing file {relative:?}");
-            return Err(io::Error::new(io::ErrorKind::NotFound, message).into());
+    }
+
+    pub(crate) fn adopt_stream<'a>(&mut self, stream: &'a dyn ReadAt, len: u64) -> Input<'a> {
+        self.lens.push(len);
+        Input::of_stream(stream, len, self.opening.clone())
+    }
+
+    /// The files and folders directly in `folder`, sorted by name.
+    pub(crate) fn list(&self, folder: &Path) -> Outcome<Vec<SourceEntry>> {
+        let listed = match &self.source {
+            Some(source) => {
+                self.opening.progress.count_request(0, false);
+                source.list(&name_in_source(folder))
+            }
+            None => local::list(folder),
+        };
+        let mut entries = listed.map_err(|error| self.failure(folder, error))?;
+        entries.sort_unstable();
+        Ok(entries)
+    }
+
+    /// Opens the path that the caller gave. `None` if that is a folder.
+    pub(crate) fn open_unless_folder(&mut self, path: &Path) -> Outcome<Option<Input<'static>>> {
+        let is_folder = match &self.source {
+            Some(_) => path.file_name().is_none() || path.to_string_lossy().ends_with('/'),
+            None => path.is_dir(),
+        };
+        if is_folder {
+            return Ok(None);
         }
-        self.open(&path)
+        let error = match self.open_sized(path, None) {
+            Ok(input) => return Ok(Some(input)),
+            Err(error) => error,
+        };
+        // In an object store, a folder is only what the names of its files start with.
+        let no_file = matches!(
+            error.kind(),
+            io::ErrorKind::NotFound | io::ErrorKind::IsADirectory
+        );
+        if no_file && self.list(path).is_ok_and(|entries| !entries.is_empty()) {
+            return Ok(None);
+        }
+        Err(self.failure(path, error))
+    }
+
+    /// Ends the opening of a model. Gives the first read that failed, whatever a parser made of it.
+    pub(crate) fn finish_opening(&self) -> Result<()> {
+        for file in &self.files {
+            *file.headers() = Default::default();
+        }
+        self.opening.take_failure().map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn check_unchanged(&self) -> Result<()> {
+        self.files.iter().try_for_each(|file| {
+            let changed = file
+                .has_changed()
+                .map_err(|error| Fault::from(Cause::Io(error)).in_file(&file.name))?;
+            if changed {
+                let file = file.name.clone();
+                return Err(Error::Changed { file });
+            }
+            Ok(())
+        })
+    }
+
+    /// What the source says of its speed, if it has latency.
+    pub(crate) fn link(&self) -> Option<Link> {
+        self.opening.link
     }
 
     /// `None` for a stream.
-    pub(crate) fn get(&self, number: u32) -> Option<&DataFile> {
-        self.on_disk.get(number as usize).map(|file| &**file)
+    pub(crate) fn bytes(&self, number: u32) -> Option<&dyn ReadAt> {
+        self.files
+            .get(number as usize)
+            .map(|file| &**file as &dyn ReadAt)
+    }
+
+    pub(crate) fn local(&self, number: u32) -> Option<&LocalFile> {
+        self.files.get(number as usize)?.local()
     }
 
     pub(crate) fn name(&self, number: u32) -> String {
-        name_of(self.get(number).map(|file| &*file.path))
+        let file = self.files.get(number as usize);
+        file.map_or(STREAM_NAME, |file| &file.name).to_owned()
+    }
+
+    /// What errors call a file or a folder.
+    pub(crate) fn describe(&self, path: &Path) -> String {
+        match &self.source {
+            Some(source) => source.describe(&name_in_source(path)),
+            None => path.display().to_string(),
+        }
     }
 
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
-        self.on_disk.iter().map(|file| &*file.path)
+        self.files.iter().map(|file| &*file.path)
     }
 
     pub(crate) fn total_len(&self) -> u64 {
@@ -111,8 +228,71 @@ impl Files {
             fault.in_file(&self.name(extent.file)).into()
         })
     }
+
+    fn open_sized(&mut self, path: &Path, listed_len: Option<u64>) -> io::Result<Input<'static>> {
+        let number = match self.numbers.get(path) {
+            Some(&number) => number,
+            None => self.adopt(self.open_file(path, listed_len)?),
+        };
+        let file = self.files[number as usize].clone();
+        Ok(Input::of_file(number, file, self.opening.clone()))
+    }
+
+    fn open_file(&self, path: &Path, listed_len: Option<u64>) -> io::Result<DataFile> {
+        let place = match (&self.source, listed_len) {
+            (None, _) => Place::Local(LocalFile::open(path, self.files.len() < MAX_OPEN_FILES)?),
+            (Some(source), Some(len)) => {
+                Place::Supplied(SuppliedFile::listed(source, name_in_source(path), len))
+            }
+            (Some(source), None) => {
+                self.opening.progress.count_request(0, false);
+                Place::Supplied(SuppliedFile::open(source, name_in_source(path))?)
+            }
+        };
+        Ok(DataFile {
+            path: path.to_owned(),
+            name: self.describe(path),
+            place,
+            headers: Mutex::default(),
+        })
+    }
+
+    fn adopt(&mut self, file: DataFile) -> u32 {
+        let number = self.files.len() as u32;
+        self.numbers.insert(file.path.clone(), number);
+        self.lens.push(file.len());
+        self.files.push(Arc::new(file));
+        number
+    }
+
+    fn failure(&self, path: &Path, error: io::Error) -> Fault {
+        Fault::from(Cause::Io(error))
+            .in_file(&self.describe(path))
+            .into()
+    }
 }
 
-pub(super) fn name_of(path: Option<&Path>) -> String {
-    path.map_or(STREAM_NAME.to_owned(), |path| path.display().to_string())
+/// Joins a name from a file to a folder, and refuses one that leaves it.
+///
+/// The name is checked, not where links lead: the Hugging Face cache links every file of a model to
+/// a blob outside the model's folder.
+pub(crate) fn path_below(folder: &Path, relative: &str) -> Outcome<PathBuf> {
+    let mut path = folder.to_owned();
+    for step in Path::new(relative).components() {
+        match step {
+            Component::Normal(name) => path.push(name),
+            Component::CurDir => {}
+            _ => {
+                return Err(Fault::malformed(format_args!(
+                    "it names the path {relative:?}, which may lead outside the model's folder"
+                )));
+            }
+        }
+    }
+    Ok(path)
+}
+
+fn name_in_source(path: &Path) -> String {
+    let steps: Vec<_> = path.iter().map(|step| step.to_string_lossy()).collect();
+    steps.join("/")
 }

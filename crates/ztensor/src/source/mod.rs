@@ -1,18 +1,39 @@
-//! Bytes by position, from files or from any `Read + Seek`.
+//! Bytes by position: from files, from the caller's [`Source`], or from any `Read + Seek`.
 
 mod file;
 mod files;
+mod headers;
 mod input;
+mod local;
 mod lookahead;
+mod supplied;
 mod window;
 
 use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::{Mutex, PoisonError};
 
-pub(crate) use file::DataFile;
-pub(crate) use files::Files;
+use crate::fault::Fault;
+pub(crate) use files::{Files, path_below};
 pub(crate) use input::Input;
+pub(crate) use local::LocalFile;
+pub(crate) use supplied::Link;
+pub use supplied::{Source, SourceEntry, SourceFile};
 pub(crate) use window::Window;
+
+/// A run of bytes in one of the model's files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Extent {
+    pub(crate) file: u32,
+    pub(crate) offset: u64,
+    pub(crate) len: u64,
+}
+
+impl Extent {
+    /// Cannot overflow once the extent is in the catalog.
+    pub(crate) fn end(self) -> u64 {
+        self.offset + self.len
+    }
+}
 
 pub(crate) trait ReadAt {
     fn read_exact_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
@@ -37,8 +58,14 @@ impl Read for Section<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let len = (self.range.end - self.range.start).min(buffer.len() as u64) as usize;
         self.source
-            .read_exact_at(self.range.start, &mut buffer[..len])?;
+            .read_exact_at(self.range.start, &mut buffer[..len])
+            // As a fault, so that a decoder above does not take it for damage.
+            .map_err(Fault::from)?;
         self.range.start += len as u64;
         Ok(len)
     }
+}
+
+fn changed() -> io::Error {
+    io::Error::other("the file has changed since it was opened")
 }

@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use super::Strings;
+use super::repeated_field::{Item, RepeatedField};
 use super::tensor::Tensor;
 use crate::DType;
 use crate::catalog::{Builder, Recipe};
-use crate::codec::{Item, RepeatedField};
 use crate::fault::Outcome;
 use crate::formats::name::to_name;
 use crate::framing::protobuf::{Wire, each_packed};

@@ -2,6 +2,7 @@
 
 mod constant;
 mod graph;
+mod repeated_field;
 mod tensor;
 mod types;
 

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Strings;
+use super::repeated_field::Item;
 use super::types::{self, DOUBLE_DATA, FLOAT_DATA, INT32_DATA, INT64_DATA, UINT64_DATA};
 use crate::catalog::{Builder, Extent, Recipe, dense_len};
-use crate::codec::Item;
 use crate::fault::{Fault, Outcome};
 use crate::formats::name::push_name;
 use crate::framing::protobuf::{Field, Wire, each_packed};

@@ -1,6 +1,6 @@
 //! `TensorProto.DataType`, and the field that holds each type when `raw_data` does not.
 
-use crate::codec::{Item, RepeatedField};
+use super::repeated_field::{Item, RepeatedField};
 use crate::fault::{Fault, Outcome};
 use crate::{DType, ElementType, LogicalType};
 

@@ -1,7 +1,6 @@
 //! Finds the model in a folder.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::Path;
 
 use super::parse_shard;
@@ -23,20 +22,20 @@ const USUAL_NAMES: &[&str] = &[
 const MAX_LISTED: usize = 8;
 
 pub(crate) fn parse_folder(folder: &Path, builder: &mut Builder) -> Outcome<FileFormat> {
-    let mut files = BTreeSet::new();
-    for entry in fs::read_dir(folder)? {
-        let entry = entry?;
-        // A dangling link counts as a file, so that it is reported as missing.
-        if let (Ok(name), false) = (entry.file_name().into_string(), entry.path().is_dir()) {
-            files.extend(Some(name).filter(|name| !name.starts_with('.')));
-        }
-    }
+    let files: BTreeSet<_> = (builder.files.list(folder)?.into_iter())
+        .filter(|entry| entry.size.is_some() && !entry.name.starts_with('.'))
+        .map(|entry| entry.name)
+        .collect();
     let chosen = choose(&files)?;
     let input = builder.files.open(&folder.join(chosen))?;
     let Some(series) = Series::of(chosen) else {
         return parse_model(&input, builder);
     };
     // No index came with these shards, but their names say how many there are.
+    let members = files
+        .iter()
+        .filter(|name| Series::of(name).is_some_and(|other| other.member(1) == series.member(1)));
+    builder.files.prefetch_files(folder, members);
     let first = builder.open_beside(&input, &series.member(1))?;
     let format = parse_file(&first, builder)?;
     // The first file of a split GGUF model has brought in the others.

@@ -43,6 +43,9 @@ pub(crate) fn parse_index(input: &Input, builder: &mut Builder) -> Outcome<FileF
         shards.values().map(|names| names.len() as u64).sum(),
         input.len(),
     )?;
+    if let Some(folder) = input.path().and_then(|path| path.parent()) {
+        builder.files.prefetch_files(folder, shards.keys());
+    }
     // A missing shard is reported before any time goes into the others.
     for file in shards.keys() {
         builder.open_beside(input, file)?;

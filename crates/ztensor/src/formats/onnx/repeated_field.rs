@@ -1,6 +1,6 @@
 //! Values in a repeated protobuf field, as in ONNX tensors without `raw_data`.
 
-use super::Filter;
+use crate::codec::Filter;
 use crate::fault::{Fault, Outcome};
 use crate::framing::protobuf::{Field, Wire, each_packed};
 

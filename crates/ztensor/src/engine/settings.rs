@@ -1,0 +1,40 @@
+//! What a caller may choose about reading.
+
+use crate::Progress;
+
+/// Whether reads and writes go through the operating system's page cache.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IoMode {
+    /// Cached data is read from the cache. Large uncached reads, and large writes, bypass it.
+    #[default]
+    Auto,
+    /// Always use the cache, so that the next load of the file is warm.
+    Buffered,
+    /// Bypass the cache wherever the file system allows.
+    Direct,
+}
+
+/// The part of `ReadOptions` that the engine follows.
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) threads: Option<usize>,
+    pub(crate) io_mode: IoMode,
+    pub(crate) huge_pages: bool,
+    pub(crate) simd: bool,
+    pub(crate) verify: bool,
+    pub(crate) progress: Progress,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            threads: None,
+            io_mode: IoMode::Auto,
+            huge_pages: true,
+            simd: true,
+            verify: true,
+            progress: Progress::new(),
+        }
+    }
+}
