@@ -39,7 +39,17 @@ impl Folder {
         }
     }
 
+    /// Opens the file that the input replaced.
     pub fn open(&self, data: &[u8], formats: &[FileFormat]) -> Corpus {
+        exercise(options().open(self.with(data).join(self.file)), formats)
+    }
+
+    /// Opens the folder itself.
+    pub fn open_whole(&self, data: &[u8], formats: &[FileFormat]) -> Corpus {
+        exercise(options().open(self.with(data)), formats)
+    }
+
+    fn with(&self, data: &[u8]) -> &Path {
         let folder = self.copy.get_or_init(|| {
             let fixtures =
                 Path::new(env!("CARGO_MANIFEST_DIR")).join("../crates/ztensor/tests/fixtures");
@@ -51,7 +61,7 @@ impl Folder {
         // Overwriting makes some file systems flush.
         fs::remove_file(&path).unwrap();
         fs::write(&path, data).unwrap();
-        exercise(options().open(path), formats)
+        folder
     }
 }
 

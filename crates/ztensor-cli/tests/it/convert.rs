@@ -100,7 +100,7 @@ fn skipped_entries_are_reported_and_never_overwritten() {
     fs::copy(fixture("torch/unreadable.pt"), &path).unwrap();
     let run = convert(&path, &folder.path().join("out.zt"), &[]);
     assert_eq!(run.status, Some(0));
-    assert!(run.stderr.contains("skipped quantized: ") && run.stdout.contains("3 skipped"));
+    assert!(run.stderr.contains("skipped meta: ") && run.stdout.contains("3 skipped"));
     assert_eq!(
         convert(&path, &folder.path().join("./model"), &[]).status,
         Some(1)

@@ -29,7 +29,7 @@ fn the_table_shows_tensors_and_skipped_entries() {
     );
     assert_eq!(
         lines[5..7],
-        ["Skipped", "  sparse: it is a sparse torch tensor"]
+        ["Skipped", "  nested: it is a nested torch tensor"]
     );
 }
 

@@ -133,6 +133,11 @@ impl Builder {
                 _ => Err(fault.in_tensor(name)),
             };
         }
+        self.insert(name, object)
+    }
+
+    #[inline]
+    pub(super) fn insert(&mut self, name: &str, object: Object) -> Outcome<()> {
         if !self.catalog.names.insert(name) {
             return Err(Fault::malformed(format_args!(
                 "two tensors are named {name:?}"
@@ -183,6 +188,21 @@ impl Builder {
         self.files.open_beside(from, relative)
     }
 
+    /// Decodes what the container `from` holds, and gives it as a file of its own.
+    pub(crate) fn unpack(
+        &mut self,
+        from: &Input,
+        decoder: impl std::io::Read,
+    ) -> Outcome<Input<'static>> {
+        let limits = self.limits;
+        let before = self.files.unpacked_len();
+        let free = (self.files.total_len() - before).saturating_mul(FREE_EXPANSION);
+        self.files.unpack(from, decoder, |len| {
+            limits.check(Limit::DecompressedBytes, len)?;
+            limits.check(Limit::ExpansionBytes, (before + len).saturating_sub(free))
+        })
+    }
+
     /// The checks that need the whole model.
     pub(crate) fn finish(&self) -> Outcome<()> {
         let beyond = |bytes: u64, ratio: u64| {
@@ -193,7 +213,7 @@ impl Builder {
         self.limits.check(Limit::ExpansionBytes, excess)
     }
 
-    fn count(&mut self, name: &str) -> Outcome<()> {
+    pub(super) fn count(&mut self, name: &str) -> Outcome<()> {
         self.name_bytes += name.len() as u64;
         self.limits.check(Limit::HeaderBytes, self.name_bytes)?;
         self.limits.check(
@@ -205,8 +225,11 @@ impl Builder {
     fn check_object(&mut self, object: &mut Object) -> Outcome<()> {
         self.limits.check(Limit::Rank, object.shape.len() as u64)?;
         let components = &mut object.components.0[..];
-        for component in &*components {
+        for component in &mut *components {
             let decoded = self.check_storage(component)?.min(component.size);
+            if component.extent.is_unpacked() && component.encoding == Encoding::Raw {
+                component.rare().recipe.get_or_insert_default().unpacked = true;
+            }
             self.decoded_bytes = self.decoded_bytes.saturating_add(decoded);
             self.copied_bytes = self.copied_bytes.saturating_add(component.size - decoded);
         }
@@ -241,6 +264,9 @@ impl Builder {
             self.check_decoded(extent.len, size, Encoding::MAX_EXPANSION)?;
             return Ok(size);
         };
+        for tile in recipe.tiles() {
+            self.files.check_extent(tile.extent)?;
+        }
         let ratio = recipe
             .filters
             .iter()

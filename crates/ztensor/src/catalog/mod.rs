@@ -1,17 +1,21 @@
 //! The flat list of tensors that formats fill and the engine reads from.
 
 mod builder;
+mod contents;
 mod object;
 mod recipe;
 mod rules;
+mod tiles;
 
 use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
 
 pub(crate) use builder::{Builder, MemberCrc};
+pub(crate) use contents::Contents;
 pub(crate) use recipe::{Arrangement, Chunk, Chunks, Filters, Fixups, Recipe};
-pub(crate) use rules::{PartSummary, check_part_count, check_parts, dense_len};
+pub(crate) use rules::{PartSummary, check_part_count, check_parts, component_from, dense_len};
+pub(crate) use tiles::Tile;
 
 pub(crate) use crate::source::Extent;
 pub use object::{Component, Components, Object};

@@ -143,7 +143,7 @@ impl Component {
     /// Bytes in the file.
     pub fn stored_len(&self) -> u64 {
         self.recipe()
-            .and_then(Recipe::chunk_bytes)
+            .and_then(Recipe::scattered_len)
             .unwrap_or(self.extent.len)
     }
 
@@ -176,6 +176,12 @@ impl Component {
 
     pub(crate) fn recipe(&self) -> Option<&Recipe> {
         self.rare.as_ref()?.recipe.as_ref()
+    }
+
+    /// Its own extent, and those of its tiles.
+    pub(crate) fn extents(&self) -> impl Iterator<Item = Extent> {
+        let tiles = self.recipe().into_iter().flat_map(Recipe::tiles);
+        [self.extent].into_iter().chain(tiles.map(|it| it.extent))
     }
 
     pub(crate) fn digest_of_decoded(&self) -> bool {

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use super::Tile;
+use crate::Shape;
 use crate::codec::Filter;
 use crate::fault::{Fault, Outcome};
 use crate::source::Extent;
@@ -21,8 +23,13 @@ pub(crate) struct Recipe {
     pub(crate) decoded_len: u64,
     /// Bytes before the first element, once the filters are undone.
     pub(crate) start: u64,
+    /// The shape that the arrangement counts in, where it is not the object's: that of one
+    /// component among several, or that of packed values counted in bytes.
+    pub(crate) shape: Option<Shape>,
     pub(crate) arrangement: Arrangement,
     pub(crate) fixups: Fixups,
+    /// The bytes lie in a compressed container, which was decoded when the model was opened.
+    pub(crate) unpacked: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -33,6 +40,10 @@ pub(crate) enum Arrangement {
     Strided(Vec<u64>),
     /// Tiles that are stored and filtered apart. The tensor's own extent only names a file.
     Chunked(Arc<Chunks>),
+    /// Boxes that cover the tensor once. The tensor's own extent only gives a file.
+    Tiled(Vec<Tile>),
+    /// The values themselves, for the few that a header holds in a notation of its own.
+    Literal(Vec<u8>),
 }
 
 impl Arrangement {
@@ -126,16 +137,32 @@ impl Recipe {
         Ok(bytes)
     }
 
-    pub(crate) fn chunk_bytes(&self) -> Option<u64> {
-        let Arrangement::Chunked(chunks) = &self.arrangement else {
-            return None;
-        };
-        Some(
-            chunks
-                .written
-                .iter()
-                .fold(0, |sum, chunk| sum.saturating_add(chunk.len)),
-        )
+    /// The stored bytes, if they are not those of the tensor's own extent.
+    pub(crate) fn scattered_len(&self) -> Option<u64> {
+        match &self.arrangement {
+            Arrangement::Chunked(chunks) => Some(
+                chunks
+                    .written
+                    .iter()
+                    .map(|it| it.len)
+                    .fold(0, u64::saturating_add),
+            ),
+            Arrangement::Tiled(tiles) => Some(
+                tiles
+                    .iter()
+                    .map(|it| it.extent.len)
+                    .fold(0, u64::saturating_add),
+            ),
+            Arrangement::Literal(values) => Some(values.len() as u64),
+            Arrangement::RowMajor | Arrangement::Strided(_) => None,
+        }
+    }
+
+    pub(crate) fn tiles(&self) -> &[Tile] {
+        match &self.arrangement {
+            Arrangement::Tiled(tiles) => tiles,
+            _ => &[],
+        }
     }
 
     /// Whether the stored bytes only need fix-ups.
@@ -148,7 +175,10 @@ impl Recipe {
             Arrangement::RowMajor => None,
             Arrangement::Strided(_) => Some("strided"),
             Arrangement::Chunked(_) => Some("chunked"),
+            Arrangement::Tiled(_) => Some("tiled"),
+            Arrangement::Literal(_) => Some("literal"),
         });
+        steps.extend(self.unpacked.then_some("unpacked"));
         steps.extend(self.filters.iter().rev().map(|filter| filter.name()));
         steps.extend(self.fixups.big_endian.then_some("big-endian"));
         steps.extend(self.fixups.conjugate.then_some("conjugated"));

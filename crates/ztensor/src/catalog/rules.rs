@@ -1,6 +1,6 @@
 //! What makes an object valid. Readers and the writer share these rules.
 
-use super::{Arrangement, Chunks, Extent, Recipe};
+use super::{Arrangement, Chunks, Extent, Recipe, tiles};
 use crate::fault::{Fault, Outcome};
 use crate::model::element_count;
 use crate::{Component, DType, ElementType, Format};
@@ -138,7 +138,7 @@ pub(crate) fn check_parts<'a>(
 
 /// Checks that a recipe stays within its bytes, and drops the steps that change nothing, so that
 /// whatever lies contiguous and little-endian can be viewed.
-pub(super) fn component_from(
+pub(crate) fn component_from(
     shape: &[u64],
     element: ElementType,
     mut extent: Extent,
@@ -156,6 +156,33 @@ pub(super) fn component_from(
         ));
     }
     recipe.fixups.big_endian &= element.dtype().byte_size() > 1;
+    let own_shape = recipe.shape.clone();
+    let shape = own_shape.as_deref().unwrap_or(shape);
+    let in_bytes = element.bits() < 8 && element_count(shape)? == size && own_shape.is_some();
+    let unit = if in_bytes { DType::U8.into() } else { element };
+    if dense_len(&Format::Dense, shape, unit)? != size {
+        return Err(Fault::malformed(format_args!(
+            "its {size} bytes cannot be stored in shape {shape:?}"
+        )));
+    }
+    if let Arrangement::Tiled(tiles) = &mut recipe.arrangement
+        && unit.bits().is_multiple_of(8)
+    {
+        tiles::check(shape, unit.bits() / 8, tiles)?;
+        extent = Extent {
+            offset: 0,
+            len: 0,
+            ..tiles[0].extent
+        };
+        if let [only] = &mut tiles[..] {
+            extent = only.extent;
+            recipe.arrangement = only
+                .strides
+                .take()
+                .map(Arrangement::Strided)
+                .unwrap_or_default();
+        }
+    }
     if let Arrangement::Strided(strides) = &recipe.arrangement {
         if strides.len() != shape.len() {
             return Err(Fault::malformed(format_args!(
@@ -166,7 +193,7 @@ pub(super) fn component_from(
             recipe.arrangement = Arrangement::RowMajor;
         }
     }
-    if !element.bits().is_multiple_of(8) && !matches!(recipe.arrangement, Arrangement::RowMajor) {
+    if !unit.bits().is_multiple_of(8) && !matches!(recipe.arrangement, Arrangement::RowMajor) {
         return Err(Fault::unsupported(format_args!(
             "packed {element} values are not contiguous"
         )));
@@ -174,13 +201,15 @@ pub(super) fn component_from(
     let span = match &recipe.arrangement {
         Arrangement::RowMajor => Some(size),
         Arrangement::Strided(strides) => {
-            strided_span(shape, strides).and_then(|n| element.byte_len(n))
+            strided_span(shape, strides).and_then(|n| unit.byte_len(n))
         }
         Arrangement::Chunked(chunks) => {
             check_chunks(shape, element, chunks)?;
             (extent.offset, extent.len, recipe.start) = (0, 0, 0);
             Some(0)
         }
+        Arrangement::Tiled(_) => Some(0),
+        Arrangement::Literal(values) => (values.len() as u64 == size).then_some(0),
     };
     let available = if recipe.filters.is_empty() {
         extent.len
@@ -214,7 +243,7 @@ pub(super) fn component_from(
     Ok(component)
 }
 
-fn is_row_major(shape: &[u64], strides: &[u64]) -> bool {
+pub(super) fn is_row_major(shape: &[u64], strides: &[u64]) -> bool {
     let mut step = 1;
     shape
         .iter()
@@ -228,7 +257,7 @@ fn is_row_major(shape: &[u64], strides: &[u64]) -> bool {
 }
 
 /// Elements from the first one to just past the last.
-fn strided_span(shape: &[u64], strides: &[u64]) -> Option<u64> {
+pub(super) fn strided_span(shape: &[u64], strides: &[u64]) -> Option<u64> {
     shape
         .iter()
         .zip(strides)

@@ -20,7 +20,7 @@ impl Engine<'_> {
     ) -> Outcome<()> {
         let (component, shape) = (self.component(part), self.shape(part));
         let recipe = component.recipe().expect("only recipes are gathered");
-        let width = component.element_type().bits() as usize / 8;
+        let width = self.width(part);
         let rows = || {
             let row_len = component.size / shape[0];
             start / row_len..(start + out.len() as u64) / row_len
@@ -69,6 +69,10 @@ impl Engine<'_> {
                     )?;
                     copy_box(axes.into_iter(), width, &decoded[first as usize..], out);
                 }
+            }
+            Arrangement::Tiled(tiles) => self.gather_tiles(part, tiles, rows(), out, staging)?,
+            Arrangement::Literal(values) => {
+                out.copy_from_slice(&values[start as usize..][..out.len()])
             }
             Arrangement::Chunked(chunks) if shape.is_empty() => fill(out, &chunks.fill),
             Arrangement::Chunked(chunks) => {

@@ -11,6 +11,7 @@ mod prefetch;
 mod sequential;
 mod settings;
 mod strided;
+mod tiles;
 mod verify;
 
 use crate::catalog::Catalog;
@@ -93,12 +94,20 @@ impl<'a> Engine<'a> {
     }
 
     fn shape(self, part: PartId) -> &'a [u64] {
-        &self.catalog.object(part.object as usize).shape
+        let own = self
+            .component(part)
+            .recipe()
+            .and_then(|it| it.shape.as_ref());
+        own.unwrap_or(&self.catalog.object(part.object as usize).shape)
+    }
+
+    /// Bytes in one element of [`shape`](Self::shape).
+    fn width(self, part: PartId) -> usize {
+        self.component(part).element_type().bits().div_ceil(8) as usize
     }
 
     fn source(self, file: u32) -> &'a dyn ReadAt {
-        self.stream
-            .or(self.files.bytes(file))
+        (self.files.bytes(file).or(self.stream))
             .expect("the catalog only names files that it opened")
     }
 }

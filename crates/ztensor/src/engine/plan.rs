@@ -1,7 +1,7 @@
 //! Cuts targets into pieces that can be read independently.
 
 use super::verify::Check;
-use super::{Engine, PartId, Target};
+use super::{Engine, PartId, Target, tiles};
 use crate::catalog::{Arrangement, Recipe};
 use crate::codec::seek_table::{self, Frame};
 use crate::codec::{Decoder, Encoding};
@@ -87,6 +87,27 @@ impl Engine<'_> {
         }
         let component = self.component(part);
         let extent = component.extent;
+        if let Some(Arrangement::Tiled(all)) = component.recipe().map(|it| &it.arrangement)
+            && self.are_runs(part, all)
+        {
+            for (run, out) in tiles::runs(all, start, out) {
+                let offsets = (run.offset..).step_by(COPY_LEN);
+                pieces.extend(
+                    offsets
+                        .zip(out.chunks_mut(COPY_LEN))
+                        .map(|(offset, out)| Piece {
+                            part,
+                            file: run.file,
+                            offset,
+                            len: out.len() as u64,
+                            step: Step::Copy,
+                            crc: false,
+                            out,
+                        }),
+                );
+            }
+            return Ok(());
+        }
         let mut push = |within: u64, len: u64, step: Step, out: &'t mut [u8]| {
             pieces.push(Piece {
                 part,
@@ -188,6 +209,7 @@ impl Engine<'_> {
             {
                 1
             }
+            Arrangement::Tiled(tiles) if tiles.iter().all(|tile| tile.strides.is_none()) => 1,
             _ => return size,
         };
         wanted.next_multiple_of(size / shape[0] * rows)

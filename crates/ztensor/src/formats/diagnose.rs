@@ -1,5 +1,8 @@
 //! Names what a file is when it is not a tensor file.
 
+pub(super) const UNZIPPED_TORCH: &str = "this is an unzipped torch archive, and torch reads only \
+    the zip itself; use the original file, or zip the folder that holds `data` again";
+
 pub(super) fn looks_like(head: &[u8]) -> String {
     known_impostor(head).map(str::to_owned).unwrap_or_else(|| {
         let start = head[..head.len().min(8)].escape_ascii();

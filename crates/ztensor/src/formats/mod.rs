@@ -1,5 +1,7 @@
 //! Formats turn header bytes into catalog entries. None reads tensor data or imports another.
 
+#[cfg(feature = "pickle")]
+mod containers;
 mod diagnose;
 #[cfg(feature = "gguf")]
 mod gguf;
@@ -21,6 +23,7 @@ use std::path::Path;
 
 use crate::catalog::Builder;
 use crate::fault::Outcome;
+use crate::limits::Limit;
 use crate::source::Input;
 use crate::{Error, Result};
 
@@ -98,6 +101,8 @@ const PARSERS: &[Parser] = &[
     #[cfg(feature = "pickle")]
     pickled::torch::PARSER,
     #[cfg(feature = "pickle")]
+    pickled::distributed::PARSER,
+    #[cfg(feature = "pickle")]
     pickled::plain::PARSER,
     #[cfg(feature = "gguf")]
     gguf::PARSER,
@@ -130,30 +135,42 @@ fn parse_model(input: &Input, builder: &mut Builder) -> Outcome<FileFormat> {
 
 /// Detects the format of one file and adds its tensors.
 pub(crate) fn parse_file(input: &Input, builder: &mut Builder) -> Result<FileFormat> {
-    let located = |fault: crate::fault::Fault| fault.in_file(&input.name());
-    let head = input
-        .read(0, input.len().min(HEAD_LEN), "its header")
-        .map_err(located)?;
-    let Some(parser) = detect(&head, input) else {
+    parse_within(input, 0, builder).map_err(|fault| fault.in_file(&input.name()))
+}
+
+/// `depth` counts the containers around the file.
+fn parse_within(input: &Input, depth: u64, builder: &mut Builder) -> Outcome<FileFormat> {
+    builder.limits.check(Limit::Nesting, depth)?;
+    let head = input.read(0, input.len().min(HEAD_LEN), "its header")?;
+    let mut plausible = Vec::new();
+    let certain = PARSERS.iter().find(|&parser| {
+        let fit = (parser.sniff)(&head, input);
+        plausible.extend((fit == Fit::Plausible).then_some(parser));
+        fit == Fit::Certain
+    });
+    #[cfg(feature = "pickle")]
+    if certain.is_none()
+        && let Some(inner) = containers::open(&head, input, builder)?
+    {
+        return parse_within(&inner, depth + 1, builder);
+    }
+    let Some(parser) = certain.or_else(|| most_plausible(&plausible, &head, input)) else {
         return Err(Error::InvalidMagicNumber {
             file: input.name(),
             found: head.iter().copied().take(8).collect(),
             looks_like: diagnose::looks_like(&head),
-        });
+        }
+        .into());
     };
-    (parser.parse)(input, builder).map_err(located)?;
+    (parser.parse)(input, builder)?;
     Ok(parser.format)
 }
 
-fn detect(head: &[u8], input: &Input) -> Option<&'static Parser> {
-    let mut plausible = Vec::new();
-    for parser in PARSERS {
-        match (parser.sniff)(head, input) {
-            Fit::Certain => return Some(parser),
-            Fit::Plausible => plausible.push(parser),
-            Fit::No => {}
-        }
-    }
+fn most_plausible(
+    plausible: &[&'static Parser],
+    head: &[u8],
+    input: &Input,
+) -> Option<&'static Parser> {
     if diagnose::known_impostor(head).is_some() {
         return None;
     }

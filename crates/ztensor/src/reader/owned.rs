@@ -119,16 +119,19 @@ impl<R: Read + Seek> Reader<R> {
 
     /// Checks the CRC of the archive member that an object lies in, if it has one.
     pub(crate) fn check_member(&self, position: usize) -> Result<()> {
-        let extent = self.catalog.object(position).main().extent;
-        let after = self.member_crcs.partition_point(|member| {
-            (member.extent.file, member.extent.offset) <= (extent.file, extent.offset)
-        });
-        let holds = |member: &&MemberCrc| {
-            member.extent.file == extent.file && extent.offset < member.extent.end()
-        };
-        let member = self.member_crcs[..after].last().filter(holds);
-        self.engine()
-            .check_members(member.map_or(&[], std::slice::from_ref))
+        let components = &self.catalog.object(position).components.0;
+        for extent in components.iter().flat_map(crate::Component::extents) {
+            let after = self.member_crcs.partition_point(|member| {
+                (member.extent.file, member.extent.offset) <= (extent.file, extent.offset)
+            });
+            let holds = |member: &&MemberCrc| {
+                member.extent.file == extent.file && extent.offset < member.extent.end()
+            };
+            let member = self.member_crcs[..after].last().filter(holds);
+            self.engine()
+                .check_members(member.map_or(&[], std::slice::from_ref))?;
+        }
+        Ok(())
     }
 
     pub(super) fn row_bytes(&self, part: PartId, rows: Range<u64>) -> Result<Range<u64>> {

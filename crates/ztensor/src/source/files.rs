@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use super::file::{DataFile, Place};
 use super::input::Opening;
 use super::supplied::{SharedSource, SuppliedFile};
+use super::unpacked::Unpacked;
 use super::{Extent, Input, Link, LocalFile, ReadAt, Source, SourceEntry, local};
 use crate::fault::{Cause, Fault, Outcome};
 use crate::{Error, Progress, Result, platform};
@@ -28,6 +29,8 @@ pub(crate) struct Files {
     numbers: HashMap<PathBuf, u32>,
     lens: Vec<u64>,
     opening: Arc<Opening>,
+    unpacked: Option<Arc<Unpacked>>,
+    unpacked_len: u64,
 }
 
 impl Files {
@@ -114,6 +117,29 @@ impl Files {
         Input::of_stream(stream, len, self.opening.clone())
     }
 
+    /// Keeps what `decoder` gives as a file. `check` sees each length before it is kept.
+    pub(crate) fn unpack(
+        &mut self,
+        from: &Input,
+        decoder: impl io::Read,
+        check: impl Fn(u64) -> Outcome<()>,
+    ) -> Outcome<Input<'static>> {
+        let unpacked = self
+            .unpacked
+            .get_or_insert_with(|| Arc::new(Unpacked::new(from.name())));
+        let range = unpacked.append(self.unpacked_len, decoder, check)?;
+        self.unpacked_len = range.end;
+        Ok(from.of_unpacked(unpacked.clone(), range))
+    }
+
+    pub(crate) fn unpacked_len(&self) -> u64 {
+        self.unpacked_len
+    }
+
+    pub(crate) fn is_open(&self, path: &Path) -> bool {
+        self.numbers.contains_key(path)
+    }
+
     /// The files and folders directly in `folder`, sorted by name.
     pub(crate) fn list(&self, folder: &Path) -> Outcome<Vec<SourceEntry>> {
         let listed = match &self.source {
@@ -180,6 +206,9 @@ impl Files {
 
     /// `None` for a stream.
     pub(crate) fn bytes(&self, number: u32) -> Option<&dyn ReadAt> {
+        if number == Unpacked::NUMBER {
+            return Some(self.unpacked.as_deref()?);
+        }
         self.files
             .get(number as usize)
             .map(|file| &**file as &dyn ReadAt)
@@ -190,6 +219,9 @@ impl Files {
     }
 
     pub(crate) fn name(&self, number: u32) -> String {
+        if let (Unpacked::NUMBER, Some(unpacked)) = (number, &self.unpacked) {
+            return unpacked.name.clone();
+        }
         let file = self.files.get(number as usize);
         file.map_or(STREAM_NAME, |file| &file.name).to_owned()
     }
@@ -209,19 +241,25 @@ impl Files {
     pub(crate) fn total_len(&self) -> u64 {
         self.lens
             .iter()
-            .fold(0, |sum, len| sum.saturating_add(*len))
+            .fold(self.unpacked_len, |sum, len| sum.saturating_add(*len))
     }
 
     #[inline]
     pub(crate) fn check_extent(&self, extent: Extent) -> Outcome<()> {
-        let len = self.lens[extent.file as usize];
+        let len = *self
+            .lens
+            .get(extent.file as usize)
+            .unwrap_or(&self.unpacked_len);
         let end = extent.offset.saturating_add(extent.len);
         if end <= len {
             return Ok(());
         }
-        let fault = Fault::truncated(format_args!(
-            "tensor data that runs to byte {end}, at byte {len}"
-        ));
+        let fault = match end {
+            u64::MAX => Fault::truncated("the data of a tensor"),
+            _ => Fault::truncated(format_args!(
+                "tensor data that runs to byte {end}, at byte {len}"
+            )),
+        };
         Err(if extent.file == 0 {
             fault
         } else {

@@ -1,11 +1,13 @@
 //! One file, as a format parser sees it.
 
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::file::DataFile;
 use super::files::STREAM_NAME;
+use super::unpacked::Unpacked;
 use super::{Extent, Link, ReadAt, Section, headers};
 use crate::fault::{Cause, Fault, Outcome};
 use crate::platform::{self, Arena};
@@ -15,6 +17,8 @@ use crate::{Error, Progress};
 #[derive(Clone)]
 pub(crate) struct Input<'a> {
     number: u32,
+    /// Where it starts in its origin, if it is only a range of that.
+    base: Option<u64>,
     len: u64,
     origin: Origin<'a>,
     opening: Arc<Opening>,
@@ -24,6 +28,8 @@ pub(crate) struct Input<'a> {
 enum Origin<'a> {
     File(Arc<DataFile>),
     Stream(&'a dyn ReadAt),
+    /// With the file that the container lies in.
+    Unpacked(Arc<Unpacked>, Option<Arc<DataFile>>),
 }
 
 /// What all the inputs of a model share.
@@ -82,6 +88,7 @@ impl<'a> Input<'a> {
     pub(super) fn of_file(number: u32, file: Arc<DataFile>, opening: Arc<Opening>) -> Self {
         Self {
             number,
+            base: None,
             len: file.len(),
             origin: Origin::File(file),
             opening,
@@ -91,9 +98,43 @@ impl<'a> Input<'a> {
     pub(super) fn of_stream(stream: &'a dyn ReadAt, len: u64, opening: Arc<Opening>) -> Self {
         Self {
             number: 0,
+            base: None,
             len,
             origin: Origin::Stream(stream),
             opening,
+        }
+    }
+
+    /// What this container held.
+    pub(super) fn of_unpacked(&self, unpacked: Arc<Unpacked>, range: Range<u64>) -> Input<'static> {
+        Input {
+            number: Unpacked::NUMBER,
+            base: Some(range.start),
+            len: range.end - range.start,
+            origin: Origin::Unpacked(unpacked, self.file().cloned()),
+            opening: self.opening.clone(),
+        }
+    }
+
+    /// A range as a file of its own. It keeps the name and the path of the whole.
+    pub(crate) fn slice(&self, offset: u64, len: u64, what: &str) -> Outcome<Self> {
+        self.require(offset, len, what)?;
+        Ok(Self {
+            base: Some(self.base() + offset),
+            len,
+            ..self.clone()
+        })
+    }
+
+    fn base(&self) -> u64 {
+        self.base.unwrap_or(0)
+    }
+
+    fn file(&self) -> Option<&Arc<DataFile>> {
+        match &self.origin {
+            Origin::File(file) => Some(file),
+            Origin::Stream(_) => None,
+            Origin::Unpacked(_, file) => file.as_ref(),
         }
     }
 
@@ -103,27 +144,38 @@ impl<'a> Input<'a> {
 
     /// On disk or within a source, so only [`Files`](super::Files) can follow it.
     pub(crate) fn path(&self) -> Option<&Path> {
-        match &self.origin {
-            Origin::File(file) => Some(&file.path),
-            Origin::Stream(_) => None,
-        }
+        self.file().map(|file| &*file.path)
     }
 
     /// What errors call this file.
     pub(crate) fn name(&self) -> String {
-        match &self.origin {
-            Origin::File(file) => file.name.clone(),
-            Origin::Stream(_) => STREAM_NAME.to_owned(),
-        }
+        self.file()
+            .map_or(STREAM_NAME, |file| &file.name)
+            .to_owned()
     }
 
     /// A range of this file. The catalog checks that it is within bounds.
+    ///
+    /// In a slice, the extent's offset counts in the whole file. [`offset_of`](Self::offset_of)
+    /// leads back.
+    #[inline]
     pub(crate) fn extent(&self, offset: u64, len: u64) -> Extent {
+        let offset = match self.base {
+            None => offset,
+            Some(base) if offset.saturating_add(len) <= self.len => base + offset,
+            // The catalog only knows where the whole file ends.
+            Some(_) => u64::MAX,
+        };
         Extent {
             file: self.number,
             offset,
             len,
         }
+    }
+
+    /// Where one of its extents starts in this file.
+    pub(crate) fn offset_of(&self, extent: Extent) -> u64 {
+        extent.offset - self.base()
     }
 
     /// Fails, saying that the file ends before `what`, unless the range is in the file.
@@ -168,6 +220,7 @@ impl<'a> Input<'a> {
             return;
         };
         let len = len.min(self.len.saturating_sub(offset));
+        let offset = offset.saturating_add(self.base());
         if let Some(file) = file.local() {
             // Only a hint: the read that follows reports any failure.
             let _ = file.with_handle(|handle| platform::prefetch(handle, offset, len));
@@ -179,7 +232,9 @@ impl<'a> Input<'a> {
 
 impl ReadAt for Input<'_> {
     fn read_exact_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        let offset = offset + self.base();
         let read = match &self.origin {
+            Origin::Unpacked(unpacked, _) => unpacked.read_exact_at(offset, buffer),
             Origin::File(file) => self.opening.read_header(file, offset, buffer),
             Origin::Stream(stream) => self.opening.read(*stream, offset, buffer),
         };

@@ -7,6 +7,7 @@ mod input;
 mod local;
 mod lookahead;
 mod supplied;
+mod unpacked;
 mod window;
 
 use std::io::{self, Read, Seek, SeekFrom};
@@ -29,6 +30,11 @@ pub(crate) struct Extent {
 }
 
 impl Extent {
+    /// Whether it lies in what a compressed container held, and so in no file.
+    pub(crate) fn is_unpacked(self) -> bool {
+        self.file == unpacked::Unpacked::NUMBER
+    }
+
     /// Cannot overflow once the extent is in the catalog.
     pub(crate) fn end(self) -> u64 {
         self.offset + self.len

@@ -71,7 +71,6 @@ fn an_index_that_disagrees_with_its_shards_is_refused() {
             format!(r#"{entry}"ghost": "{FIRST}", "#),
             r#"puts "ghost" in"#,
         ),
-        (String::new(), r#"holds "1.w""#),
         (entry.replace(FIRST, SECOND), r#""1.w""#),
     ] {
         let message = refusal(with_index_edit(&entry, &to));
@@ -80,6 +79,23 @@ fn an_index_that_disagrees_with_its_shards_is_refused() {
             "{message}"
         );
     }
+}
+
+#[test]
+fn an_index_may_leave_tensors_out_and_decides_between_copies() {
+    let folder = with_index_edit(&format!(r#""1.w": "{FIRST}", "#), "");
+    assert_eq!(Reader::open(&folder).unwrap().keys(), NAMES);
+
+    let folder = with_index_edit(&format!(r#""1.w": "{FIRST}""#), r#""1.w": "z.safetensors""#);
+    fs::copy(
+        folder.path().join(FIRST),
+        folder.path().join("z.safetensors"),
+    )
+    .unwrap();
+    let reader = Reader::open(&folder).unwrap();
+    assert_eq!(reader.keys(), NAMES);
+    let skipped = Vec::from_iter(reader.skipped().iter().map(|entry| &entry.name));
+    assert_eq!(skipped, ["1.w", "1.bias"]);
 }
 
 #[test]
@@ -144,7 +160,33 @@ fn a_folder_opens_if_it_is_clear_which_model_is_meant() {
     add("numpy/version1.npy", "only.NPY");
     assert_eq!(Reader::open(&folder).unwrap().keys(), ["data"]);
     add("torch/views.pt", "optimizer.pt");
-    assert!(refusal(&folder).contains("2 models"));
     add("safetensors/none.safetensors", "model.safetensors");
-    assert!(Reader::open(&folder).unwrap().tensors().is_empty());
+    let reader = Reader::open(&folder).unwrap();
+    assert_eq!(reader.keys(), ["data"]);
+    assert_eq!(reader.skipped()[0].name, "optimizer.pt");
+    add("torch/views.pt", "other.pt");
+    assert!(refusal(&folder).contains("2 models"));
+    add("torch/bare_no_crc.pt", "pytorch_model.bin");
+    assert_eq!(Reader::open(&folder).unwrap().skipped().len(), 3);
+}
+
+#[test]
+fn a_failed_download_does_not_make_another_file_the_model() {
+    let folder = folder_with(&[]);
+    fs::copy(
+        fixture::path("numpy/version1.npy"),
+        folder.path().join("mean.npy"),
+    )
+    .unwrap();
+    let pointer = "version https://git-lfs.github.com/spec/v1\n";
+    fs::write(folder.path().join("net.gguf"), pointer).unwrap();
+    assert!(refusal(&folder).contains("Git LFS"));
+
+    fs::remove_file(folder.path().join("net.gguf")).unwrap();
+    fs::copy(
+        fixture::path("shards/safetensors").join(INDEX),
+        folder.path().join(INDEX),
+    )
+    .unwrap();
+    assert!(refusal(&folder).contains(FIRST));
 }

@@ -143,7 +143,7 @@ fn read_as_stored(file: &mut File, header: &Header, conventions: &Conventions) -
     if dataset.recipe.filters.is_empty()
         && let Some(offset) = single_run(&dataset.shape, &chunk_shape, &written)
     {
-        dataset.extent = file.input.extent(offset, size);
+        (dataset.extent.offset, dataset.extent.len) = (offset, size);
         return Ok(dataset);
     }
     let fill = fill_element(fill_item(header)?, &datatype)?;

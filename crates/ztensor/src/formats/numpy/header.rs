@@ -6,7 +6,8 @@ use crate::limits::{Limit, Limits};
 use crate::{ElementType, Shape};
 
 pub(super) struct Header {
-    pub(super) element: ElementType,
+    /// `None` for Python objects.
+    pub(super) element: Option<ElementType>,
     pub(super) big_endian: bool,
     pub(super) fortran_order: bool,
     pub(super) shape: Shape,
@@ -38,7 +39,9 @@ impl Header {
             [b'<' | b'>' | b'|' | b'=', code @ ..] => code,
             code => code,
         };
-        let element = dtype_code::element_type(code)?;
+        let element = (!code.starts_with(b"O"))
+            .then(|| dtype_code::element_type(code))
+            .transpose()?;
         Ok(Self {
             element,
             big_endian: descr.starts_with(b">"),

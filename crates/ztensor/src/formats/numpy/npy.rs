@@ -37,7 +37,7 @@ fn sniff(head: &[u8], _: &Input) -> Fit {
 
 fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
     let whole = Member::stored(input.extent(0, input.len()));
-    match ArrayReader::new(input).add(DATA_ROLE, &whole, builder) {
+    match ArrayReader::new(input).add(None, &whole, builder) {
         Ok(end) if end < input.len() => {
             let rest = input.len() - end;
             builder.skip(
@@ -52,14 +52,16 @@ fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
 
 /// Reads the headers of arrays, and keeps its buffers from one to the next.
 pub(super) struct ArrayReader<'a> {
+    input: &'a Input<'a>,
     pub(super) window: Window<'a>,
     inflater: Option<Decompress>,
     inflated: Vec<u8>,
 }
 
 impl<'a> ArrayReader<'a> {
-    pub(super) fn new(input: &Input<'a>) -> Self {
+    pub(super) fn new(input: &'a Input<'a>) -> Self {
         Self {
+            input,
             window: Window::new(input),
             inflater: None,
             inflated: Vec::new(),
@@ -67,9 +69,10 @@ impl<'a> ArrayReader<'a> {
     }
 
     /// Adds the array that `member` holds. Returns where in the member it ends.
+    /// Only an archive gives its arrays names.
     pub(super) fn add(
         &mut self,
-        name: &str,
+        name: Option<&str>,
         member: &Member,
         builder: &mut Builder,
     ) -> Outcome<u64> {
@@ -98,6 +101,9 @@ impl<'a> ArrayReader<'a> {
             fortran_order,
             shape,
         } = Header::parse(text, &builder.limits)?;
+        let Some(element) = element else {
+            return self.add_objects(name, member, recipe.start, builder);
+        };
         let end = recipe
             .start
             .saturating_add(dense_len(&Format::Dense, &shape, element)?);
@@ -108,15 +114,42 @@ impl<'a> ArrayReader<'a> {
         if fortran_order {
             recipe.arrangement = Arrangement::column_major(&shape);
         }
-        builder.add_with_recipe(name, &shape, element, member.extent, recipe)?;
+        builder.add_with_recipe(
+            name.unwrap_or(DATA_ROLE),
+            &shape,
+            element,
+            member.extent,
+            recipe,
+        )?;
         Ok(end)
+    }
+
+    /// An array of objects is a pickle, from `start` on.
+    #[cfg(feature = "pickle")]
+    fn add_objects(
+        &self,
+        name: Option<&str>,
+        member: &Member,
+        start: u64,
+        builder: &mut Builder,
+    ) -> Outcome<u64> {
+        let file = member.open(self.input, builder)?;
+        crate::formats::pickled::plain::add_pickle(&file, start, name, builder)
+    }
+
+    #[cfg(not(feature = "pickle"))]
+    fn add_objects(&self, _: Option<&str>, _: &Member, _: u64, _: &mut Builder) -> Outcome<u64> {
+        Err(Fault::unsupported(
+            "the array holds Python objects, which need the `pickle` feature",
+        ))
     }
 
     /// The first `len` bytes of a member. Unless `fresh`, this goes on from the previous call.
     fn start_of(&mut self, member: &Member, len: u64, fresh: bool) -> Outcome<&[u8]> {
         let (extent, len) = (member.extent, len as usize);
+        let offset = self.input.offset_of(extent);
         if member.packing == Packing::Stored {
-            return self.window.get(extent.offset, len, WHAT);
+            return self.window.get(offset, len, WHAT);
         }
         let inflater = self.inflater.get_or_insert_with(|| Decompress::new(false));
         if fresh {
@@ -127,7 +160,7 @@ impl<'a> ArrayReader<'a> {
         while self.inflated.len() < len {
             let (read, written) = (inflater.total_in(), self.inflated.len());
             let step = (extent.len - read).min(INFLATE_STEP) as usize;
-            let input = self.window.get(extent.offset + read, step, WHAT)?;
+            let input = self.window.get(offset + read, step, WHAT)?;
             self.inflated.resize(len.min(written + 4096), 0);
             inflater
                 .decompress(input, &mut self.inflated[written..], FlushDecompress::None)

@@ -40,7 +40,7 @@ fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
             continue;
         }
         let member = archive.locate(position, &mut arrays.window, builder)?;
-        let added = arrays.add(&name, &member, builder);
+        let added = arrays.add(Some(&name), &member, builder);
         is_npz |= added.is_ok() || stem.is_some();
         if let Err(fault) = added {
             builder.skip_if_unsupported(&name, fault)?;

@@ -5,16 +5,19 @@ use hashbrown::HashSet;
 use super::name::Key;
 use crate::framing::pickle::{Call, Heap, Id, Made};
 
-/// What remains of an object once its named children are listed.
+/// What it was whose named children were listed.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Rest {
-    Nothing,
-    /// It may hold tensors that have no name by our rules.
-    Unnamed,
+pub(super) enum Holder {
+    /// A plain container, all of whose contents have names.
+    Container,
+    /// A container or module with more in it, which may hold tensors that have no name.
+    Partial,
+    /// An object of another class. It may hold such tensors too.
+    Object,
 }
 
 pub(super) struct Children<'a> {
-    heap: &'a Heap,
+    pub(super) heap: &'a Heap,
     pub(super) found: Vec<(Key, Id)>,
     /// Items looked at, whether they were listed or not.
     pub(super) looked_at: u64,
@@ -29,41 +32,36 @@ impl<'a> Children<'a> {
         }
     }
 
-    /// Lists dict entries, list and tuple items, and what a module's `state_dict` would give.
-    pub(super) fn list_named(&mut self, id: Id) -> Rest {
+    /// Lists entries, items and attributes, or what a module's `state_dict` would give.
+    pub(super) fn list_named(&mut self, id: Id) -> Holder {
         let heap = self.heap;
         let Some(call) = heap.call(id) else {
             self.items(id);
-            return Rest::Nothing;
+            return Holder::Container;
         };
-        let arguments = heap.arguments(call);
-        let first = arguments.first().copied().unwrap_or(Id::NONE);
+        let first = self.first_argument(id);
         match (call.made, heap.global(call.callee).unwrap_or_default()) {
             (Made::Dict | Made::List, _) => {
                 self.contents(id);
-                return if call.state == Id::NONE {
-                    Rest::Nothing
-                } else {
-                    Rest::Unnamed
-                };
+                if call.state == Id::NONE {
+                    return Holder::Container;
+                }
             }
-            (Made::Set, _) | (_, (b"collections", b"deque")) => {}
-            (_, (b"collections", b"OrderedDict")) => self.ordered_dict(id, first),
-            (_, (b"collections", b"Counter")) => self.contents(first),
+            (Made::Set, _) | (_, (b"builtins" | b"__builtin__", b"set" | b"frozenset")) => {}
+            (_, (b"collections", b"OrderedDict")) => self.any_dict(id),
             (_, (b"torch.jit._pickle", _)) => self.contents(first),
             (_, (b"torch.return_types", _)) => self.items(first),
             (_, (module, _)) if module.starts_with(b"__torch__") => self.script_module(call.state),
+            (_, (b"torch._dynamo.eval_frame", b"OptimizedModule")) if first != Id::NONE => {
+                self.push(Key::Label("_orig_mod"), first)
+            }
             _ if self.module(call.state) || self.module(first) => {}
-            // Before protocol 2, a subclass of dict, list or tuple passes its contents last.
-            (_, (b"copy_reg" | b"copyreg", b"_reconstructor")) => {
-                self.contents(arguments.last().copied().unwrap_or(Id::NONE));
+            _ => {
+                self.object(id, call);
+                return Holder::Object;
             }
-            (Made::ByNew, _) if call.state == Id::NONE && !arguments.is_empty() => {
-                self.items(call.arguments)
-            }
-            _ => self.contents(id),
         }
-        Rest::Unnamed
+        Holder::Partial
     }
 
     /// Lists everything that an object refers to.
@@ -100,33 +98,32 @@ impl<'a> Children<'a> {
         }
     }
 
-    fn push(&mut self, key: Key, value: Id) {
+    pub(super) fn push(&mut self, key: Key, value: Id) {
         self.looked_at += 1;
         self.found.push((key, value));
     }
 
-    fn contents(&mut self, id: Id) {
+    pub(super) fn contents(&mut self, id: Id) {
         self.items(id);
         for (key, value) in self.heap.entries(id) {
             self.push(Key::Object(key), value);
         }
     }
 
-    fn items(&mut self, id: Id) {
+    pub(super) fn items(&mut self, id: Id) {
         for (item, index) in sequence(self.heap, id).zip(0..) {
             self.push(Key::Index(index), item);
         }
     }
 
-    /// Python 2 passes the entries as a list of pairs.
-    fn ordered_dict(&mut self, id: Id, pairs: Id) {
+    /// Lists entries that are given as a sequence of pairs.
+    pub(super) fn pairs(&mut self, pairs: Id) {
         for pair in sequence(self.heap, pairs) {
             let mut pair = sequence(self.heap, pair).chain([Id::NONE; 2]);
             if let (Some(key), Some(value)) = (pair.next(), pair.next()) {
                 self.push(Key::Object(key), value);
             }
         }
-        self.contents(id);
     }
 
     /// Returns false unless these are the attributes of a `torch.nn.Module`.
@@ -134,6 +131,7 @@ impl<'a> Children<'a> {
         let heap = self.heap;
         let (mut parameters, mut buffers, mut modules, mut transient) =
             (None, None, None, Id::NONE);
+        let mut packed = None;
         for (key, value) in heap.entries(attributes) {
             self.looked_at += 1;
             match heap.text(key) {
@@ -141,6 +139,7 @@ impl<'a> Children<'a> {
                 Some(b"_buffers") => buffers = Some(value),
                 Some(b"_modules") => modules = Some(value),
                 Some(b"_non_persistent_buffers_set") => transient = value,
+                Some(b"_packed_params") => packed = Some((key, value)),
                 _ => {}
             }
         }
@@ -153,11 +152,19 @@ impl<'a> Children<'a> {
         self.any_dict(buffers);
         self.remove_named(first_buffer, transient);
         self.any_dict(modules);
+        // A quantized layer saves its weight and bias from an object with the state `(both, class)`.
+        if let Some((key, object)) = packed
+            && let Some(&[both, _]) = heap.call(object).and_then(|call| heap.tuple(call.state))
+        {
+            self.push(Key::Object(key), both);
+        }
         true
     }
 
+    /// Python 2 passes the entries of an ordered dict as pairs.
     fn any_dict(&mut self, id: Id) {
-        self.ordered_dict(id, self.first_argument(id));
+        self.pairs(self.first_argument(id));
+        self.contents(id);
     }
 
     /// Takes the children from `start` on whose names are in `set` off the list.
@@ -167,7 +174,7 @@ impl<'a> Children<'a> {
         let members = sequence(heap, set).chain(sequence(heap, self.first_argument(set)));
         let mut text_of = |id| {
             self.looked_at += 1;
-            heap.text(id).filter(|text| text.len() <= MAX_BUFFER_NAME)
+            heap.text(id).filter(|text| text.len() <= MAX_HASHED_NAME)
         };
         let names: HashSet<&[u8]> = members.filter_map(&mut text_of).collect();
         if !names.is_empty() {
@@ -183,6 +190,10 @@ impl<'a> Children<'a> {
     /// as the flat weights of an LSTM, only repeat them.
     fn script_module(&mut self, attributes: Id) {
         let heap = self.heap;
+        // A class of torch's own, such as packed quantized weights.
+        if !heap.is(attributes, Made::Dict) {
+            return self.attributes(attributes);
+        }
         for (key, value) in heap.entries(attributes) {
             let callee = heap.call(value).and_then(|call| heap.global(call.callee));
             let named = callee.is_some_and(|(module, _)| module != b"torch.jit._pickle");
@@ -200,7 +211,7 @@ impl<'a> Children<'a> {
 }
 
 /// Bounds the hashing that one shared name can cause.
-const MAX_BUFFER_NAME: usize = 256;
+pub(super) const MAX_HASHED_NAME: usize = 256;
 
 /// The items of a tuple, a list or a set.
 pub(super) fn sequence(heap: &Heap, id: Id) -> impl Iterator<Item = Id> {

@@ -1,6 +1,6 @@
 //! What a pickled object is, judged by the name of what would have made it.
 
-use crate::framing::pickle::{Call, Heap, Id, Made, Node};
+use crate::framing::pickle::{ARRAY_WRAPPER, Call, Heap, Id, Made, Node};
 
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
@@ -8,12 +8,14 @@ pub(super) enum Kind {
     Plain,
     /// A tuple, or a container or object that is none of the below.
     Composite,
-    Leaf(Leaf),
+    /// With the attributes that were set on it.
+    Leaf(Leaf, Id),
     /// Stands for another object, such as a parameter for its tensor.
-    Wrapper {
-        inner: Id,
-        attributes: Id,
-    },
+    Wrapper { inner: Id, attributes: Id },
+    /// A tensor subclass that has no values but those of its attributes.
+    Subclass { attributes: Id },
+    /// A numpy array of Python objects, which a list holds in row-major order.
+    Objects { shape: Id, items: Id },
 }
 
 /// Something that is a tensor to Python.
@@ -21,16 +23,16 @@ pub(super) enum Kind {
 pub(super) enum Leaf {
     /// Rebuilt from a storage by this version of `_rebuild_tensor`, with these arguments.
     Tensor { version: u8, arguments: Id },
-    /// The same, for a tensor with attributes or of a subclass.
-    TensorWithState {
-        version: u8,
-        arguments: Id,
-        state: Id,
-    },
+    /// A quantized torch tensor, with these arguments.
+    Quantized(Id),
+    /// A sparse torch tensor, with these arguments.
+    Sparse(Id),
     /// A numpy array with this state.
     Array(Id),
     /// A numpy array of protocol 5, with these arguments.
     BufferArray(Id),
+    /// A numpy array as joblib describes it.
+    JoblibArray(Call),
     /// Why it cannot be read.
     Unreadable(&'static str),
 }
@@ -45,9 +47,10 @@ pub(super) fn of(heap: &Heap, id: Id) -> Kind {
             {
                 // The legacy layout refers to the class of each module in this way.
                 Some(b"module") => Kind::Plain,
-                _ => Kind::Leaf(Leaf::Unreadable(
-                    "it is a bare storage or other reference, not a tensor",
-                )),
+                _ => Kind::Leaf(
+                    Leaf::Unreadable("it is a bare storage or other reference, not a tensor"),
+                    Id::NONE,
+                ),
             }
         }
         Node::Call(call) => match heap.global(call.callee) {
@@ -60,15 +63,14 @@ pub(super) fn of(heap: &Heap, id: Id) -> Kind {
 
 fn of_call(heap: &Heap, call: Call, module: &[u8], name: &[u8]) -> Option<Kind> {
     let arguments = heap.arguments(call);
-    let wrapper = |attributes| {
-        Some(Kind::Wrapper {
-            inner: *arguments.first()?,
-            attributes,
-        })
-    };
     let leaf = match (module, name) {
-        (b"torch._utils", b"_rebuild_parameter") => return wrapper(call.state),
-        (b"torch._utils", b"_rebuild_parameter_with_state") => return wrapper(*arguments.get(3)?),
+        (b"torch._utils", _) => return rebuilt(heap, name, call.arguments, call.state),
+        (b"torch._tensor" | b"torch.tensor", b"_rebuild_from_type" | b"_rebuild_from_type_v2") => {
+            let &[function, _, arguments, state] = arguments else {
+                return None;
+            };
+            return rebuilt(heap, heap.global(function)?.1, arguments, state);
+        }
         (b"torch.nn.parameter", b"Parameter") | (b"torch.autograd.variable", b"Variable") => {
             // Before torch 0.4, the tensor leads the state.
             let state = heap.tuple(call.state).unwrap_or_default();
@@ -78,28 +80,11 @@ fn of_call(heap: &Heap, call: Call, module: &[u8], name: &[u8]) -> Option<Kind> 
                 attributes: call.state,
             });
         }
-        (b"torch._utils", _) => torch_leaf(name, call.arguments)?,
-        (b"torch._tensor" | b"torch.tensor", b"_rebuild_from_type" | b"_rebuild_from_type_v2") => {
-            let &[function, _, arguments, state] = arguments else {
-                return None;
-            };
-            match heap
-                .global(function)
-                .and_then(|(_, name)| torch_leaf(name, arguments))?
-            {
-                Leaf::Tensor { version, arguments } => Leaf::TensorWithState {
-                    version,
-                    arguments,
-                    state,
-                },
-                other => other,
-            }
-        }
         (b"torch.storage", b"_load_from_bytes") => {
             Leaf::Unreadable("it is a bare storage, not a tensor")
         }
         (b"numpy.core.multiarray" | b"numpy._core.multiarray", b"_reconstruct") => {
-            Leaf::Array(call.state)
+            return Some(array(heap, call.state));
         }
         (b"numpy.core.multiarray" | b"numpy._core.multiarray", b"scalar") => {
             return Some(Kind::Plain);
@@ -110,33 +95,50 @@ fn of_call(heap: &Heap, call: Call, module: &[u8], name: &[u8]) -> Option<Kind> 
         (b"numpy.ma.core" | b"numpy.ma", b"_mareconstruct") => {
             Leaf::Unreadable("it is a masked array")
         }
-        (b"jax._src.array", b"_reconstruct_array") => Leaf::Array(*arguments.get(2)?),
+        // JAX has moved these from module to module. Both pass on what numpy gave them.
+        (_, b"_reconstruct_array" | b"reconstruct_device_array") if module.starts_with(b"jax") => {
+            Leaf::Array(*arguments.get(2)?)
+        }
+        (_, ARRAY_WRAPPER) => Leaf::JoblibArray(call),
+        (_, b"NDArrayWrapper" | b"ZNDArrayWrapper") => Leaf::Unreadable(
+            "joblib before 0.10 kept it in a file beside this one; load and dump it with joblib",
+        ),
         _ => return None,
     };
-    (call.made == Made::ByCall).then_some(Kind::Leaf(leaf))
+    Some(Kind::Leaf(leaf, Id::NONE))
 }
 
-fn torch_leaf(function: &[u8], arguments: Id) -> Option<Leaf> {
-    Some(match function.strip_prefix(b"_rebuild_")? {
-        b"tensor" => Leaf::Tensor {
-            version: 1,
-            arguments,
-        },
-        b"tensor_v2" => Leaf::Tensor {
-            version: 2,
-            arguments,
-        },
-        b"tensor_v3" => Leaf::Tensor {
-            version: 3,
-            arguments,
-        },
-        b"sparse_tensor" | b"sparse_csr_tensor" => Leaf::Unreadable("it is a sparse torch tensor"),
-        b"qtensor" => Leaf::Unreadable("it is a quantized torch tensor"),
+fn array(heap: &Heap, state: Id) -> Kind {
+    match heap.tuple(state) {
+        Some(&[.., shape, _, _, items]) if heap.is(items, Made::List) => {
+            Kind::Objects { shape, items }
+        }
+        _ => Kind::Leaf(Leaf::Array(state), Id::NONE),
+    }
+}
+
+/// What a function of `torch._utils` makes.
+fn rebuilt(heap: &Heap, function: &[u8], arguments: Id, attributes: Id) -> Option<Kind> {
+    let argument = |position: usize| heap.tuple(arguments)?.get(position).copied();
+    let wrapper = |attributes| argument(0).map(|inner| Kind::Wrapper { inner, attributes });
+    let tensor = |version| Leaf::Tensor { version, arguments };
+    let leaf = match function.strip_prefix(b"_rebuild_")? {
+        b"tensor" => tensor(1),
+        b"tensor_v2" => tensor(2),
+        b"tensor_v3" => tensor(3),
+        b"parameter_with_state" => return wrapper(argument(3)?),
+        // Devices without storages, such as XLA's, save a copy from the CPU.
+        b"parameter"
+        | b"xla_tensor"
+        | b"mlc_tensor"
+        | b"device_tensor_from_numpy"
+        | b"device_tensor_from_cpu_tensor" => return wrapper(attributes),
+        b"wrapper_subclass" => return Some(Kind::Subclass { attributes }),
+        b"sparse_tensor" | b"sparse_csr_tensor" => Leaf::Sparse(arguments),
+        b"qtensor" => Leaf::Quantized(arguments),
         b"nested_tensor" => Leaf::Unreadable("it is a nested torch tensor"),
         b"meta_tensor_no_storage" => Leaf::Unreadable("it is a meta tensor, which has no data"),
-        b"wrapper_subclass" => {
-            Leaf::Unreadable("it is a tensor subclass whose values only its own code can give")
-        }
         _ => Leaf::Unreadable("torch rebuilds it in a way that this library does not know"),
-    })
+    };
+    Some(Kind::Leaf(leaf, attributes))
 }

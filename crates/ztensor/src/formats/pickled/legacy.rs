@@ -5,7 +5,7 @@ use std::ops::Range;
 use hashbrown::HashMap;
 
 use super::storage::{self, Reference, Storage, Storages};
-use super::{Document, children, misshapen, ndarray, walk};
+use super::{Document, children, misshapen, ndarray};
 use crate::catalog::Builder;
 use crate::fault::{Fault, Outcome};
 use crate::framing::pickle::{self, Encoding, Pickle};
@@ -16,6 +16,8 @@ use crate::source::{Input, Window};
 /// The first pickle is one number: in binary from protocol 2, in decimal before.
 const MAGIC: &[u8] = b"\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19";
 const DECIMAL_MAGIC: &[u8] = b"L119547037146038801333356";
+/// Bytes from the start of a file that hold the number in either form.
+pub(super) const MAGIC_SPAN: usize = 32;
 const VERSION: u64 = 1001;
 /// The pickles around a lone storage take about 400 bytes.
 const MAX_EMBEDDED_HEADER: u64 = 1024;
@@ -27,11 +29,15 @@ pub(super) fn has_magic(head: &[u8]) -> bool {
         || pickle::starts_with_protocol(head) && (magic_at(2) || magic_at(11))
 }
 
-pub(super) fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
+/// Hands `task` the first object in the file. Also returns where its last storage ends.
+pub(super) fn with_saved<T>(
+    input: &Input,
+    builder: &mut Builder,
+    task: impl FnOnce(&Document, pickle::Id, &mut Builder) -> Outcome<T>,
+) -> Outcome<(T, u64)> {
     let mut window = Window::new(input);
     let pickles = Pickles::load(&mut window, 0..input.len(), &builder.limits)?;
-    let storages = pickles.locate_storages(input, input.len())?;
-    builder.reserve_about(storages.by_key.len() as u64, input.len());
+    let (storages, end) = pickles.locate_storages(input, input.len())?;
     let source = Member::stored(input.extent(0, input.len()));
     let document = Document {
         input,
@@ -39,7 +45,7 @@ pub(super) fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
         source,
         storages: &storages,
     };
-    walk::add_tensors(&document, pickles.object.root, builder)
+    Ok((task(&document, pickles.object.root, builder)?, end))
 }
 
 /// Outside `torch.save`, a storage pickles itself as the bytes of a whole legacy file.
@@ -68,13 +74,14 @@ pub(super) fn embedded_storage(
             "its storage is encoded; use torch.save, or pickle protocol 3 or later",
         ));
     }
-    let start = source.extent.offset + text.offset;
+    let start = input.offset_of(source.extent) + text.offset;
     let header = start..start + text.len.min(MAX_EMBEDDED_HEADER);
     let pickles = Pickles::load(&mut Window::new(input), header, limits)?;
     let reference = Reference::of(&pickles.object.heap, pickles.object.root)
         .ok_or_else(|| misshapen("storage"))??;
     pickles
         .locate_storages(input, start + text.len)?
+        .0
         .resolve(&reference)
 }
 
@@ -102,7 +109,8 @@ impl Pickles {
         })
     }
 
-    fn locate_storages(&self, input: &Input, end: u64) -> Outcome<Storages<'_>> {
+    /// Also returns where the last storage ends.
+    fn locate_storages(&self, input: &Input, end: u64) -> Outcome<(Storages<'_>, u64)> {
         const WHAT: &str = "the end of a storage";
         let heap = &self.object.heap;
         let mut elements = HashMap::new();
@@ -138,6 +146,6 @@ impl Pickles {
                 .by_key
                 .insert(key, Member::stored(input.extent(start, offset - start)));
         }
-        Ok(storages)
+        Ok((storages, offset))
     }
 }

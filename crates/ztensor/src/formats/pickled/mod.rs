@@ -1,43 +1,32 @@
-//! Pickled Python objects: plain pickles, and the two layouts of `torch.save`.
+//! Pickled Python objects: plain pickles, the two layouts of `torch.save`, and what torch builds
+//! from those.
 //!
-//! The layouts differ in where the bytes of torch storages lie. All three hold the same kinds of
-//! objects: `walk` finds and names the tensors among them, and `ndarray` and `tensor` describe each.
+//! The layouts differ in where the bytes of torch storages lie. All hold the same kinds of objects:
+//! `walk` finds and names the tensors among them, and `ndarray`, `tensor`, `quantized` and `sparse`
+//! describe each.
 
 mod children;
+pub(super) mod distributed;
+mod document;
+mod exported;
 mod kind;
 mod legacy;
 mod name;
 mod ndarray;
+mod objects;
 pub(super) mod plain;
+mod quantized;
+mod sparse;
 mod storage;
 mod tensor;
 pub(super) mod torch;
 mod walk;
 
-use crate::catalog::{Extent, Recipe};
+use crate::Shape;
 use crate::fault::{Fault, Outcome};
 use crate::framing::pickle::{Heap, Id};
-use crate::framing::zip::Member;
 use crate::limits::{Limit, Limits};
-use crate::source::Input;
-use crate::{ElementType, Shape};
-
-/// A loaded pickle, and the bytes that it refers to.
-struct Document<'a> {
-    input: &'a Input<'a>,
-    heap: &'a Heap,
-    /// The bytes that the positions of strings count in.
-    source: Member,
-    storages: &'a storage::Storages<'a>,
-}
-
-/// A tensor as the catalog wants it.
-struct Described {
-    shape: Shape,
-    element: ElementType,
-    extent: Extent,
-    recipe: Recipe,
-}
+use document::{Described, Document, add_object};
 
 /// A tuple of sizes or strides.
 fn dimensions(heap: &Heap, id: Id, limits: &Limits) -> Outcome<Shape> {

@@ -13,14 +13,35 @@ const MAX_KEY_LEN: usize = 4096;
 pub(super) enum Key {
     Object(Id),
     Index(u32),
+    /// A row-major position in an array of this shape.
+    Element {
+        shape: Id,
+        index: u32,
+    },
     Label(&'static str),
     /// Adds nothing to the name.
     Transparent,
 }
 
-/// Joins keys with dots. Stops early once the name is longer than `max_len`.
-pub(super) fn write(name: &mut String, heap: &Heap, keys: impl Iterator<Item = Key>, max_len: u64) {
+impl Key {
+    pub(super) fn text(self, heap: &Heap) -> Option<&[u8]> {
+        let Self::Object(id) = self else {
+            return None;
+        };
+        heap.text(id)
+    }
+}
+
+/// Joins a prefix and keys with dots. Stops early once the name is longer than `max_len`.
+pub(super) fn write(
+    name: &mut String,
+    heap: &Heap,
+    prefix: Option<&str>,
+    keys: impl Iterator<Item = Key>,
+    max_len: u64,
+) {
     name.clear();
+    name.extend(prefix.into_iter().flat_map(|prefix| [prefix, "."]));
     for key in keys {
         match key {
             Key::Object(id) => KeyWriter {
@@ -30,6 +51,7 @@ pub(super) fn write(name: &mut String, heap: &Heap, keys: impl Iterator<Item = K
             }
             .write(id, 0),
             Key::Index(index) => drop(write!(name, "{index}")),
+            Key::Element { shape, index } => write_position(name, heap, shape, index),
             Key::Label(label) => name.push_str(label),
             Key::Transparent => continue,
         }
@@ -41,6 +63,20 @@ pub(super) fn write(name: &mut String, heap: &Heap, keys: impl Iterator<Item = K
     if name.pop().is_none() {
         name.push_str(DATA_ROLE);
     }
+}
+
+/// One index for each axis, as nested lists would have.
+fn write_position(name: &mut String, heap: &Heap, shape: Id, index: u32) {
+    /// numpy's own bound.
+    const MAX_RANK: usize = 64;
+    let (mut rest, mut indices) = (u64::from(index), Vec::new());
+    let sizes = heap.tuple(shape).unwrap_or_default();
+    for &size in sizes.iter().take(MAX_RANK).rev() {
+        let size = heap.count(size).unwrap_or(1).max(1);
+        indices.insert(0, (rest % size).to_string());
+        rest /= size;
+    }
+    name.push_str(&indices.join("."));
 }
 
 struct KeyWriter<'a> {

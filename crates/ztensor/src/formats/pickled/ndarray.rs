@@ -7,7 +7,7 @@ use crate::catalog::{Arrangement, dense_len};
 use crate::codec::latin1::Latin1;
 use crate::fault::{Fault, Outcome};
 use crate::framing::dtype_code;
-use crate::framing::pickle::{Encoding, Heap, Id, Node, Text};
+use crate::framing::pickle::{Call, Encoding, Heap, Id, Node, Text};
 use crate::framing::zip::Packing;
 use crate::limits::Limits;
 use crate::{ElementType, Format, Shape};
@@ -51,6 +51,24 @@ pub(super) fn from_buffer(
     Ok(array)
 }
 
+/// An array that joblib describes by attributes. Its argument is the values that followed it.
+pub(super) fn from_joblib(
+    document: &Document,
+    wrapper: Call,
+    limits: &Limits,
+) -> Outcome<Described> {
+    let heap = document.heap;
+    let [shape, order, dtype] = heap.fields(wrapper.state, ["shape", "order", "dtype"]);
+    let &[data] = heap.arguments(wrapper) else {
+        return Err(misshapen("data"));
+    };
+    let mut array = row_major(document, dimensions(heap, shape, limits)?, dtype, data)?;
+    if heap.text(order) == Some(b"F") {
+        array.recipe.arrangement = Arrangement::column_major(&array.shape);
+    }
+    Ok(array)
+}
+
 fn transpose(array: &mut Described, axes: &[u64]) -> Outcome<()> {
     let stored = &array.shape;
     let mut sorted = axes.to_vec();
@@ -85,9 +103,8 @@ fn row_major(document: &Document, shape: Shape, dtype: Id, data: Id) -> Outcome<
     if is_text {
         let mut start = std::mem::take(&mut recipe.start);
         if document.source.packing == Packing::Stored {
-            extent = document
-                .input
-                .extent(extent.offset + std::mem::take(&mut start), text.len);
+            extent.offset += std::mem::take(&mut start);
+            extent.len = text.len;
         }
         recipe.filters.push(Arc::new(Latin1 {
             text: start..start + text.len,

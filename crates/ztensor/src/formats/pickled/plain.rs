@@ -2,11 +2,11 @@
 
 use std::path::Path;
 
-use super::storage::Storages;
+use super::storage::{Reference, Storages};
 use super::{Document, legacy, walk};
 use crate::catalog::Builder;
-use crate::fault::Outcome;
-use crate::formats::{FileFormat, Fit, Parser};
+use crate::fault::{Fault, Outcome};
+use crate::formats::{FileFormat, Fit, Parser, diagnose};
 use crate::framing::pickle;
 use crate::framing::zip::Member;
 use crate::source::{Input, Window};
@@ -18,7 +18,7 @@ pub(crate) const PARSER: Parser = Parser {
     parse,
 };
 
-const EXTENSIONS: &[&str] = &["pkl", "pickle"];
+const EXTENSIONS: &[&str] = &["pkl", "pickle", "joblib"];
 
 fn sniff(head: &[u8], input: &Input) -> Fit {
     if pickle::starts_with_protocol(head) && !legacy::has_magic(head) {
@@ -37,20 +37,35 @@ fn sniff(head: &[u8], input: &Input) -> Fit {
 }
 
 fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
-    let pickle = pickle::load(&mut Window::new(input), 0..input.len(), &builder.limits)?;
-    let source = Member::stored(input.extent(0, input.len()));
-    let document = Document {
-        input,
-        heap: &pickle.heap,
-        source,
-        storages: &Storages::default(),
-    };
-    walk::add_tensors(&document, pickle.root, builder)?;
-    match input.len() - pickle.end {
+    match input.len() - add_pickle(input, 0, None, builder)? {
         0 => Ok(()),
         rest => builder.skip(
             "(rest of file)",
             format_args!("{rest} bytes follow the first pickle, and are not read"),
         ),
     }
+}
+
+/// Adds the tensors of the pickle at `start`, with names after `prefix`. Returns where it ends.
+pub(crate) fn add_pickle(
+    input: &Input,
+    start: u64,
+    prefix: Option<&str>,
+    builder: &mut Builder,
+) -> Outcome<u64> {
+    let pickle = pickle::load(&mut Window::new(input), start..input.len(), &builder.limits)?;
+    let heap = &pickle.heap;
+    // Only the pickle of a torch archive refers to storages outside it.
+    let is_reference = |&node| Reference::of_node(heap, node).is_some();
+    if heap.nodes().iter().any(is_reference) {
+        return Err(Fault::unsupported(diagnose::UNZIPPED_TORCH));
+    }
+    let document = Document {
+        input,
+        heap,
+        source: Member::stored(input.extent(0, input.len())),
+        storages: &Storages::default(),
+    };
+    walk::add_tensors(&document, prefix, pickle.root, builder)?;
+    Ok(pickle.end)
 }

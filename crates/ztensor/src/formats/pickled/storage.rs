@@ -18,8 +18,10 @@ pub(super) struct Storages<'a> {
     pub(super) big_endian: bool,
 }
 
+#[derive(Clone, Copy)]
 pub(super) struct Storage {
     pub(super) member: Member,
+    /// The type of a tensor that names none of its own.
     pub(super) element: ElementType,
     /// Bytes of the member before the storage, which old versions of torch could slice.
     pub(super) start: u64,
@@ -29,7 +31,10 @@ pub(super) struct Storage {
 /// What a pickle says of a storage.
 pub(super) struct Reference<'a> {
     pub(super) key: &'a [u8],
+    /// The unit that the storage's length counts in.
     pub(super) element: ElementType,
+    /// The type of the values, where a unit holds several.
+    packed: Option<LogicalType>,
     count: u64,
     view_offset: u64,
 }
@@ -62,6 +67,11 @@ impl<'a> Reference<'a> {
             Ok(Self {
                 key,
                 element: element_type(class)?,
+                packed: match class {
+                    b"QUInt4x2Storage" => Some(LogicalType::U4),
+                    b"QUInt2x4Storage" => Some(LogicalType::U2),
+                    _ => None,
+                },
                 count,
                 view_offset,
             })
@@ -78,6 +88,7 @@ impl Storages<'_> {
         let &Reference {
             key,
             element,
+            packed,
             count,
             view_offset,
         } = reference;
@@ -102,7 +113,7 @@ impl Storages<'_> {
             .ok_or_else(|| misshapen("storage"))?;
         Ok(Storage {
             member,
-            element,
+            element: packed.map_or(element, ElementType::from),
             start,
             big_endian: self.big_endian,
         })

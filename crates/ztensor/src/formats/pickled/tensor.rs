@@ -6,7 +6,7 @@ use crate::catalog::{Arrangement, Fixups};
 use crate::fault::{Fault, Outcome};
 use crate::framing::pickle::{Heap, Id};
 use crate::limits::Limits;
-use crate::{DType, ElementType, LogicalType};
+use crate::{DType, ElementType, LogicalType, Shape};
 
 /// The arguments are `(storage, offset, shape, strides)`, then `(requires_grad, hooks)` from
 /// version 2 and `dtype` from version 3, then perhaps a dict of flags.
@@ -20,42 +20,79 @@ pub(super) fn describe(
     let Some(&[storage, offset, shape, strides, ref rest @ ..]) = heap.tuple(arguments) else {
         return Err(misshapen("list of arguments"));
     };
-    let Storage {
-        member,
-        element,
-        start,
-        big_endian,
-    } = match Reference::of(heap, storage) {
-        Some(reference) => document.storages.resolve(&reference?)?,
-        None => legacy::embedded_storage(document, storage, limits)?,
-    };
-    let (element, flags) = match (version, rest) {
-        (3, [_, _, dtype, flags @ ..]) => (named_type(heap, *dtype)?, flags.first()),
+    let mut storage = storage_of(document, storage, limits)?;
+    let flags = match (version, rest) {
+        (3, [_, _, dtype, flags @ ..]) => {
+            storage.element = named_type(heap, *dtype)?;
+            flags.first()
+        }
         (3, _) => return Err(misshapen("type")),
-        _ => (element, rest.get(2)),
+        (2, _) => rest.get(2),
+        _ => None,
     };
-    let (shape, strides) = (
+    let signs = lazy_signs(heap, flags.copied().unwrap_or(Id::NONE), storage.element)?;
+    let mut tensor = view(
+        &storage,
+        heap.count(offset).ok_or_else(|| misshapen("offset"))?,
         dimensions(heap, shape, limits)?,
         dimensions(heap, strides, limits)?,
-    );
-    let offset = heap
-        .count(offset)
-        .and_then(|offset| element.byte_len(offset)?.checked_add(start));
-    let mut recipe = member.recipe()?;
-    recipe.start = offset.ok_or_else(|| misshapen("offset"))?;
-    recipe.fixups = Fixups {
-        big_endian,
-        ..lazy_signs(heap, flags.copied().unwrap_or(Id::NONE), element)?
+    )?;
+    tensor.recipe.fixups = Fixups {
+        big_endian: storage.big_endian,
+        ..signs
     };
+    Ok(tensor)
+}
+
+pub(super) fn storage_of(document: &Document, id: Id, limits: &Limits) -> Outcome<Storage> {
+    match Reference::of(document.heap, id) {
+        Some(reference) => document.storages.resolve(&reference?),
+        None => legacy::embedded_storage(document, id, limits),
+    }
+}
+
+/// The tensor that `torch.as_strided` would make of a storage.
+pub(super) fn view(
+    storage: &Storage,
+    offset: u64,
+    mut shape: Shape,
+    strides: Shape,
+) -> Outcome<Described> {
+    let element = storage.element;
+    // torch counts its 4-bit floats in pairs.
+    let in_pairs = element.logical() == Some(LogicalType::F4E2M1);
+    let unit = if in_pairs { DType::U8.into() } else { element };
+    if offset != 0 && unit.bits() < 8 {
+        return Err(Fault::unsupported("it is a slice of packed values"));
+    }
+    let start = unit
+        .byte_len(offset)
+        .and_then(|offset| offset.checked_add(storage.start));
+    let mut recipe = storage.member.recipe()?;
+    recipe.start = start.ok_or_else(|| misshapen("offset"))?;
+    recipe.fixups.big_endian = storage.big_endian;
     if !is_packed(&shape, &strides) {
         recipe.arrangement = Arrangement::Strided(strides.into());
+    }
+    if in_pairs {
+        if !matches!(recipe.arrangement, Arrangement::RowMajor) {
+            recipe.shape = Some(shape.clone());
+        }
+        shape = with_pairs_apart(&shape);
     }
     Ok(Described {
         shape,
         element,
-        extent: member.extent,
+        extent: storage.member.extent,
         recipe,
     })
+}
+
+/// Doubles the last axis.
+pub(super) fn with_pairs_apart(shape: &[u64]) -> Shape {
+    let (last, rest) = shape.split_last().unwrap_or((&1, &[]));
+    let doubled = last.saturating_mul(2);
+    rest.iter().copied().chain([doubled]).collect()
 }
 
 /// Spares the usual tensor an allocation for its strides.
@@ -90,7 +127,7 @@ fn lazy_signs(heap: &Heap, flags: Id, element: ElementType) -> Outcome<Fixups> {
 }
 
 /// A `torch.dtype`.
-fn named_type(heap: &Heap, dtype: Id) -> Outcome<ElementType> {
+pub(super) fn named_type(heap: &Heap, dtype: Id) -> Outcome<ElementType> {
     let (_, name) = heap.global(dtype).ok_or_else(|| misshapen("type"))?;
     let element = match name {
         b"int64" => Some(DType::I64.into()),
@@ -105,6 +142,7 @@ fn named_type(heap: &Heap, dtype: Id) -> Outcome<ElementType> {
         b"complex32" => Some(LogicalType::Complex32.into()),
         b"complex64" => Some(LogicalType::Complex64.into()),
         b"complex128" => Some(LogicalType::Complex128.into()),
+        b"float4_e2m1fn_x2" => Some(LogicalType::F4E2M1.into()),
         _ => float_type(name),
     };
     element.ok_or_else(|| {

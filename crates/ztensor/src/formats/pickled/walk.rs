@@ -3,17 +3,19 @@
 //! The first pass follows what gives tensors their names, and may reach an object by many paths.
 //! The second goes once through everything else, so that no tensor is lost without a word.
 
-use super::children::{Children, Rest};
+use super::children::{Children, Holder};
 use super::kind::{self, Kind, Leaf};
 use super::name::{self, Key};
-use super::{Document, ndarray, tensor};
+use super::{Document, quantized, sparse};
 use crate::catalog::Builder;
 use crate::fault::Outcome;
 use crate::framing::pickle::Id;
 use crate::limits::Limit;
 
-const UNNAMED: &str =
-    "it is not in a dict, list, tuple or state dict, but inside some other object";
+const UNNAMED: &str = "it has no name: it is not a key, an item or an attribute of a plain \
+    object, or its module's state dict leaves it out";
+/// Objects that refer to each other can be reached by more paths than could ever be followed.
+const MAX_VISITS_IN_CYCLE: u8 = 4;
 
 /// Shared containers multiply paths. The work is counted in bytes, like other expansion.
 const STEP_COST: u64 = 128;
@@ -22,24 +24,30 @@ const TENSOR_COST: u64 = 2048;
 const REPEAT_WEIGHT: u64 = 8;
 const FREE_EXPANSION: u64 = 64;
 
-/// Adds the tensors that `root` leads to.
-pub(super) fn add_tensors(document: &Document, root: Id, builder: &mut Builder) -> Outcome<()> {
-    let mut walk = Walk::new(document, builder);
-    walk.run(Key::Transparent, root, Pass::Named)?;
+/// Adds the tensors that `root` leads to, with names that start with `prefix`.
+pub(super) fn add_tensors(
+    document: &Document,
+    prefix: Option<&str>,
+    root: Id,
+    builder: &mut Builder,
+) -> Outcome<()> {
+    let mut walk = Walk::new(document, prefix, builder);
+    walk.run(root, Pass::Named)?;
     if walk.has_rest {
-        walk.run(Key::Transparent, root, Pass::Unnamed(UNNAMED))?;
+        walk.run(root, Pass::Unnamed(UNNAMED))?;
     }
     Ok(())
 }
 
-/// Lists the tensors that `root` leads to as skipped, with names that start with `label`.
+/// Lists the tensors that `root` leads to as skipped, with names that start with `prefix`.
 pub(super) fn skip_tensors(
     document: &Document,
-    (label, root): (&'static str, Id),
+    prefix: Option<&str>,
+    root: Id,
     reason: &'static str,
     builder: &mut Builder,
 ) -> Outcome<()> {
-    Walk::new(document, builder).run(Key::Label(label), root, Pass::Unnamed(reason))
+    Walk::new(document, prefix, builder).run(root, Pass::Unnamed(reason))
 }
 
 #[derive(Clone, Copy)]
@@ -51,7 +59,8 @@ enum Pass {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mark {
-    Fresh,
+    /// How often it was found to be part of a cycle of objects.
+    Fresh(u8),
     /// On the current path, so reaching it again is a cycle.
     Open,
     /// It led to no tensor, and is not worth another visit.
@@ -69,10 +78,18 @@ struct Frame {
     /// Where its children start in the list of those still to visit.
     first_child: usize,
     tensors_before: u64,
+    mark_before: Mark,
+    /// It is an object of some class, or lies in one.
+    in_object: bool,
+    /// Something in it leads back to the current path.
+    has_cycle: bool,
+    /// Why it is listed as skipped if it leads to no tensor.
+    if_barren: Option<&'static str>,
 }
 
 struct Walk<'a> {
     document: &'a Document<'a>,
+    prefix: Option<&'a str>,
     builder: &'a mut Builder,
     /// Tensors of earlier shards.
     inherited: usize,
@@ -88,12 +105,13 @@ struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    fn new(document: &'a Document<'a>, builder: &'a mut Builder) -> Self {
+    fn new(document: &'a Document<'a>, prefix: Option<&'a str>, builder: &'a mut Builder) -> Self {
         Self {
             document,
+            prefix,
             inherited: builder.catalog.len(),
             builder,
-            marks: vec![Mark::Fresh; document.heap.nodes().len()],
+            marks: vec![Mark::Fresh(0); document.heap.nodes().len()],
             path: Vec::new(),
             keys: Vec::new(),
             pending: Children::new(document.heap),
@@ -105,41 +123,61 @@ impl<'a> Walk<'a> {
     }
 
     /// Depth first and without recursion, since the file decides the depth.
-    fn run(&mut self, key: Key, root: Id, pass: Pass) -> Outcome<()> {
-        self.pending.found.push((key, root));
+    fn run(&mut self, root: Id, pass: Pass) -> Outcome<()> {
+        self.pending.found.push((Key::Transparent, root));
         while let Some((key, id)) = self.pending.found.pop() {
             match pass {
                 Pass::Named => self.visit(key, id)?,
                 Pass::Unnamed(reason) => self.sweep(key, id, reason)?,
             }
-            self.leave_finished();
+            self.leave_finished()?;
         }
         Ok(())
     }
 
     fn visit(&mut self, key: Key, id: Id) -> Outcome<()> {
-        if matches!(self.marks[id.index()], Mark::Open | Mark::Barren) {
-            return Ok(());
+        match (self.marks[id.index()], self.path.last_mut()) {
+            (Mark::Open, Some(parent)) => {
+                parent.has_cycle = true;
+                return Ok(());
+            }
+            (Mark::Barren, _) => return Ok(()),
+            _ => {}
         }
         let first_child = self.pending.found.len();
-        let rest = match kind::of(self.document.heap, id) {
+        let (holder, if_barren) = match kind::of(self.document.heap, id) {
             Kind::Plain => return Ok(()),
-            Kind::Leaf(leaf) => return self.add(key, id, leaf),
+            Kind::Leaf(leaf, attributes) => {
+                self.has_rest |= attributes != Id::NONE;
+                return self.add(key, id, leaf);
+            }
             Kind::Wrapper { inner, attributes } => {
                 self.pending.found.push((Key::Transparent, inner));
-                if attributes != Id::NONE {
-                    Rest::Unnamed
-                } else {
-                    Rest::Nothing
-                }
+                self.has_rest |= attributes != Id::NONE;
+                (Holder::Container, None)
             }
-            Kind::Composite => self.pending.list_named(id),
+            Kind::Subclass { attributes } => {
+                self.pending.attributes(attributes);
+                let reason = "it is a tensor subclass whose values only its own code can give";
+                (Holder::Object, Some(reason))
+            }
+            Kind::Objects { shape, items } => {
+                self.pending.elements(shape, items);
+                (Holder::Object, Some("the array holds Python objects"))
+            }
+            Kind::Composite => (self.pending.list_named(id), None),
         };
-        self.has_rest |= rest == Rest::Unnamed;
-        self.enter(key, id, first_child, Mark::Open);
-        self.builder
-            .limits
-            .check(Limit::Nesting, self.path.len() as u64)?;
+        self.has_rest |= holder != Holder::Container;
+        let frame = self.enter(key, id, first_child, Mark::Open);
+        frame.in_object |= holder == Holder::Object;
+        frame.if_barren = if_barren;
+        let in_object = frame.in_object;
+        let depth = self.path.len() as u64;
+        match self.builder.limits.check(Limit::Nesting, depth) {
+            // A chain of objects, such as the nodes of a graph, is no reason to refuse a file.
+            Err(_) if in_object => self.pending.found.truncate(first_child),
+            checked => checked?,
+        }
         self.check_expansion()
     }
 
@@ -149,76 +187,79 @@ impl<'a> Walk<'a> {
         if mark == Mark::Swept {
             return Ok(());
         }
-        match kind::of(self.document.heap, id) {
+        let inside = match kind::of(self.document.heap, id) {
             Kind::Plain => return Ok(()),
-            Kind::Leaf(leaf) => {
+            Kind::Leaf(_, attributes) => {
                 if mark != Mark::Listed {
                     self.write_name(key)?;
                     self.builder.skip(&self.name, reason)?;
                 }
-                let Some(inside) = self.inside(leaf) else {
-                    return Ok(());
-                };
-                self.pending.found.push((Key::Transparent, inside));
+                [attributes, Id::NONE]
             }
-            Kind::Wrapper { inner, attributes } => {
-                self.pending
-                    .found
-                    .extend([inner, attributes].map(|id| (Key::Transparent, id)));
+            Kind::Wrapper { inner, attributes } => [inner, attributes],
+            Kind::Subclass { attributes } => [attributes, Id::NONE],
+            Kind::Objects { shape, items } => {
+                self.pending.elements(shape, items);
+                [Id::NONE; 2]
             }
-            Kind::Composite => self.pending.list_all(id),
-        }
+            Kind::Composite => {
+                self.pending.list_all(id);
+                [Id::NONE; 2]
+            }
+        };
+        let inside = inside.into_iter().filter(|&id| id != Id::NONE);
+        self.pending
+            .found
+            .extend(inside.map(|id| (Key::Transparent, id)));
         self.enter(key, id, first_child, Mark::Swept);
         self.check_expansion()
     }
 
-    /// A tensor's attributes, or the elements of an array of objects.
-    fn inside(&self, leaf: Leaf) -> Option<Id> {
-        let heap = self.document.heap;
-        match leaf {
-            Leaf::TensorWithState { state, .. } => Some(state),
-            Leaf::Array(state) => heap
-                .tuple(state)?
-                .last()
-                .copied()
-                .filter(|&data| heap.appended(data).next().is_some()),
-            _ => None,
-        }
-    }
-
-    fn enter(&mut self, key: Key, id: Id, first_child: usize, mark: Mark) {
+    fn enter(&mut self, key: Key, id: Id, first_child: usize, mark: Mark) -> &mut Frame {
         self.pending.found[first_child..].reverse();
-        self.marks[id.index()] = mark;
         self.keys
             .extend(Some(key).filter(|key| !matches!(key, Key::Transparent)));
+        let depth = self.path.len();
         self.path.push(Frame {
             key,
             id,
             first_child,
             tensors_before: self.tensors,
+            mark_before: std::mem::replace(&mut self.marks[id.index()], mark),
+            in_object: self.path.last().is_some_and(|parent| parent.in_object),
+            has_cycle: false,
+            if_barren: None,
         });
+        &mut self.path[depth]
     }
 
-    fn leave_finished(&mut self) {
+    fn leave_finished(&mut self) -> Outcome<()> {
         while let Some(frame) = self
             .path
             .pop_if(|frame| frame.first_child == self.pending.found.len())
         {
-            self.keys.pop_if(|_| !matches!(frame.key, Key::Transparent));
-            let mark = &mut self.marks[frame.id.index()];
-            if *mark == Mark::Open {
-                *mark = if self.tensors == frame.tensors_before {
-                    Mark::Barren
-                } else {
-                    Mark::Fresh
-                };
+            if let (Some(reason), true) = (frame.if_barren, self.tensors == frame.tensors_before) {
+                self.write_name(Key::Transparent)?;
+                self.builder.skip(&self.name, reason)?;
             }
+            self.keys.pop_if(|_| !matches!(frame.key, Key::Transparent));
+            if let Some(parent) = self.path.last_mut() {
+                parent.has_cycle |= frame.has_cycle;
+            }
+            let Mark::Fresh(visits) = frame.mark_before else {
+                continue;
+            };
+            self.marks[frame.id.index()] = match frame.has_cycle && frame.in_object {
+                true if visits + 1 < MAX_VISITS_IN_CYCLE => Mark::Fresh(visits + 1),
+                false if self.tensors > frame.tensors_before => Mark::Fresh(visits),
+                _ => Mark::Barren,
+            };
         }
+        Ok(())
     }
 
     fn add(&mut self, key: Key, id: Id, leaf: Leaf) -> Outcome<()> {
         self.marks[id.index()] = Mark::Listed;
-        self.has_rest |= self.inside(leaf).is_some();
         self.write_name(key)?;
         let Self {
             document,
@@ -233,21 +274,15 @@ impl<'a> Walk<'a> {
         {
             return builder.skip(name, "an earlier tensor's keys join to the same name");
         }
-        let described = match leaf {
-            Leaf::Tensor { version, arguments }
-            | Leaf::TensorWithState {
-                version, arguments, ..
-            } => tensor::describe(document, version, arguments, &builder.limits),
-            Leaf::Array(state) => ndarray::from_state(document, state, &builder.limits),
-            Leaf::BufferArray(arguments) => {
-                ndarray::from_buffer(document, arguments, &builder.limits)
-            }
-            Leaf::Unreadable(reason) => return builder.skip(name, reason),
+        let added = match leaf {
+            Leaf::Quantized(arguments) => quantized::add(document, name, arguments, builder),
+            Leaf::Sparse(arguments) => sparse::add(document, name, arguments, builder),
+            _ => match document.describe(leaf, &builder.limits) {
+                Ok(dense) => return dense.add_to(name, builder),
+                Err(fault) => Err(fault),
+            },
         };
-        match described {
-            Ok(it) => builder.add_with_recipe(name, &it.shape, it.element, it.extent, it.recipe),
-            Err(fault) => builder.skip_if_unsupported(name, fault),
-        }
+        added.or_else(|fault| builder.skip_if_unsupported(name, fault))
     }
 
     fn write_name(&mut self, last: Key) -> Outcome<()> {
@@ -255,6 +290,7 @@ impl<'a> Walk<'a> {
         name::write(
             &mut self.name,
             self.document.heap,
+            self.prefix,
             keys,
             self.builder.limits.header_bytes,
         );

@@ -1,127 +1,249 @@
 //! Finds the model in a folder.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::parse_shard;
-use crate::catalog::Builder;
-use crate::fault::{Fault, Outcome};
-use crate::formats::{FileFormat, PARSERS, parse_file, parse_model};
+use super::candidates::{self, Candidate, Rank};
+use super::series::Series;
+use super::{index, modules};
+use crate::Error;
+use crate::catalog::{Builder, Contents};
+use crate::fault::{Cause, Fault, Outcome};
+use crate::formats::{FileFormat, HEAD_LEN, diagnose, parse_file, parse_model};
+use crate::source::{Input, SourceEntry};
 
-const INDEX_SUFFIX: &str = ".index.json";
-/// Hugging Face folders often hold one model in several formats, beside a trainer's files. Its
-/// libraries take the first of these, or its index.
-const USUAL_NAMES: &[&str] = &[
-    "model.safetensors",
-    "diffusion_pytorch_model.safetensors",
-    "adapter_model.safetensors",
-    "pytorch_model.bin",
-    "diffusion_pytorch_model.bin",
-    "adapter_model.bin",
-];
+/// Names in one message.
 const MAX_LISTED: usize = 8;
+/// How far below a model's folder other weights are looked for.
+const MAX_DEPTH: usize = 2;
+/// A sub-folder with more files than this is named once, since it is probably a data set.
+const MAX_SKIPPED_IN_FOLDER: usize = 64;
 
-pub(crate) fn parse_folder(folder: &Path, builder: &mut Builder) -> Outcome<FileFormat> {
-    let files: BTreeSet<_> = (builder.files.list(folder)?.into_iter())
-        .filter(|entry| entry.size.is_some() && !entry.name.starts_with('.'))
-        .map(|entry| entry.name)
-        .collect();
-    let chosen = choose(&files)?;
-    let input = builder.files.open(&folder.join(chosen))?;
-    let Some(series) = Series::of(chosen) else {
-        return parse_model(&input, builder);
+pub(super) struct Folder {
+    pub(super) path: PathBuf,
+    entries: Vec<SourceEntry>,
+}
+
+pub(crate) fn parse_folder(path: &Path, builder: &mut Builder) -> Outcome<FileFormat> {
+    let folder = Folder::list(path.to_owned(), builder)?;
+    if folder.is_unzipped_torch() {
+        return Err(Fault::unsupported(diagnose::UNZIPPED_TORCH));
+    }
+    let format = match modules::parse(&folder, builder)? {
+        Some(format) => format,
+        None => match folder.parse_model(folder.candidates(), builder)? {
+            Some((format, contents)) => builder.absorb(contents, "").map(|()| format)?,
+            None => return Err(folder.no_model(builder)),
+        },
     };
-    // No index came with these shards, but their names say how many there are.
-    let members = files
-        .iter()
-        .filter(|name| Series::of(name).is_some_and(|other| other.member(1) == series.member(1)));
-    builder.files.prefetch_files(folder, members);
-    let first = builder.open_beside(&input, &series.member(1))?;
-    let format = parse_file(&first, builder)?;
-    // The first file of a split GGUF model has brought in the others.
-    if format != FileFormat::Gguf {
-        for number in 2..=series.count {
-            parse_shard(&input, &series.member(number), builder)?;
-        }
+    for name in folder.unopened(MAX_DEPTH, builder) {
+        builder.skip(
+            &name,
+            "it is not part of the model that the folder opens as",
+        )?;
     }
     Ok(format)
 }
 
-fn choose(files: &BTreeSet<String>) -> Outcome<&str> {
-    let usual = USUAL_NAMES.iter().find_map(|name| {
-        files
-            .get(*name)
-            .or(files.get(&format!("{name}{INDEX_SUFFIX}")))
-    });
-    if let Some(name) = usual.or(files.first().filter(|_| files.len() == 1)) {
-        return Ok(name);
+impl Folder {
+    pub(super) fn list(path: PathBuf, builder: &Builder) -> Outcome<Self> {
+        let entries = builder.files.list(&path)?;
+        Ok(Self { path, entries })
     }
-    let names = || files.iter().map(String::as_str);
-    let mut models = Vec::from_iter(names().filter(|name| name.ends_with(INDEX_SUFFIX)));
-    if models.is_empty() {
-        let mut seen = BTreeSet::new();
-        let is_new =
-            |name: &&str| Series::of(name).is_none_or(|series| seen.insert(series.member(1)));
-        models.extend(
-            names()
-                .filter(|name| has_model_extension(name))
-                .filter(is_new),
-        );
+
+    pub(super) fn files(&self) -> impl Iterator<Item = &str> {
+        let files = self.entries.iter().filter(|entry| entry.size.is_some());
+        files.map(|entry| &*entry.name)
     }
-    match models[..] {
-        [only] => Ok(only),
-        [] => Err(Fault::malformed(
-            "this folder holds no tensor file and no shard index",
-        )),
-        _ => Err(Fault::malformed(format_args!(
-            "this folder holds {} models, such as {:?}; open one of them",
-            models.len(),
-            &models[..models.len().min(MAX_LISTED)],
-        ))),
+
+    pub(super) fn folders(&self) -> impl Iterator<Item = &str> {
+        let folders = self.entries.iter().filter(|entry| entry.size.is_none());
+        folders
+            .map(|entry| &*entry.name)
+            .filter(|name| !name.starts_with('.'))
+    }
+
+    pub(super) fn has_file(&self, name: &str) -> bool {
+        self.files().any(|file| file == name)
+    }
+
+    pub(super) fn open(&self, name: &str, builder: &mut Builder) -> Outcome<Input<'static>> {
+        builder.files.open_below(&self.path, name)
+    }
+
+    /// The candidates by name, or else a file that is alone in the folder, whatever its name.
+    fn candidates(&self) -> Vec<(Rank, Candidate<'_>)> {
+        let named = self.named_candidates();
+        let mut visible = self.files().filter(|name| !name.starts_with('.'));
+        match (visible.next(), visible.next()) {
+            (Some(only), None) if named.is_empty() && !only.ends_with(".json") => {
+                vec![(Rank::Other, Candidate::File(only))]
+            }
+            _ => named,
+        }
+    }
+
+    pub(super) fn named_candidates(&self) -> Vec<(Rank, Candidate<'_>)> {
+        candidates::among(&Vec::from_iter(self.files()))
+    }
+
+    /// Reads the best candidate that has tensors.
+    pub(super) fn parse_model(
+        &self,
+        candidates: Vec<(Rank, Candidate)>,
+        builder: &mut Builder,
+    ) -> Outcome<Option<(FileFormat, Contents)>> {
+        // Why a candidate was passed over. The first reason stands if no other has tensors.
+        let mut passed_over: Vec<(&str, Fault)> = Vec::new();
+        let mut has_stale_index = false;
+        for equals in candidates.chunk_by(|a, b| a.0 == b.0) {
+            let mut found = None;
+            for (rank, candidate) in equals {
+                let (name, is_usual) = (candidate.name(), matches!(rank, Rank::Usual { .. }));
+                // The index shows what kind of model is meant, and a stray file is not that.
+                if has_stale_index && !is_usual && matches!(candidate, Candidate::File(_)) {
+                    continue;
+                }
+                match builder.apart(|builder| self.parse(candidate, builder)) {
+                    Ok((_, contents)) if contents.catalog.is_empty() => {
+                        let reason = contents.skipped.first().map(|entry| {
+                            let problem =
+                                format!("no tensor of {name:?} can be read: {}", entry.reason);
+                            (name, Fault::unsupported(problem))
+                        });
+                        passed_over.extend(reason);
+                    }
+                    Ok(_) if found.is_some() => return Err(several_models(equals)),
+                    Ok(model) => found = Some(model),
+                    Err(fault) if self.is_stale(candidate, builder) => {
+                        has_stale_index = true;
+                        passed_over.push((name, fault));
+                    }
+                    Err(fault) if !is_usual && self.is_foreign(name, &fault, builder) => {
+                        passed_over.push((name, fault));
+                    }
+                    Err(fault) => return Err(fault),
+                }
+            }
+            if let Some((format, mut contents)) = found {
+                for (name, fault) in passed_over {
+                    contents.skip(name, fault);
+                }
+                return Ok(Some((format, contents)));
+            }
+        }
+        passed_over
+            .into_iter()
+            .next()
+            .map_or(Ok(None), |(_, fault)| Err(fault))
+    }
+
+    fn parse(&self, candidate: &Candidate, builder: &mut Builder) -> Outcome<FileFormat> {
+        match candidate {
+            Candidate::File(name) | Candidate::Index(name) => {
+                parse_model(&self.open(name, builder)?, builder)
+            }
+            Candidate::Series(series) => self.parse_series(series, builder),
+        }
+    }
+
+    /// No index came with these shards, but their names say how many there are.
+    fn parse_series(&self, series: &Series, builder: &mut Builder) -> Outcome<FileFormat> {
+        if let Some(missing) = series.missing() {
+            self.open(&missing, builder)?;
+        }
+        builder.files.prefetch_files(&self.path, series.present());
+        let mut first = None;
+        for name in series.present() {
+            let shard = self.open(name, builder)?;
+            // The first file of a split GGUF model brings in the others.
+            let file = shard.extent(0, 0).file;
+            let is_from_it = |(_, object): (_, &crate::Object)| object.main().extent.file == file;
+            if first == Some(FileFormat::Gguf) && builder.catalog.iter().any(is_from_it) {
+                break;
+            }
+            first = first.or(Some(parse_file(&shard, builder)?));
+        }
+        first.ok_or_else(|| Fault::malformed("the series is empty"))
+    }
+
+    /// Converters often copy the index of the model that they started from.
+    fn is_stale(&self, candidate: &Candidate, builder: &mut Builder) -> bool {
+        let Candidate::Index(name) = candidate else {
+            return false;
+        };
+        let shards = self
+            .open(name, builder)
+            .and_then(|input| index::shard_names(&input, &builder.limits));
+        let is_absent = |shard: &String| !shard.contains('/') && !self.has_file(shard);
+        shards.is_ok_and(|shards| !shards.is_empty() && shards.iter().all(is_absent))
+    }
+
+    /// Whether a file only shares an extension with a tensor format. A failed download does more.
+    fn is_foreign(&self, name: &str, fault: &Fault, builder: &mut Builder) -> bool {
+        let head = |input: Input| input.read(0, input.len().min(HEAD_LEN), "its header");
+        matches!(
+            fault.cause(),
+            Cause::Located(Error::InvalidMagicNumber { .. })
+        ) && (self.open(name, builder).and_then(head))
+            .is_ok_and(|head| diagnose::known_impostor(&head).is_none())
+    }
+
+    fn is_unzipped_torch(&self) -> bool {
+        let has_marker = ["version", "byteorder"].iter().any(|it| self.has_file(it));
+        let has_pickle = self.has_file("data.pkl") || self.has_file("archive_format");
+        has_pickle && has_marker && self.folders().any(|name| name == "data")
+    }
+
+    /// The files here and below that may hold weights, and that nothing has opened.
+    fn unopened(&self, depth: usize, builder: &Builder) -> Vec<String> {
+        let is_open = |name: &str| builder.files.is_open(&self.path.join(name));
+        // A rank that holds only copies leaves a file that the checkpoint does not need.
+        let is_distributed = candidates::METADATA.into_iter().any(is_open);
+        let is_used = |name: &str| is_open(name) || is_distributed && name.ends_with(".distcp");
+        let is_left = |name: &&str| candidates::may_hold_weights(name) && !is_used(name);
+        let mut names = Vec::from_iter(self.files().filter(is_left).map(str::to_owned));
+        if depth == 0 {
+            return names;
+        }
+        for (name, folder) in self.below(builder) {
+            match folder.unopened(depth - 1, builder) {
+                many if many.len() > MAX_SKIPPED_IN_FOLDER => names.push(format!("{name}/")),
+                few => names.extend(few.iter().map(|file| format!("{name}/{file}"))),
+            }
+        }
+        names
+    }
+
+    /// The sub-folders. One that cannot be listed is not the model's, so it does not stop it.
+    fn below(&self, builder: &Builder) -> impl Iterator<Item = (&str, Self)> {
+        self.folders()
+            .filter_map(|name| Some((name, Self::list(self.path.join(name), builder).ok()?)))
+    }
+
+    pub(super) fn no_model(&self, builder: &Builder) -> Fault {
+        if self.below(builder).any(|(_, it)| it.is_unzipped_torch()) {
+            return Fault::unsupported(diagnose::UNZIPPED_TORCH);
+        }
+        let mut message =
+            "this folder holds no weights: no tensor file and no shard index is a model".to_owned();
+        let is_readable = |name: &&str| candidates::has_readable_extension(name);
+        let seen = Vec::from_iter(self.files().filter(is_readable).take(MAX_LISTED));
+        if !seen.is_empty() {
+            message += &format!("; {seen:?} hold a trainer's state or no tensors");
+        }
+        let below = self.unopened(MAX_DEPTH, builder);
+        if let Some(file) = below.iter().find(|name| name.contains('/')) {
+            message += &format!("; to read {file:?}, open its own folder");
+        }
+        Fault::malformed(message)
     }
 }
 
-fn has_model_extension(name: &str) -> bool {
-    let extension = name
-        .rsplit_once('.')
-        .unwrap_or_default()
-        .1
-        .to_ascii_lowercase();
-    PARSERS
-        .iter()
-        .any(|parser| parser.extensions.contains(&extension.as_str()))
-}
-
-/// Files with names such as `model-00001-of-00003.safetensors`.
-struct Series<'a> {
-    stem: &'a str,
-    digits: usize,
-    count: u32,
-    /// From the count on.
-    ending: &'a str,
-}
-
-impl<'a> Series<'a> {
-    fn of(name: &'a str) -> Option<Self> {
-        let (start, ending) = name.rsplit_once("-of-")?;
-        let (stem, number) = start.rsplit_once('-')?;
-        let count = ending.split_once('.')?.0.parse().ok()?;
-        let is_member = (1..=count).contains(&number.parse().ok()?);
-        is_member.then_some(Self {
-            stem,
-            digits: number.len(),
-            count,
-            ending,
-        })
-    }
-
-    fn member(&self, number: u32) -> String {
-        let Self {
-            stem,
-            digits,
-            ending,
-            ..
-        } = self;
-        format!("{stem}-{number:0digits$}-of-{ending}")
-    }
+fn several_models(equals: &[(Rank, Candidate)]) -> Fault {
+    let names = equals.iter().map(|(_, candidate)| candidate.name());
+    Fault::malformed(format_args!(
+        "this folder holds {} models, such as {:?}; open one of them",
+        equals.len(),
+        Vec::from_iter(names.take(MAX_LISTED)),
+    ))
 }

@@ -1,6 +1,7 @@
 //! The JSON index of a Hugging Face checkpoint, which says which file holds each tensor.
 
 use std::borrow::Cow;
+use std::cell::{LazyCell, OnceCell};
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -10,10 +11,11 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 
 use super::parse_shard;
 use crate::Value;
-use crate::catalog::Builder;
+use crate::catalog::{Builder, Contents};
 use crate::fault::{Fault, Outcome};
 use crate::formats::FileFormat;
-use crate::limits::Limit;
+use crate::limits::{Limit, Limits};
+use crate::platform::Arena;
 use crate::source::Input;
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
@@ -24,16 +26,31 @@ pub(crate) fn is_json(head: &[u8]) -> bool {
     text.trim_ascii_start().starts_with(b"{") && !head.contains(&0)
 }
 
+pub(super) fn read_json(input: &Input, limits: &Limits) -> Outcome<Arena> {
+    limits.check(Limit::HeaderBytes, input.len())?;
+    input.read(0, input.len(), "the end of its JSON")
+}
+
+pub(super) fn parse_json<'a, T: Deserialize<'a>>(text: &'a [u8], what: &str) -> Outcome<T> {
+    serde_json::from_slice(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)).map_err(|error| {
+        if error.is_eof() {
+            return Fault::truncated("the end of its JSON");
+        }
+        Fault::malformed(format_args!("this is not a valid {what}: {error}"))
+    })
+}
+
+/// The files that an index names.
+pub(super) fn shard_names(input: &Input, limits: &Limits) -> Outcome<Vec<String>> {
+    let text = read_json(input, limits)?;
+    let index: Index = parse_json(&text, "shard index")?;
+    let Shards(shards) = index.weight_map.unwrap_or_default();
+    Ok(shards.into_keys().map(Cow::into_owned).collect())
+}
+
 pub(crate) fn parse_index(input: &Input, builder: &mut Builder) -> Outcome<FileFormat> {
-    builder.limits.check(Limit::HeaderBytes, input.len())?;
-    let text = input.read(0, input.len(), "the end of the index")?;
-    let index: Index = serde_json::from_slice(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(&text))
-        .map_err(|error| {
-            if error.is_eof() {
-                return Fault::truncated("the end of its JSON");
-            }
-            Fault::malformed(format_args!("this is not a valid shard index: {error}"))
-        })?;
+    let text = read_json(input, &builder.limits)?;
+    let index: Index = parse_json(&text, "shard index")?;
     let Some(Shards(shards)) = index.weight_map else {
         return Err(Fault::malformed(
             "this is JSON without a `weight_map`, so neither a tensor file nor a shard index",
@@ -51,10 +68,22 @@ pub(crate) fn parse_index(input: &Input, builder: &mut Builder) -> Outcome<FileF
         builder.open_beside(input, file)?;
     }
     let mut format = None;
+    let all_listed = OnceCell::new();
     for (file, names) in &shards {
-        let before = (builder.catalog.len(), builder.skipped.len());
-        format = format.or(Some(parse_shard(input, file, builder)?));
-        check_agreement(builder, before, file, names)?;
+        let (found, mut contents) = builder.apart(|builder| parse_shard(input, file, builder))?;
+        format = format.or(Some(found));
+        // transformers loads what an index leaves out. Only further copies of a tensor are dropped.
+        if count_listed(&contents, file, names)? < contents.catalog.len() {
+            let here = HashSet::<&str>::from_iter(names.iter().map(|name| &**name));
+            let anywhere: &HashSet<&str> =
+                all_listed.get_or_init(|| shards.values().flatten().map(|name| &**name).collect());
+            contents.leave_out(|name| {
+                let is_copy = anywhere.contains(name) || builder.contains(name);
+                (is_copy && !here.contains(name))
+                    .then_some("it is a copy in another shard, which the index does not list")
+            });
+        }
+        builder.absorb(contents, "")?;
     }
     // Sizes describe this set of files, not the model.
     for (key, value) in index
@@ -68,40 +97,30 @@ pub(crate) fn parse_index(input: &Input, builder: &mut Builder) -> Outcome<FileF
     format.ok_or_else(|| Fault::malformed("the shard index lists no tensors"))
 }
 
-/// Checks that a shard added just the tensors that the index puts in it.
-fn check_agreement(
-    builder: &Builder,
-    before: (usize, usize),
-    file: &str,
-    names: &[Cow<str>],
-) -> Outcome<()> {
-    let skipped: HashSet<&str> = builder.skipped[before.1..]
-        .iter()
-        .map(|entry| entry.name.as_str())
-        .collect();
-    let mut listed = vec![false; builder.catalog.len() - before.0];
+/// Checks that a shard has what the index puts in it. Returns how many of its tensors that is.
+fn count_listed(shard: &Contents, file: &str, names: &[Cow<str>]) -> Outcome<usize> {
+    let skipped: HashSet<&str> = shard.skipped.iter().map(|it| it.name.as_str()).collect();
+    // A tensor subclass is listed by one name, and read as `NAME.ATTRIBUTE`.
+    let holders = LazyCell::new(|| {
+        const MAX_DEPTH: usize = 4;
+        let mut holders = HashSet::new();
+        for name in shard.catalog.keys() {
+            let dots = name.rmatch_indices('.').take(MAX_DEPTH);
+            holders.extend(dots.map(|(at, _)| &name[..at]));
+        }
+        holders
+    });
+    let mut count = 0;
     for name in names {
-        match builder
-            .catalog
-            .position(name)
-            .and_then(|position| position.checked_sub(before.0))
-        {
-            Some(position) => listed[position] = true,
-            None if skipped.contains(&**name) => {}
-            None => {
-                return Err(Fault::malformed(format_args!(
-                    "the index puts {name:?} in {file:?}, which lacks it"
-                )));
-            }
+        if shard.catalog.contains_key(name) {
+            count += 1;
+        } else if !skipped.contains(&**name) && !holders.contains(&**name) {
+            return Err(Fault::malformed(format_args!(
+                "the index puts {name:?} in {file:?}, which lacks it"
+            )));
         }
     }
-    let Some(extra) = listed.iter().position(|listed| !listed) else {
-        return Ok(());
-    };
-    let (name, _) = builder.catalog.at(before.0 + extra);
-    Err(Fault::malformed(format_args!(
-        "{file:?} holds {name:?}, but the index does not put it there"
-    )))
+    Ok(count)
 }
 
 fn attribute(json: serde_json::Value) -> Value {

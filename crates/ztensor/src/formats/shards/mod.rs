@@ -1,8 +1,13 @@
 //! Models in several files, opened by their index or by their folder.
 
+mod candidates;
 mod folder;
 mod index;
+mod modules;
+mod series;
 
+#[cfg(feature = "pickle")]
+pub(super) use candidates::has_readable_extension;
 pub(super) use folder::parse_folder;
 pub(super) use index::{is_json, parse_index};
 

@@ -130,7 +130,7 @@ impl<'a> Part<'a> {
             )));
         }
         Ok(Extent {
-            offset,
+            offset: area.offset + offset,
             len,
             ..area
         })
@@ -192,7 +192,7 @@ fn measure_zstd(extent: Extent, context: &Context, limits: &Limits) -> Outcome<u
         left.ok_or_else(|| Fault::unsupported("it shares zstd data and does not give its size"))?,
     );
     let decoded = codec::zstd_stream(context.input.section(
-        extent.offset,
+        context.input.offset_of(extent),
         extent.len,
         "its data",
     )?)?;

@@ -199,13 +199,11 @@ impl Heap {
         Some(())
     }
 
-    /// Returns `None` if `id` is not an object.
-    pub(super) fn set_state(&mut self, id: Id, state: Id) -> Option<()> {
+    pub(super) fn call_mut(&mut self, id: Id) -> Option<&mut Call> {
         let Node::Call(call) = &mut self.nodes[id.index()] else {
             return None;
         };
-        call.state = state;
-        Some(())
+        Some(call)
     }
 
     pub(crate) fn nodes(&self) -> &[Node] {
@@ -261,6 +259,10 @@ impl Heap {
         Some(call)
     }
 
+    pub(crate) fn is(&self, id: Id, made: Made) -> bool {
+        self.call(id).is_some_and(|call| call.made == made)
+    }
+
     #[inline]
     pub(crate) fn arguments(&self, call: Call) -> &[Id] {
         self.tuple(call.arguments).unwrap_or_default()
@@ -285,6 +287,20 @@ impl Heap {
         self.runs_of(id, true)
             .flat_map(|items| items.as_chunks().0)
             .map(|&[key, value]| (key, value))
+    }
+
+    /// The values of these keys in the attributes of a small object, or `None` for each it lacks.
+    pub(crate) fn fields<const N: usize>(&self, dict: Id, names: [&str; N]) -> [Id; N] {
+        /// Bounds the search that one shared dict can cause.
+        const MAX_FIELDS: usize = 32;
+        let mut values = [Id::NONE; N];
+        for (key, value) in self.entries(dict).take(MAX_FIELDS) {
+            let key = self.text(key);
+            if let Some(at) = names.iter().position(|name| key == Some(name.as_bytes())) {
+                values[at] = value;
+            }
+        }
+        values
     }
 
     fn runs_of(&self, id: Id, keyed: bool) -> impl Iterator<Item = &[Id]> {

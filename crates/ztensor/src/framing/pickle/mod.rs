@@ -11,5 +11,5 @@ mod opcode;
 
 pub(crate) use cursor::Source;
 pub(crate) use heap::{Call, Encoding, Heap, Id, Made, Node, Text};
-pub(crate) use machine::{Pickle, load};
+pub(crate) use machine::{ARRAY_WRAPPER, Pickle, load};
 pub(crate) use opcode::starts_with_protocol;

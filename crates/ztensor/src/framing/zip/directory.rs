@@ -32,9 +32,9 @@ pub(super) struct Entry {
 
 impl Directory {
     pub(super) fn read(input: &Input, limits: &Limits) -> Outcome<Self> {
-        let mut buffer = vec![0; rawzip::MAX_CENTRAL_DIRECTORY_RECORD_SIZE];
+        let mut buffer = vec![0; SEARCH_STEP];
         let archive = ZipLocator::new()
-            .locate_in_reader(ByPosition(input), &mut buffer[..SEARCH_STEP], input.len())
+            .locate_in_reader(ByPosition(input), &mut buffer, input.len())
             .map_err(|(_, error)| fault_from(error))?;
         let directory_len = archive
             .eocd_offset()
@@ -43,6 +43,8 @@ impl Directory {
         let listed = archive.entries_hint();
         let mut entries = Vec::with_capacity(listed.min(directory_len / MIN_RECORD_LEN) as usize);
         let (mut names, mut found, mut stored) = (Vec::new(), 0u64, 0u64);
+        let longest_record = directory_len.min(rawzip::MAX_CENTRAL_DIRECTORY_RECORD_SIZE as u64);
+        buffer.resize(SEARCH_STEP.max(longest_record as usize), 0);
         let mut records = archive.entries(&mut buffer);
         while let Some(record) = records.next_entry().map_err(fault_from)? {
             found += 1;

@@ -1,10 +1,15 @@
 //! The data of one zip member.
 
+use std::io::{BufReader, Read};
 use std::sync::Arc;
 
-use crate::catalog::{Extent, Recipe};
+use crate::catalog::{Builder, Extent, Recipe};
 use crate::codec::deflate::ZipDeflate;
 use crate::fault::{Fault, Outcome};
+use crate::limits::{Limit, Limits};
+use crate::source::Input;
+
+const WHAT: &str = "a zip member";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Packing {
@@ -34,21 +39,52 @@ impl Member {
         }
     }
 
-    /// Checks the CRC of a member that is not compressed. Fuzzing has to get past it.
-    #[cfg(feature = "pickle")]
-    pub(crate) fn check_stored(&self, input: &crate::source::Input) -> Outcome<()> {
+    /// The member as a file of its own. A deflated one is decoded now.
+    pub(crate) fn open<'a>(
+        &self,
+        archive: &Input<'a>,
+        builder: &mut Builder,
+    ) -> Outcome<Input<'a>> {
+        let stored = self.stored_bytes(archive)?;
+        if self.recipe()?.filters.is_empty() {
+            return Ok(stored);
+        }
+        let deflated = BufReader::with_capacity(64 << 10, stored.section(0, stored.len(), WHAT)?);
+        let decoder = flate2::bufread::DeflateDecoder::new(deflated);
+        let file = builder.unpack(archive, decoder.take(self.len.saturating_add(1)))?;
+        if file.len() != self.len {
+            return Err(Fault::malformed(
+                "a zip member has another size than the archive lists",
+            ));
+        }
+        self.check_crc(file.section(0, file.len(), WHAT)?)?;
+        Ok(file)
+    }
+
+    /// The whole of a member that is a header, with its CRC checked.
+    pub(crate) fn read(&self, archive: &Input, limits: &Limits) -> Outcome<Vec<u8>> {
+        limits.check(Limit::HeaderBytes, self.len.max(self.extent.len))?;
+        let mut stored = crate::platform::zeroed_vec(self.extent.len)?;
+        archive.read_into(archive.offset_of(self.extent), &mut stored, WHAT)?;
+        match self.recipe()?.filters.first() {
+            Some(filter) => filter.undo(&stored, self.len as usize),
+            None => self.check_crc(&stored[..]).map(|()| stored),
+        }
+    }
+
+    pub(crate) fn stored_bytes<'a>(&self, archive: &Input<'a>) -> Outcome<Input<'a>> {
+        archive.slice(archive.offset_of(self.extent), self.extent.len, WHAT)
+    }
+
+    /// Checks the member's content against its CRC. Fuzzing has to get past it.
+    pub(crate) fn check_crc(&self, mut content: impl Read) -> Outcome<()> {
         let Some(listed) = self.crc32.filter(|_| !cfg!(fuzzing)) else {
             return Ok(());
         };
         let mut crc = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32IsoHdlc);
-        std::io::copy(
-            &mut input.section(self.extent.offset, self.extent.len, "a zip member")?,
-            &mut crc,
-        )?;
+        std::io::copy(&mut content, &mut crc)?;
         if crc.finalize() != u64::from(listed) {
-            return Err(Fault::malformed(
-                "checksum mismatch in the archive's pickle",
-            ));
+            return Err(Fault::malformed("checksum mismatch in a zip member"));
         }
         Ok(())
     }

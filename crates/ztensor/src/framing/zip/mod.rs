@@ -41,6 +41,24 @@ fn local_lengths(header: &[u8; LOCAL_HEADER_LEN]) -> Option<(usize, usize)> {
         .then(|| (length_at(26), length_at(28)))
 }
 
+/// Where the last of several zip64 archives that were written end to end starts, or else 0.
+///
+/// Each counts from its own start, so its end record is further on than its locator says.
+#[cfg(feature = "pickle")]
+pub(crate) fn start_of_last(input: &Input) -> Outcome<u64> {
+    /// The zip64 end record, its locator and the plain end record.
+    const TAIL_LEN: usize = 56 + 20 + 22;
+    let Some(record) = input.len().checked_sub(TAIL_LEN as u64) else {
+        return Ok(0);
+    };
+    let tail: [u8; TAIL_LEN] = input.read_array(record, "its zip directory")?;
+    let is_zip64 = tail.starts_with(b"PK\x06\x06") && tail[56..].starts_with(b"PK\x06\x07");
+    let listed = u64::from_le_bytes(std::array::from_fn(|at| tail[64 + at]));
+    let start = record.saturating_sub(listed);
+    let is_start = is_zip64 && start > 0 && is_zip(&input.read_array::<4>(start, "a zip member")?);
+    Ok(if is_start { start } else { 0 })
+}
+
 pub(crate) struct Archive<'a> {
     input: &'a Input<'a>,
     directory: Directory,

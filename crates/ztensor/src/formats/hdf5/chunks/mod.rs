@@ -102,7 +102,7 @@ impl<'a> Grid<'a> {
             filter_count,
             raw_edges: layout.raw_edges,
             file: file.extent(0, 0).file,
-            bounds: file.extent(0, 0).offset..file.input.len(),
+            bounds: file.extent(0, 0).offset..file.input.extent(0, file.input.len()).end(),
             written: Vec::new(),
         })
     }

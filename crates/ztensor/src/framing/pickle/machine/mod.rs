@@ -1,5 +1,6 @@
 //! Runs a pickle's instructions.
 
+mod joblib;
 mod literals;
 mod memo;
 
@@ -10,6 +11,7 @@ use super::heap::{Call, Encoding, Heap, Id, Made, Node};
 use super::opcode::*;
 use crate::fault::{Fault, Outcome};
 use crate::limits::{Limit, Limits};
+pub(crate) use joblib::ARRAY_WRAPPER;
 
 /// Instructions between two checks of the memory in use.
 const CHECK_INTERVAL: usize = 1024;
@@ -38,11 +40,16 @@ pub(crate) fn load(
         stack: Vec::new(),
         marks: Vec::new(),
         memo: Vec::new(),
+        outer_memo: None,
     };
     loop {
         for _ in 0..CHECK_INTERVAL {
             let opcode = machine.cursor.unsigned::<1>()? as u8;
             if opcode == STOP {
+                if let Some(memo) = machine.outer_memo.take() {
+                    machine.memo = memo;
+                    continue;
+                }
                 machine.check_memory(0)?;
                 let root = machine.pop()?;
                 return Ok(Pickle {
@@ -65,6 +72,8 @@ struct Machine<'a, S> {
     stack: Vec<Id>,
     marks: Vec<usize>,
     memo: Vec<Option<Id>>,
+    /// Set aside while a pickle that joblib put inside this one runs.
+    outer_memo: Option<Vec<Option<Id>>>,
 }
 
 impl<S: Source> Machine<'_, S> {
@@ -245,18 +254,15 @@ impl<S: Source> Machine<'_, S> {
 
     fn build(&mut self) -> Outcome<()> {
         let (state, object) = (self.pop()?, self.top()?);
-        let class = self
-            .heap
-            .call(object)
-            .and_then(|call| self.heap.global(call.callee));
-        if let Some((_, b"NumpyArrayWrapper")) = class {
-            return Err(Fault::unsupported(
-                "this is a joblib file, which keeps its arrays outside the pickle",
-            ));
+        let Some(call) = self.heap.call_mut(object) else {
+            return Err(self.damaged("state is set on a plain value"));
+        };
+        call.state = state;
+        let class = call.callee;
+        match self.heap.global(class) {
+            Some((_, ARRAY_WRAPPER)) => self.joblib_array(object, state),
+            _ => Ok(()),
         }
-        self.heap
-            .set_state(object, state)
-            .ok_or_else(|| self.damaged("state is set on a plain value"))
     }
 
     /// Makes a container of the values since the latest mark.

@@ -1,0 +1,100 @@
+//! A compressed stream or a zip archive around one tensor file, which becomes that file's source.
+
+use std::io::{BufReader, Read};
+
+use super::shards::has_readable_extension;
+use super::{HEAD_LEN, diagnose};
+use crate::catalog::Builder;
+use crate::fault::{Fault, Outcome};
+use crate::framing::zip::{self, Archive};
+use crate::source::{Input, Window};
+
+/// Names in one message.
+const MAX_LISTED: usize = 8;
+/// Twice the dictionary of the highest level of xz.
+const MAX_DICTIONARY_KIB: u32 = 128 << 10;
+
+/// The file inside, or `None` if this is no container.
+pub(super) fn open<'a>(
+    head: &[u8],
+    input: &Input<'a>,
+    builder: &mut Builder,
+) -> Outcome<Option<Input<'a>>> {
+    if zip::is_zip(head) {
+        return only_member(input, builder);
+    }
+    let Some(trial) = decoder(head, input)? else {
+        return Ok(None);
+    };
+    let mut start = Vec::new();
+    let decodes = trial.take(HEAD_LEN).read_to_end(&mut start).is_ok();
+    // Two bytes are all that mark zlib, and other data can start with them.
+    if !decodes && start.is_empty() && head.starts_with(b"x") {
+        return Ok(None);
+    }
+    // A tar archive can be large, so it is not unpacked just to be refused.
+    if let (true, Some(impostor)) = (decodes, diagnose::known_impostor(&start)) {
+        return Err(Fault::unsupported(impostor).within("once decompressed"));
+    }
+    decoder(head, input)?
+        .map(|decoder| builder.unpack(input, decoder))
+        .transpose()
+}
+
+/// These are the compressors of joblib, and zstd.
+fn decoder<'a>(head: &[u8], input: &'a Input) -> Outcome<Option<Box<dyn Read + 'a>>> {
+    let whole = input.section(0, input.len(), "its compressed data")?;
+    let stream = || BufReader::with_capacity(256 << 10, whole);
+    let damaged = |error| Fault::malformed(format_args!("its compressed data is damaged: {error}"));
+    Ok(Some(match *head {
+        [0x1F, 0x8B, 8, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(stream())),
+        [b'x', 0x01 | 0x5E | 0x9C | 0xDA, ..] => {
+            Box::new(flate2::bufread::ZlibDecoder::new(stream()))
+        }
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => {
+            Box::new(bzip2::bufread::MultiBzDecoder::new(stream()))
+        }
+        [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(lzma_rust2::XzReader::new_mem_limit(
+            stream(),
+            true,
+            MAX_DICTIONARY_KIB,
+        )),
+        [0x5D, 0, 0, ..] => Box::new(
+            lzma_rust2::LzmaReader::new_mem_limit(stream(), MAX_DICTIONARY_KIB, None)
+                .map_err(damaged)?,
+        ),
+        [0x04, 0x22, 0x4D, 0x18, ..] => Box::new(lz4_flex::frame::FrameDecoder::new(stream())),
+        [0x28, 0xB5, 0x2F, 0xFD, ..] => Box::new(zstd::Decoder::with_buffer(stream())?),
+        _ => return Ok(None),
+    }))
+}
+
+/// The one member with the name of a tensor file. An archive of numpy's is left to its parser.
+fn only_member<'a>(input: &Input<'a>, builder: &mut Builder) -> Outcome<Option<Input<'a>>> {
+    let archive = Archive::open(input, &builder.limits)?;
+    if archive.names().any(|name| name.ends_with(b".npy")) {
+        return Ok(None);
+    }
+    let names = archive.names().map(String::from_utf8_lossy).enumerate();
+    // macOS adds a hidden file for each one.
+    let is_hidden = |name: &str| {
+        name.rsplit('/')
+            .next()
+            .is_some_and(|it| it.starts_with('.'))
+    };
+    let found =
+        Vec::from_iter(names.filter(|(_, name)| has_readable_extension(name) && !is_hidden(name)));
+    match found[..] {
+        [] => Ok(None),
+        [(position, _)] => {
+            let member = archive.locate(position, &mut Window::new(input), builder)?;
+            member.open(input, builder).map(Some)
+        }
+        _ => Err(Fault::unsupported(format_args!(
+            "this zip archive holds {} checkpoints, such as {:?}; unpack it, then open one of \
+             them or their folder",
+            found.len(),
+            Vec::from_iter(found.iter().map(|(_, name)| name).take(MAX_LISTED)),
+        ))),
+    }
+}

@@ -1,0 +1,156 @@
+//! Judges by their names which of a folder's files may be its model, and in what order.
+
+use super::series::Series;
+use crate::formats::PARSERS;
+
+/// Hugging Face folders often hold one model in several formats, beside a trainer's files. Its
+/// libraries take the first of these.
+const USUAL_NAMES: &[(&str, &str)] = &[
+    ("model", "safetensors"),
+    ("diffusion_pytorch_model", "safetensors"),
+    ("adapter_model", "safetensors"),
+    ("pytorch_model", "bin"),
+    ("diffusion_pytorch_model", "bin"),
+    ("adapter_model", "bin"),
+];
+/// What the trainers of transformers and accelerate save beside a model, with a rank's number or
+/// without. The first kind has tensors of its own.
+const TRAINER_STATE: &[&str] = &["optimizer", "rng_state", "random_states"];
+const TRAINER_SETTINGS: &[&str] = &["training_args", "scheduler", "scaler", "sampler"];
+/// Formats that Keras users keep a training history or data in.
+const ARRAYS: &[&str] = &["pkl", "pickle", "joblib", "npy", "npz"];
+const COMPRESSED: &[&str] = &["gz", "z", "bz2", "xz", "lzma", "lz4"];
+/// Weights that never open by themselves.
+const OTHER_WEIGHTS: &[&str] = &["distcp", "ot", "tflite"];
+
+/// What opens a distributed checkpoint. Ranks that save without talking to each other each have one.
+pub(super) const METADATA: [&str; 2] = [".metadata", "__0.metadata"];
+
+pub(super) enum Candidate<'a> {
+    File(&'a str),
+    Index(&'a str),
+    Series(Series<'a>),
+}
+
+/// The first of these that has tensors is the model.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Rank {
+    Usual {
+        is_variant: bool,
+        position: usize,
+        form: Form,
+    },
+    Distributed,
+    Index,
+    Other,
+    BesideKeras,
+}
+
+/// The forms of one model, in the order that they are tried.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Form {
+    File,
+    Index,
+    Series,
+    BrokenSeries,
+}
+
+impl Candidate<'_> {
+    pub(super) fn name(&self) -> &str {
+        match self {
+            Self::File(name) | Self::Index(name) => name,
+            Self::Series(series) => series.present().next().unwrap_or_default(),
+        }
+    }
+
+    fn rank(&self, has_keras: bool) -> Rank {
+        let (name, form) = match self {
+            Self::File(name) => (name.to_string(), Form::File),
+            Self::Index(name) => (name.replace(".index", "").replace(".json", ""), Form::Index),
+            Self::Series(it) if it.missing().is_none() => (it.plain_name(), Form::Series),
+            Self::Series(it) => (it.plain_name(), Form::BrokenSeries),
+        };
+        // A variant adds a word, before the extension or, in the name of an index, after it.
+        let name = name.to_ascii_lowercase();
+        let words = Vec::from_iter(name.split('.'));
+        let extensions = match form {
+            Form::Index => &words[1..],
+            _ => &words[words.len() - 1..],
+        };
+        let is_usual =
+            |(stem, ending): &(&str, &str)| words[0] == *stem && extensions.contains(ending);
+        match USUAL_NAMES.iter().position(is_usual) {
+            Some(position) => Rank::Usual {
+                is_variant: words.len() > 2,
+                position,
+                form,
+            },
+            None if form == Form::Index => Rank::Index,
+            None if has_keras && ARRAYS.contains(&&*extension(&name)) => Rank::BesideKeras,
+            None => Rank::Other,
+        }
+    }
+}
+
+/// The candidates among the files, best first.
+pub(super) fn among<'a>(files: &[&'a str]) -> Vec<(Rank, Candidate<'a>)> {
+    let visible = || files.iter().copied().filter(|name| !name.starts_with('.'));
+    let may_be_model = |name: &&str| {
+        has_readable_extension(name)
+            && !is_one_of(name, TRAINER_STATE)
+            && !is_one_of(name, TRAINER_SETTINGS)
+    };
+    let (series, singles) = Series::among(visible().filter(may_be_model));
+    let has_keras = visible().any(|name| extension(name) == "keras");
+    let found = (singles.into_iter().map(Candidate::File))
+        .chain(
+            visible()
+                .filter(|name| is_index(name))
+                .map(Candidate::Index),
+        )
+        .chain(series.into_iter().map(Candidate::Series));
+    let mut ranked = Vec::from_iter(found.map(|it| (it.rank(has_keras), it)));
+
+    // Data without its metadata is an incomplete checkpoint, and is reported as one.
+    let metadata = METADATA
+        .into_iter()
+        .find(|name| files.contains(name))
+        .or(visible()
+            .any(|name| extension(name) == "distcp")
+            .then_some(".metadata"));
+    ranked.extend(metadata.map(|name| (Rank::Distributed, Candidate::File(name))));
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked
+}
+
+/// Whether a file that is left unopened is worth a word.
+pub(super) fn may_hold_weights(name: &str) -> bool {
+    let is_weights = has_readable_extension(name) || OTHER_WEIGHTS.contains(&&*extension(name));
+    is_weights && !name.starts_with('.') && !is_one_of(name, TRAINER_SETTINGS)
+}
+
+pub(crate) fn has_readable_extension(name: &str) -> bool {
+    let extension = extension(name);
+    PARSERS
+        .iter()
+        .any(|parser| parser.extensions.contains(&&*extension))
+}
+
+fn is_index(name: &str) -> bool {
+    name.ends_with(".weights.json") || name.ends_with(".json") && name.contains(".index.")
+}
+
+fn is_one_of(name: &str, stems: &[&str]) -> bool {
+    let stem = name.rsplit_once('.').unwrap_or_default().0;
+    let unnumbered = stem.trim_end_matches(|it: char| it.is_ascii_digit() || it == '_');
+    // Trainers save with torch or pickle. In another format, `sampler` is someone's model.
+    stems.contains(&unnumbered) && ["pt", "pth", "bin", "pkl"].contains(&&*extension(name))
+}
+
+/// In lower case. That of `a.pkl.gz` is `pkl`.
+fn extension(name: &str) -> String {
+    let mut endings = name.rsplit('.').map(str::to_ascii_lowercase);
+    endings.next_back();
+    let found = endings.find(|ending| !COMPRESSED.contains(&ending.as_str()));
+    found.unwrap_or_default()
+}
