@@ -1,6 +1,5 @@
 //! What this process has used so far.
 
-use std::fs;
 use std::mem::MaybeUninit;
 
 /// Running totals over all threads. `None` where the system does not say.
@@ -21,7 +20,7 @@ impl Usage {
             cpu_ns: usage.map(|usage| ns(usage.ru_utime) + ns(usage.ru_stime)),
             minor_faults: usage.map(|usage| usage.ru_minflt as u64),
             major_faults: usage.map(|usage| usage.ru_majflt as u64),
-            disk_read_bytes: proc_number("/proc/self/io", "read_bytes:"),
+            disk_read_bytes: disk_read_bytes(),
         }
     }
 
@@ -37,8 +36,34 @@ impl Usage {
 }
 
 /// The most memory that was ever resident. `ru_maxrss` would include the parent's.
-pub fn peak_memory_bytes() -> Option<u64> {
-    proc_number("/proc/self/status", "VmHWM:").map(|kib| kib * 1024)
+#[derive(Clone, Copy, Debug)]
+pub struct PeakMemory {
+    pub total: u64,
+    /// Without the pages of the files that are mapped now. Linux keeps only one peak, so the
+    /// pages of a mapping that has been dropped since then still count.
+    pub private: u64,
+}
+
+#[cfg(target_os = "linux")]
+pub fn peak_memory() -> Option<PeakMemory> {
+    let status = procfs::process::Process::myself().ok()?.status().ok()?;
+    // The pages of a file on tmpfs count as shared memory.
+    let (total, mapped) = (status.vmhwm?, status.rssfile? + status.rssshmem?);
+    Some(PeakMemory {
+        total: total * 1024,
+        private: total.saturating_sub(mapped) * 1024,
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn peak_memory() -> Option<PeakMemory> {
+    None
+}
+
+/// `CLOCK_MONOTONIC`, which all processes share.
+pub fn monotonic_ns() -> u64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
 #[allow(unsafe_code)]
@@ -50,8 +75,13 @@ fn rusage() -> Option<libc::rusage> {
     }
 }
 
-fn proc_number(path: &str, key: &str) -> Option<u64> {
-    let text = fs::read_to_string(path).ok()?;
-    let rest = text.lines().find_map(|line| line.strip_prefix(key))?;
-    rest.split_whitespace().next()?.parse().ok()
+#[cfg(target_os = "linux")]
+fn disk_read_bytes() -> Option<u64> {
+    let io = procfs::process::Process::myself().ok()?.io().ok()?;
+    Some(io.read_bytes)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn disk_read_bytes() -> Option<u64> {
+    None
 }

@@ -10,7 +10,7 @@ mod timer;
 use std::io::{BufRead, Write};
 use std::panic::{self, AssertUnwindSafe};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use self::contenders::Unsupported;
 use crate::protocol::{self, Action, Job, Measurement, Reply, Request};
@@ -64,13 +64,30 @@ impl<R: BufRead, W: Write> Runner<R, W> {
         Ok(protocol::send(&mut self.output, reply)?)
     }
 
-    /// Says `ready`, and starts the timer at `go`.
-    fn await_go(&mut self) -> Result<Timer> {
-        self.send(&Reply::Ready)?;
-        match self.receive()? {
-            Some(Request::Go) => Ok(Timer::start()),
-            _ => bail!("`prepare` was not followed by `go`"),
-        }
+    /// Says `ready`, and runs `timed` with a timer that starts at `go`. With `hold`, the timer
+    /// says when it has stopped, and then waits for `release`.
+    fn time(
+        &mut self,
+        hold: bool,
+        timed: impl FnOnce(Timer) -> Result<Measurement>,
+    ) -> Result<Measurement> {
+        self.pause(&Reply::Ready, &Request::Go)
+            .context("`prepare` was not followed by `go`")?;
+        let mut released = Ok(());
+        let measurement = timed(Timer::start(&mut || {
+            if hold {
+                released = self.pause(&Reply::Stopped, &Request::Release);
+            }
+        }));
+        released.context("`stopped` was not followed by `release`")?;
+        measurement
+    }
+
+    fn pause(&mut self, reply: &Reply, until: &Request) -> Result<()> {
+        self.send(reply)?;
+        let request = self.receive()?.context("the input ended")?;
+        ensure!(request == *until, "another request came");
+        Ok(())
     }
 
     fn done(&mut self, measurement: Measurement) -> Result<()> {
@@ -83,21 +100,22 @@ impl<R: BufRead, W: Write> Runner<R, W> {
 
 fn take_sample(job: Job, runner: &mut Runner<impl BufRead, impl Write>) -> Result<()> {
     let entry = contenders::find(&job.contender)?;
-    let action = job.action;
+    let (action, hold) = (job.action, job.hold);
     let task = Task::new(job, &entry)?;
     match action {
         Action::Write => {
             let mut write = entry.library.prepare_write(&task)?;
-            let mut timer = runner.await_go()?;
-            if let Some(note) = write()? {
-                timer.note(note);
-            }
-            runner.done(timer.stop())
+            let measurement = runner.time(false, |mut timer| {
+                if let Some(note) = write()? {
+                    timer.note(note);
+                }
+                Ok(timer.stop())
+            })?;
+            runner.done(measurement)
         }
         Action::Read => {
-            let read = entry.library.prepare_read(&task)?;
-            let timer = runner.await_go()?;
-            runner.done(read(timer)?)
+            let measurement = runner.time(hold, entry.library.prepare_read(&task)?)?;
+            runner.done(measurement)
         }
     }
 }

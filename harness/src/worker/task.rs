@@ -50,11 +50,11 @@ impl Task {
             return Ok(task);
         }
         let scenario = job.scenario.context("a read needs a `scenario`")?;
-        if !entry.scenarios.contains(&scenario) {
+        if !entry.loader.scenarios.contains(&scenario) {
             let name = &entry.name;
             bail!(Unsupported(format!("{name} has no way to do {scenario}")));
         }
-        let has_views = entry.scenarios.contains(&Scenario::ZeroCopy);
+        let has_views = entry.loader.scenarios.contains(&Scenario::ZeroCopy);
         match scenario {
             Scenario::FullLoad => {}
             Scenario::TensorParallel => bail!(Unsupported("it reads no slices".into())),

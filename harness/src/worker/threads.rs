@@ -16,7 +16,9 @@ pub fn share_out<Item, Output: Send>(
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     let run = || work(&mut std::iter::from_fn(next));
     thread::scope(|scope| {
-        let others: Vec<_> = (1..threads).map(|_| scope.spawn(run)).collect();
+        // If the system refuses a thread, the others do its share.
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, run).ok();
+        let others: Vec<_> = (1..threads).map_while(spawn).collect();
         let own = run();
         let others = others.into_iter().map(|thread| thread.join());
         let others = others.map(|joined| joined.unwrap_or_else(|e| panic::resume_unwind(e)));

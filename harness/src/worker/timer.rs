@@ -3,29 +3,33 @@
 use std::hint::black_box;
 use std::time::Instant;
 
+use rustix::param::page_size;
+
 use super::Tensor;
 use crate::model::Mode;
 use crate::platform::usage::{self, Usage};
 use crate::protocol::Measurement;
 
-/// The smallest page in use, so that a step of this size meets every page of any size.
-const PAGE: usize = 4096;
-
 /// A running timer. A read hands its tensors to it, so they and all that they borrow from are
 /// still alive when it stops.
-pub struct Timer {
+pub struct Timer<'a> {
     usage: Usage,
     open_ns: Option<u64>,
     note: Option<String>,
+    /// Called once the counters are taken. Nothing is hashed or freed until it returns.
+    hold: &'a mut dyn FnMut(),
+    start_ns: u64,
     start: Instant,
 }
 
-impl Timer {
-    pub(super) fn start() -> Self {
+impl<'t> Timer<'t> {
+    pub(super) fn start(hold: &'t mut dyn FnMut()) -> Self {
         Self {
             usage: Usage::now(),
             open_ns: None,
             note: None,
+            hold,
+            start_ns: usage::monotonic_ns(),
             start: Instant::now(),
         }
     }
@@ -64,15 +68,19 @@ impl Timer {
     pub(super) fn stop(self) -> Measurement {
         let total_ns = nanoseconds_since(self.start);
         let used = Usage::now().since(self.usage);
+        let memory = usage::peak_memory();
+        (self.hold)();
         Measurement {
             total_ns,
+            start_ns: Some(self.start_ns),
             open_ns: self.open_ns,
             note: self.note,
             cpu_ns: used.cpu_ns,
             minor_faults: used.minor_faults,
             major_faults: used.major_faults,
             disk_read_bytes: used.disk_read_bytes,
-            peak_memory_bytes: usage::peak_memory_bytes(),
+            peak_memory_bytes: memory.map(|peak| peak.total),
+            private_memory_bytes: memory.map(|peak| peak.private),
             ..Measurement::default()
         }
     }
@@ -85,6 +93,6 @@ pub(super) fn nanoseconds_since(start: Instant) -> u64 {
 /// Reads one byte of each page, so that a lazy mapping pays for its faults.
 pub(super) fn touch(bytes: &[u8]) {
     // A slice that starts within a page can end in one that the steps do not reach.
-    let samples = bytes.iter().step_by(PAGE).chain(bytes.last());
+    let samples = bytes.iter().step_by(page_size()).chain(bytes.last());
     black_box(samples.fold(0, |all, byte| all ^ byte));
 }

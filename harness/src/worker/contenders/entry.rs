@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::{Library, Read, Write, version};
-use crate::model::Scenario;
+use crate::model::{Role, Scenario};
 use crate::protocol::{Contender, Strategy};
 use crate::worker::Task;
 
@@ -13,11 +13,29 @@ const VIEW_STRATEGY: &str = "view";
 
 pub(crate) struct Entry {
     pub name: String,
-    pub scenarios: &'static [Scenario],
     pub library: Box<dyn Library>,
-    pub(super) extension: &'static str,
-    pub(super) origin: Origin,
+    pub(super) file: FileKind,
+    pub loader: Loader,
     pub(super) file_of: Option<&'static str>,
+    /// The formats that it reads as others wrote them.
+    pub(super) reads: Vec<&'static str>,
+    pub(super) usual_rank: Option<u8>,
+}
+
+#[derive(Clone)]
+pub(super) struct FileKind {
+    pub format: &'static str,
+    pub extension: &'static str,
+    pub encoding: String,
+}
+
+/// One library, called in one way.
+#[derive(Clone, Copy)]
+pub(crate) struct Loader {
+    pub(super) words: &'static str,
+    pub(super) origin: Origin,
+    pub role: Role,
+    pub scenarios: &'static [Scenario],
 }
 
 /// Where a library comes from, which gives its name and version.
@@ -29,9 +47,82 @@ pub(super) enum Origin {
     Upstream(&'static str),
 }
 
+pub(super) fn file(format: &'static str, extension: &'static str) -> FileKind {
+    FileKind {
+        format,
+        extension,
+        encoding: String::new(),
+    }
+}
+
+impl FileKind {
+    pub fn encoded(&self, encoding: &str) -> Self {
+        let encoding = encoding.to_owned();
+        Self { encoding, ..*self }
+    }
+}
+
+pub(super) fn loader(
+    words: &'static str,
+    origin: Origin,
+    role: Role,
+    scenarios: &'static [Scenario],
+) -> Loader {
+    Loader {
+        words,
+        origin,
+        role,
+        scenarios,
+    }
+}
+
+impl Loader {
+    pub(super) fn called(self, words: &'static str) -> Self {
+        Self { words, ..self }
+    }
+
+    pub(super) fn only(self, scenarios: &'static [Scenario]) -> Self {
+        Self { scenarios, ..self }
+    }
+}
+
+pub(super) fn entry(
+    name: &str,
+    file: &FileKind,
+    loader: Loader,
+    library: impl Library + 'static,
+) -> Entry {
+    Entry {
+        name: name.to_owned(),
+        library: Box::new(library),
+        file: file.clone(),
+        loader,
+        file_of: None,
+        reads: Vec::new(),
+        usual_rank: None,
+    }
+}
+
 impl Entry {
+    pub(super) fn on_file_of(self, writer: &'static str) -> Self {
+        let file_of = Some(writer);
+        Self { file_of, ..self }
+    }
+
+    pub(super) fn reading(mut self, formats: &[&'static str]) -> Self {
+        self.reads.extend(formats);
+        self
+    }
+
+    /// Makes it a usual way to load its format. Python's libraries rank before it, and ours last.
+    pub(super) fn usual(mut self) -> Self {
+        self.usual_rank = Some(if self.loader.role == Role::Ours { 9 } else { 3 });
+        let format = self.file.format;
+        self.reading(&[format])
+    }
+
     pub(super) fn describe(&self) -> Contender {
-        let (library, version) = match self.origin {
+        let (library, version) = match self.loader.origin {
             Origin::Workspace(name) => (name, Some(env!("CARGO_PKG_VERSION"))),
             Origin::Crate(name) => (name, version::locked(name, "")),
             Origin::Upstream(series) => ("upstream ztensor", version::locked("ztensor", series)),
@@ -40,8 +131,19 @@ impl Entry {
             name: self.name.clone(),
             library: library.to_owned(),
             version: version.unwrap_or_default().to_owned(),
-            scenarios: self.scenarios.iter().map(ToString::to_string).collect(),
-            extension: self.extension.to_owned(),
+            scenarios: self
+                .loader
+                .scenarios
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
+            format: self.file.format.to_owned(),
+            encoding: self.file.encoding.clone(),
+            extension: self.file.extension.to_owned(),
+            loader: self.loader.words.to_owned(),
+            role: Some(self.loader.role),
+            reads: self.reads.iter().map(ToString::to_string).collect(),
+            usual_rank: self.usual_rank,
             file_of: self.file_of.map(str::to_owned),
             ..Contender::default()
         };

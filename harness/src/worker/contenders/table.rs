@@ -4,8 +4,7 @@ use anyhow::{Result, anyhow};
 use upstream_v1::Compression as UpstreamCompression;
 use ztensor::{Checksum, Compression};
 
-use super::Library;
-use super::entry::{Entry, Origin};
+use super::entry::{Entry, Origin, entry, file, loader};
 use super::gguf::Gguf;
 use super::numpy::{Npy, Npz};
 use super::onnx::Onnx;
@@ -16,7 +15,7 @@ use super::upstream_v1::UpstreamV1;
 use super::upstream_v2::UpstreamV2;
 use super::ztensor::Ztensor;
 use crate::model::Scenario::{self, Blocks, Fastest, FullLoad, Selective, ZeroCopy};
-use crate::model::unknown;
+use crate::model::{Role, unknown};
 use crate::protocol::Contender;
 
 const ALL: &[Scenario] = &[FullLoad, ZeroCopy, Fastest, Selective, Blocks];
@@ -40,69 +39,57 @@ macro_rules! if_built {
 
 #[rustfmt::skip]
 fn table() -> Vec<Entry> {
-    use Origin::{Crate, Upstream, Workspace};
+    let ours = loader("ztensor", OURS, Role::Ours, ALL);
+    let rival = |name, scenarios| loader(name, Origin::Crate(name), Role::Rival, scenarios);
+    let upstream = |words, series| loader(words, Origin::Upstream(series), Role::Rival, ALL);
+    let (v1, v2) = (upstream("upstream ztensor 1", "1."), upstream("upstream ztensor 2", "2."));
+    let (safetensors, ggus) = (rival("safetensors", ALL), rival("ggus", ALL));
+    let (rust_hdf5, zarrs) = (rival("rust-hdf5", ALL), rival("zarrs", NO_VIEWS));
+    let no_library = loader("no library", Origin::Workspace("ztbench"), Role::Ceiling, ALL);
+
+    let (zt, st) = (file("zt", "zt"), file("safetensors", "safetensors"));
+    let (gguf, h5, npz) = (file("gguf", "gguf"), file("hdf5", "h5"), file("npz", "npz"));
+    let (onnx, pt, zarr) = (file("onnx", "onnx"), file("torch", "pt"), file("zarr", "zarr"));
+    let at_level = format!("zstd {ZSTD_LEVEL}");
+
     let plain = Ztensor::PLAIN;
     let zerocopy = Ztensor { always_views: true, ..plain };
     let crc32c = Ztensor { checksum: Checksum::Crc32c, ..plain };
     let planes = Ztensor { compression: Compression::Planes, ..plain };
-    let v1 = UpstreamV1(UpstreamCompression::Raw);
     let v1_zstd = UpstreamV1(UpstreamCompression::Zstd(ZSTD_LEVEL));
     let hdf5 = if_built!("hdf5", super::hdf5::Hdf5);
     let torch = if_built!("torch", super::torch::Torch);
-    let zarr = if_built!("zarr", super::zarr::Zarr { zstd_level: None });
-    let zarr_zstd = if_built!("zarr", super::zarr::Zarr { zstd_level: Some(ZSTD_LEVEL) });
+    let plain_zarr = if_built!("zarr", super::zarr::Zarr { zstd_level: None });
+    let zstd_zarr = if_built!("zarr", super::zarr::Zarr { zstd_level: Some(ZSTD_LEVEL) });
+    let cross_read = |name, file, writer| entry(name, file, ours, plain).on_file_of(writer).usual();
     vec![
-        entry("raw",              "bin",         Workspace("ztbench"),    ALL,           Raw),
-        entry("ztensor",          "zt",          OURS,                    ALL,           plain),
-        entry("ztensor_zerocopy", "zt",          OURS,                    VIEWS_ONLY,    zerocopy),
-        // A view or some rows cannot be checked against the checksum of a whole tensor.
-        entry("ztensor_crc32c",   "zt",          OURS,                    WHOLE_TENSORS, crc32c),
+        entry("raw", &file("raw", "bin"), no_library, Raw).reading(&["*"]),
+        entry("ztensor", &zt, ours, plain).usual().reading(&["*"]),
+        entry("ztensor_zerocopy", &zt, ours.called("ztensor, views").only(VIEWS_ONLY), zerocopy),
+        // A view or a slice cannot be checked against the checksum of a whole tensor.
+        entry("ztensor_crc32c", &zt.encoded("CRC-32C"), ours.only(WHOLE_TENSORS), crc32c),
         zstd("ztensor_zstd", ZSTD_LEVEL),
-        entry("ztensor_planes",   "zt",          OURS,                    NO_VIEWS,      planes),
-        entry("safetensors",      "safetensors", Crate("safetensors"),    ALL,           Safetensors),
-        entry("pickle",           "pkl",         Crate("serde-pickle"),   WHOLE_TENSORS, Pickle),
-        entry("hdf5",             "h5",          Crate("rust-hdf5"),      ALL,           hdf5),
-        entry("gguf",             "gguf",        Crate("ggus"),           ALL,           Gguf),
-        entry("npz",              "npz",         Crate("ndarray-npy"),    WHOLE_TENSORS, Npz),
-        entry("npy",              "npys",        Crate("ndarray-npy"),    ALL,           Npy),
-        entry("onnx",             "onnx",        Crate("prost"),          ALL,           Onnx),
-        entry("torch",            "pt",          Crate("pytorch-reader"), WHOLE_TENSORS, torch),
-        entry("zarr",             "zarr",        Crate("zarrs"),          NO_VIEWS,      zarr),
-        entry("zarr_zstd",        "zarr",        Crate("zarrs"),          NO_VIEWS,      zarr_zstd),
-        entry("upstream_v1",      "zt",          Upstream("1."),          ALL,           v1),
-        entry("upstream_v1_zstd", "zt",          Upstream("1."),          WHOLE_TENSORS, v1_zstd),
-        entry("upstream_v2",      "zt",          Upstream("2."),          ALL,           UpstreamV2),
-        cross_read("zt_read_st",   "safetensors", "safetensors"),
-        cross_read("zt_read_pt",   "pt",          "torch"),
-        cross_read("zt_read_gguf", "gguf",        "gguf"),
-        cross_read("zt_read_npz",  "npz",         "npz"),
-        cross_read("zt_read_onnx", "onnx",        "onnx"),
-        cross_read("zt_read_h5",   "h5",          "hdf5"),
+        entry("ztensor_planes", &zt.encoded("byte planes"), ours.only(NO_VIEWS), planes),
+        entry("safetensors", &st, safetensors, Safetensors).usual(),
+        entry("pickle", &file("pickle", "pkl"), rival("serde-pickle", WHOLE_TENSORS), Pickle),
+        entry("hdf5", &h5, rust_hdf5, hdf5).usual(),
+        entry("gguf", &gguf, ggus, Gguf).usual(),
+        entry("npz", &npz, rival("ndarray-npy", WHOLE_TENSORS), Npz).usual(),
+        entry("npy", &file("npy", "npys"), rival("ndarray-npy", ALL), Npy).usual(),
+        entry("onnx", &onnx, rival("prost", ALL), Onnx).usual(),
+        entry("torch", &pt, rival("pytorch-reader", WHOLE_TENSORS), torch).usual(),
+        entry("zarr", &zarr, zarrs, plain_zarr).usual(),
+        entry("zarr_zstd", &zarr.encoded(&at_level), zarrs, zstd_zarr),
+        entry("upstream_v1", &zt, v1, UpstreamV1(UpstreamCompression::Raw)).reading(&["zt"]),
+        entry("upstream_v1_zstd", &zt.encoded(&at_level), v1.only(WHOLE_TENSORS), v1_zstd),
+        entry("upstream_v2", &zt.encoded("version 2"), v2, UpstreamV2).reading(&["zt"]),
+        cross_read("zt_read_st", &st, "safetensors"),
+        cross_read("zt_read_pt", &pt, "torch"),
+        cross_read("zt_read_gguf", &gguf, "gguf"),
+        cross_read("zt_read_npz", &npz, "npz"),
+        cross_read("zt_read_onnx", &onnx, "onnx"),
+        cross_read("zt_read_h5", &h5, "hdf5"),
     ]
-}
-
-fn entry(
-    name: &str,
-    extension: &'static str,
-    origin: Origin,
-    scenarios: &'static [Scenario],
-    library: impl Library + 'static,
-) -> Entry {
-    Entry {
-        name: name.to_owned(),
-        scenarios,
-        library: Box::new(library),
-        extension,
-        origin,
-        file_of: None,
-    }
-}
-
-fn cross_read(name: &str, extension: &'static str, writer: &'static str) -> Entry {
-    Entry {
-        file_of: Some(writer),
-        ..entry(name, extension, OURS, ALL, Ztensor::PLAIN)
-    }
 }
 
 fn zstd(name: &str, level: i32) -> Entry {
@@ -110,7 +97,9 @@ fn zstd(name: &str, level: i32) -> Entry {
         compression: Compression::Zstd(level),
         ..Ztensor::PLAIN
     };
-    entry(name, "zt", OURS, NO_VIEWS, library)
+    let file = file("zt", "zt").encoded(&format!("zstd {level}"));
+    let ours = loader("ztensor", OURS, Role::Ours, NO_VIEWS);
+    entry(name, &file, ours, library)
 }
 
 /// `ztensor_zstdN`, for each level that zstd has, in its one plain spelling.

@@ -97,13 +97,20 @@ impl Bench {
     }
 }
 
-/// The worker's verdict on `job`: its first reply other than `ready`.
-pub fn ask(job: &Job) -> Reply {
+/// The worker's replies to `prepare` and then `requests`.
+pub fn converse(job: &Job, requests: &[Request]) -> Vec<Reply> {
     let (mut input, mut output) = (Vec::new(), Vec::new());
     protocol::send(&mut input, &Request::Prepare(Box::new(job.clone()))).unwrap();
-    protocol::send(&mut input, &Request::Go).unwrap();
+    for request in requests {
+        protocol::send(&mut input, request).unwrap();
+    }
     crate::worker::serve(input.as_slice(), &mut output).unwrap();
     let replies = serde_json::Deserializer::from_slice(&output).into_iter();
-    let mut replies = replies.map(Result::unwrap);
+    replies.map(Result::unwrap).collect()
+}
+
+/// The worker's verdict on `job`: its first reply other than `ready`.
+pub fn ask(job: &Job) -> Reply {
+    let mut replies = converse(job, &[Request::Go]).into_iter();
     replies.find(|reply| *reply != Reply::Ready).unwrap()
 }

@@ -6,8 +6,8 @@ use std::collections::HashSet;
 
 use super::{describe, version};
 use crate::model::{Dtype, Mode, Scenario};
-use crate::protocol::{Action, Contender, Job, Reply};
-use bench::{Bench, ask};
+use crate::protocol::{Action, Contender, Job, Reply, Request};
+use bench::{Bench, ask, converse};
 
 fn built() -> Vec<Contender> {
     let mut all = describe(&["ztensor_zstd7".to_owned()]);
@@ -31,7 +31,9 @@ fn check(tensors: &[(&str, Dtype, &[u64])], refusers: &[&str]) {
                 reply => panic!("{writer} on {tensors:?}: {reply:?}"),
             }
         }
-        let claimed = Scenario::ALL[..5].iter().filter(|&&s| contender.supports(s));
+        let claimed = Scenario::ALL[..5]
+            .iter()
+            .filter(|&&s| contender.supports(s));
         for &scenario in claimed.filter(|_| !refuses) {
             bench.verify(&bench.job(&contender, Some(scenario)));
         }
@@ -157,6 +159,31 @@ fn a_read_accounts_for_its_time() {
     assert_eq!(times.latencies_ns.len(), bench::READS);
     let latencies: u64 = times.latencies_ns.iter().sum();
     assert_eq!(latencies, times.read_ns + times.transform_ns);
+}
+
+#[test]
+fn a_held_read_stops_and_gives_its_digests_once_it_is_released() {
+    let bench = Bench::new(&[("a", Dtype::F32, &[50, 4])]);
+    for contender in built() {
+        if contender.file_of.is_none() {
+            ask(&bench.job(&contender, None));
+        }
+        for &scenario in Scenario::ALL.iter().filter(|&&s| contender.supports(s)) {
+            let mut job = bench.job(&contender, Some(scenario));
+            job.hold = true;
+            let before = crate::platform::usage::monotonic_ns();
+            let replies = converse(&job, &[Request::Go, Request::Release]);
+            let [Reply::Ready, Reply::Stopped, Reply::Done(done)] = &replies[..] else {
+                panic!("{}: {replies:?}", contender.name);
+            };
+            assert!(!done.tensors.is_empty() && done.start_ns > Some(before));
+            let replies = converse(&job, &[Request::Go]);
+            assert!(matches!(
+                replies[1..],
+                [Reply::Stopped, Reply::Failed { .. }]
+            ));
+        }
+    }
 }
 
 #[test]
