@@ -1,48 +1,94 @@
-//! `zt`: inspects, verifies and converts tensor files.
+//! `zt`: inspects, verifies, compares and converts tensor files.
 
 mod convert;
+mod diff;
 mod info;
+mod json;
 mod model;
 mod terminal;
 mod verify;
 
-use std::io;
 use std::process::ExitCode;
 
-use clap::Parser;
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser};
+use clap_complete::Shell;
 
-/// Inspects, verifies and converts tensor files.
+/// Inspects, verifies, compares and converts tensor files.
 ///
 /// Reads .zt, safetensors, torch, pickle, npy, npz, GGUF, ONNX and HDF5, and sharded checkpoints.
+/// Writes .zt, safetensors, GGUF and npz.
 #[derive(Parser)]
 #[command(name = "zt", version)]
 enum Command {
-    /// List a model's tensors and metadata
+    /// List a model's tensors, its metadata, and its parameters and bytes by type
+    #[command(after_help = "Examples:
+  zt info model.safetensors
+  zt info path/to/model --json --sha256")]
     Info(info::Args),
+
     /// Read every tensor and check every stored checksum
+    #[command(after_help = "Example:
+  zt verify checkpoint.pt")]
     Verify(verify::Args),
-    /// Write a model of any format as one .zt file
+
+    /// Write a model of any format as .zt, safetensors, GGUF or npz
+    #[command(after_help = "Examples:
+  zt convert pytorch_model.bin -o model.safetensors
+  zt convert path/to/model -o out/model.safetensors --max-shard-size 5GB
+  zt convert model.gguf -o model.zt --planes")]
     Convert(convert::Args),
+
+    /// Compare the names, types, shapes and values of two models, in any formats
+    #[command(
+        after_help = "Exits with 0 if the tensors are equal, 1 if not, and 2 if a model cannot be read.
+
+Example:
+  zt diff pytorch_model.bin model.safetensors"
+    )]
+    Diff(diff::Args),
+
+    /// Print the script that completes zt's commands and options in a shell
+    #[command(after_help = "Examples:
+  source <(zt completions bash)
+  zt completions fish > ~/.config/fish/completions/zt.fish")]
+    Completions {
+        /// The shell that will run the script
+        shell: Shell,
+    },
 }
 
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
-        Command::Info(args) => info::run(&args),
-        Command::Verify(args) => verify::run(&args),
-        Command::Convert(args) => convert::run(&args),
-    };
-    match outcome {
-        Err(error) if !is_closed_pipe(&error) => {
-            terminal::report(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
-        }
-        _ => ExitCode::SUCCESS,
-    }
+    let command = Command::parse();
+    run(&command).unwrap_or_else(|error| {
+        let hint = match error.downcast_ref() {
+            Some(ztensor::Error::LimitExceeded { limit, .. }) => {
+                format!("; if you trust the file, raise it with --limit {limit}=NUMBER")
+            }
+            _ => String::new(),
+        };
+        terminal::report(format_args!("error: {error:#}{hint}"));
+        // As with cmp and diff, 1 says that the two differ.
+        ExitCode::from(if let Command::Diff(_) = command { 2 } else { 1 })
+    })
 }
 
-/// Whoever reads our output has seen enough, as `head` does. The library's errors are never this.
-fn is_closed_pipe(error: &anyhow::Error) -> bool {
-    error
-        .downcast_ref::<io::Error>()
-        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+fn run(command: &Command) -> Result<ExitCode> {
+    match command {
+        Command::Info(args) => info::run(args)?,
+        Command::Verify(args) => verify::run(args)?,
+        Command::Convert(args) => match args.conflict() {
+            Some(problem) => clap::Error::raw(ErrorKind::ArgumentConflict, problem + "\n").exit(),
+            None => convert::run(args)?,
+        },
+        Command::Diff(args) => return diff::run(args),
+        Command::Completions { shell } => {
+            // Into memory, since the generator panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(*shell, &mut Command::command(), "zt", &mut script);
+            terminal::print(|out| out.write_all(&script))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,9 +1,9 @@
 //! The arguments that say which model to open, and how much it may ask for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, anyhow};
-use ztensor::{Error, FileFormat, Limits, ReadOptions, Reader, Skipped};
+use anyhow::Result;
+use ztensor::{FileFormat, Limits, ReadOptions, Reader, Skipped};
 
 use crate::terminal;
 
@@ -12,9 +12,15 @@ pub struct Model {
     /// A tensor file, a shard index or a model's folder
     pub path: PathBuf,
 
+    #[command(flatten)]
+    pub limits: LimitArgs,
+}
+
+#[derive(clap::Args)]
+pub struct LimitArgs {
     /// Change a limit on what a file may ask for, as in `rank=128`; may be repeated
     #[arg(long = "limit", value_name = "NAME=NUMBER", value_parser = parse_limit)]
-    limits: Vec<(Field, u64)>,
+    changes: Vec<(Field, u64)>,
 }
 
 type Field = fn(&mut Limits) -> &mut u64;
@@ -33,24 +39,27 @@ const FIELDS: [(&str, Field); 7] = [
 
 impl Model {
     pub fn open(&self) -> Result<Reader> {
+        self.limits.open_and_warn(&self.path)
+    }
+}
+
+impl LimitArgs {
+    pub fn resolve(&self) -> Limits {
         let mut limits = Limits::default();
-        for (field, value) in &self.limits {
+        for (field, value) in &self.changes {
             *field(&mut limits) = *value;
         }
-        let reader =
-            ReadOptions::new()
-                .limits(limits)
-                .open(&self.path)
-                .map_err(|error| match error {
-                    Error::LimitExceeded { limit, .. } => {
-                        anyhow!(
-                            "{error}; if you trust the file, raise it with --limit {limit}=NUMBER"
-                        )
-                    }
-                    other => other.into(),
-                })?;
+        limits
+    }
+
+    pub fn open(&self, path: &Path) -> Result<Reader> {
+        Ok(ReadOptions::new().limits(self.resolve()).open(path)?)
+    }
+
+    pub fn open_and_warn(&self, path: &Path) -> Result<Reader> {
+        let reader = self.open(path)?;
         if reader.tensors().is_empty() {
-            let (path, reason) = (self.path.display(), why_empty(&reader));
+            let (path, reason) = (path.display(), why_empty(&reader));
             terminal::report(format_args!("warning: {path} has no tensors: {reason}"));
         }
         Ok(reader)

@@ -1,7 +1,7 @@
 //! What people see. Names and messages come from files, so they must not steer the terminal.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ztensor::Reader;
@@ -32,6 +32,21 @@ pub fn report(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", escape(message));
 }
 
+/// Writes to standard output, for as long as anyone reads it.
+pub fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> anyhow::Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        // Whoever reads our output has seen enough, as `head` does.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        printed => Ok(printed?),
+    }
+}
+
+/// `1 shard`, or `3 shards`.
+pub fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 pub fn report_skipped(reader: &Reader) {
     for entry in reader.skipped() {
         report(format_args!(
@@ -43,10 +58,7 @@ pub fn report_skipped(reader: &Reader) {
 
 /// `3 tensors`, and how many entries were skipped if any were.
 pub fn tally(reader: &Reader) -> String {
-    let tensors = match reader.tensors().len() {
-        1 => "1 tensor".to_owned(),
-        count => format!("{count} tensors"),
-    };
+    let tensors = count(reader.tensors().len() as u64, "tensor");
     match reader.skipped().len() {
         0 => tensors,
         count => format!("{tensors} ({count} skipped)"),

@@ -1,7 +1,5 @@
 //! `zt verify`
 
-use std::io::{self, Write};
-
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 use ztensor::{FileFormat, Object};
@@ -29,6 +27,7 @@ pub fn run(args: &Args) -> Result<()> {
         }
         progress.inc(object.byte_len());
     }
+    reader.check_unchanged()?;
     let path = terminal::escape(args.model.path.display());
     ensure!(
         damaged == 0,
@@ -52,10 +51,7 @@ pub fn run(args: &Args) -> Result<()> {
         _ => format!("{summed} with checksums, which match"),
     };
     let (tally, size) = (terminal::tally(&reader), HumanBytes(total));
-    Ok(writeln!(
-        io::stdout(),
-        "{path}: ok: {tally}, {size}; {checksums}"
-    )?)
+    terminal::print(|out| writeln!(out, "{path}: ok: {tally}, {size}; {checksums}"))
 }
 
 fn has_checksum(object: &Object) -> bool {

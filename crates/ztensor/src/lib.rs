@@ -36,4 +36,4 @@ pub use model::{
 pub use progress::{Counters, Progress};
 pub use reader::*;
 pub use source::{Source, SourceEntry, SourceFile};
-pub use writer::{AddBuilder, FileSink, WriteOptions, Writer};
+pub use writer::*;

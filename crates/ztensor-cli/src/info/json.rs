@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 
 use serde_json::{Map, Value as Json, json};
-use ztensor::{Attributes, Component, Reader, Value};
+use ztensor::{Attributes, Component, Reader};
 
-use super::{Entry, hex};
-use crate::terminal;
+use super::{Entry, types};
+use crate::json::{text, value};
 
 /// One tensor a line, in stored order, without building the whole document in memory.
-pub fn write(out: &mut impl Write, reader: &Reader, entries: &[Entry]) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, reader: &Reader, entries: &[Entry]) -> io::Result<()> {
     let skipped = reader
         .skipped()
         .iter()
@@ -21,6 +21,14 @@ pub fn write(out: &mut impl Write, reader: &Reader, entries: &[Entry]) -> io::Re
         text(&attributes(reader.attributes()))
     )?;
     writeln!(out, "  \"skipped\": {},", text(&skipped.collect()))?;
+    let types = types::shares(reader).into_iter().map(|(name, share)| {
+        let (tensors, parameters, bytes) = (share.tensors, share.parameters, share.bytes);
+        (
+            name,
+            json!({"tensors": tensors, "parameters": parameters, "bytes": bytes}),
+        )
+    });
+    writeln!(out, "  \"types\": {},", text(&types.collect()))?;
     write!(out, "  \"tensors\": {{")?;
     for (index, entry) in entries.iter().enumerate() {
         let comma = if index > 0 { "," } else { "" };
@@ -32,11 +40,6 @@ pub fn write(out: &mut impl Write, reader: &Reader, entries: &[Entry]) -> io::Re
         )?;
     }
     writeln!(out, "\n  }}\n}}")
-}
-
-/// JSON that is also safe to show on a terminal.
-pub fn text(json: &Json) -> String {
-    terminal::escape_with(json, |character| format!("\\u{:04x}", u32::from(character)))
 }
 
 fn tensor(Entry { object, hashes, .. }: &Entry) -> Json {
@@ -84,29 +87,4 @@ fn attributes(attributes: &Attributes) -> Json {
         .iter()
         .map(|(key, item)| (key, value(item)))
         .collect()
-}
-
-/// What JSON cannot hold becomes text: bytes in hex, and numbers such as `NaN`.
-pub fn value(item: &Value) -> Json {
-    let number = |number: Option<serde_json::Number>, text: &dyn ToString| {
-        number.map_or_else(|| text.to_string().into(), Json::Number)
-    };
-    match item {
-        Value::Bool(flag) => (*flag).into(),
-        Value::Int(int) => number(serde_json::Number::from_i128(*int), int),
-        Value::Float(float) => number(serde_json::Number::from_f64(*float), float),
-        Value::Text(text) => text.as_str().into(),
-        Value::Bytes(bytes) => hex(bytes).into(),
-        Value::Array(items) => items.iter().map(value).collect(),
-        Value::Map(entries) if entries.iter().all(|(key, _)| key.as_str().is_some()) => entries
-            .iter()
-            .filter_map(|(key, item)| Some((key.as_str()?, value(item))))
-            .collect(),
-        Value::Map(entries) => entries
-            .iter()
-            .map(|(key, item)| json!([value(key), value(item)]))
-            .collect(),
-        Value::Tagged(_, inner) => value(inner),
-        _ => Json::Null,
-    }
 }

@@ -2,13 +2,13 @@
 
 mod json;
 mod table;
-
-use std::io::{self, BufWriter, Write};
+mod types;
 
 use anyhow::Result;
 use sha2::{Digest, Sha256};
 use ztensor::{Object, Reader};
 
+use crate::json::hex;
 use crate::model::{self, Model};
 use crate::terminal;
 
@@ -43,16 +43,15 @@ pub fn run(args: &Args) -> Result<()> {
     let mut entries = Vec::from_iter(reader.tensors().iter().map(entry));
     // Before any output, so that a damaged file prints nothing but its error.
     if args.sha256 {
-        reader.verify_archive()?;
-        hash_all(&reader, &mut entries)?;
+        let hashed = reader
+            .verify_archive()
+            .and_then(|()| hash_all(&reader, &mut entries));
+        reader.check_unchanged().and(hashed)?;
     }
-    let mut out = BufWriter::new(io::stdout().lock());
-    if args.json {
-        json::write(&mut out, &reader, &entries)?;
-    } else {
-        table::write(&mut out, &args.model.path, &reader, &entries)?;
-    }
-    Ok(out.flush()?)
+    terminal::print(|out| match args.json {
+        true => json::write(out, &reader, &entries),
+        false => table::write(out, &args.model.path, &reader, &entries),
+    })
 }
 
 fn hash_all(reader: &Reader, entries: &mut [Entry]) -> ztensor::Result<()> {
@@ -74,11 +73,4 @@ fn hash_all(reader: &Reader, entries: &mut [Entry]) -> ztensor::Result<()> {
         }
     }
     Ok(())
-}
-
-fn hex(bytes: &[u8]) -> String {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 0xF]);
-    digits
-        .filter_map(|digit| char::from_digit(digit.into(), 16))
-        .collect()
 }

@@ -3,23 +3,22 @@
 use std::io::{self, Write};
 use std::path::Path;
 
-use indicatif::HumanBytes;
-use ztensor::{Reader, Value};
+use indicatif::{HumanBytes, HumanCount};
+use ztensor::Reader;
 
-use super::{Entry, json};
+use super::Entry;
+use super::types::{self, Share};
+use crate::json::shortened;
 use crate::model;
 use crate::terminal::{self, escape};
 
 /// One long name does not push every other row off the screen.
 const MAX_COLUMN: usize = 72;
-/// Metadata can hold a whole vocabulary.
-const MAX_VALUE: usize = 100;
-const SIZE_COLUMN: usize = 3;
 
 type Row = [String; 6];
 
 pub fn write(
-    out: &mut impl Write,
+    out: &mut dyn Write,
     path: &Path,
     reader: &Reader,
     entries: &[Entry],
@@ -40,7 +39,7 @@ pub fn write(
         let mut rows = vec![["NAME", "TYPE", "SHAPE", "SIZE", "STORAGE", hash].map(String::from)];
         rows.extend(entries.iter().map(row));
         writeln!(out)?;
-        write_rows(out, &rows)?;
+        write_rows(out, &rows, &[3])?;
     }
     let metadata = reader
         .attributes()
@@ -54,7 +53,29 @@ pub fn write(
             .skipped()
             .iter()
             .map(|entry| (&entry.name, entry.reason.clone())),
-    )
+    )?;
+    write_types(out, reader)
+}
+
+fn write_types(out: &mut dyn Write, reader: &Reader) -> io::Result<()> {
+    let mut shares = types::shares(reader);
+    let total = shares.iter().map(|(_, share)| *share).reduce(Share::plus);
+    match (total, shares.len()) {
+        (None, _) => return Ok(()),
+        (Some(total), 2..) => shares.push(("total", total)),
+        _ => {}
+    }
+    let mut rows = vec![["TYPE", "TENSORS", "PARAMETERS", "SIZE"].map(String::from)];
+    rows.extend(shares.iter().map(|(name, share)| {
+        [
+            escape(name),
+            HumanCount(share.tensors).to_string(),
+            HumanCount(share.parameters).to_string(),
+            HumanBytes(share.bytes).to_string(),
+        ]
+    }));
+    writeln!(out)?;
+    write_rows(out, &rows, &[1, 2, 3])
 }
 
 fn row(
@@ -83,8 +104,13 @@ fn row(
     ]
 }
 
-fn write_rows(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
-    let widths: [usize; 6] = std::array::from_fn(|column| {
+/// The columns in `numeric` are aligned to the right.
+fn write_rows<const N: usize>(
+    out: &mut dyn Write,
+    rows: &[[String; N]],
+    numeric: &[usize],
+) -> io::Result<()> {
+    let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter()
             .map(|row| row[column].chars().count())
             .max()
@@ -92,21 +118,21 @@ fn write_rows(out: &mut impl Write, rows: &[Row]) -> io::Result<()> {
             .min(MAX_COLUMN)
     });
     for row in rows {
-        let cells =
-            row.iter()
-                .zip(widths)
-                .enumerate()
-                .map(|(column, (cell, width))| match column {
-                    SIZE_COLUMN => format!("{cell:>width$}  "),
-                    _ => format!("{cell:width$}  "),
-                });
+        let cells = row
+            .iter()
+            .zip(widths)
+            .enumerate()
+            .map(|(column, (cell, width))| match numeric.contains(&column) {
+                true => format!("{cell:>width$}  "),
+                false => format!("{cell:width$}  "),
+            });
         writeln!(out, "{}", cells.collect::<String>().trim_end())?;
     }
     Ok(())
 }
 
 fn write_list<'a>(
-    out: &mut impl Write,
+    out: &mut dyn Write,
     title: &str,
     items: impl Iterator<Item = (&'a String, String)>,
 ) -> io::Result<()> {
@@ -117,15 +143,4 @@ fn write_list<'a>(
         writeln!(out, "  {}: {}", escape(name), escape(text))?;
     }
     Ok(())
-}
-
-fn shortened(value: &Value) -> String {
-    let text = json::text(&json::value(value));
-    match (text.char_indices().nth(MAX_VALUE), value) {
-        (None, _) => text,
-        (Some((cut, _)), Value::Array(items)) => {
-            format!("{}... ({} items)", &text[..cut], items.len())
-        }
-        (Some((cut, _)), _) => format!("{}...", &text[..cut]),
-    }
 }

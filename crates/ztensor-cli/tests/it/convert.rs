@@ -1,5 +1,5 @@
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::{CHECKSUMMED, Run, assert_tensors, damaged_copy, fixture, hashed_info, zt};
 
@@ -119,4 +119,192 @@ fn a_damaged_input_leaves_the_old_output_and_nothing_else() {
         assert_eq!(fs::read(&output).unwrap(), b"old");
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
     }
+}
+
+#[test]
+fn the_flag_or_else_the_extension_chooses_the_format() {
+    let folder = tempfile::tempdir().unwrap();
+    let input = small_model(folder.path(), "in.zt");
+    for (name, options, format, warns) in [
+        ("a.safetensors", &[][..], "safetensors", false),
+        ("a.GGUF", &[], "gguf", false),
+        ("a.npz", &[], "npz", false),
+        ("a.weights", &[], "zt", false),
+        ("a.pt", &[], "zt", true),
+        ("a", &["--to", "gguf"], "gguf", false),
+        ("b.npz", &["--to", "zt", "--planes"], "zt", true),
+    ] {
+        let output = folder.path().join(name);
+        let run = convert(&input, &output, options);
+        assert_eq!(
+            run.stderr.contains("the name is that of"),
+            warns,
+            "{name}: {}",
+            run.stderr
+        );
+        assert_eq!(hashed_info(&output)["format"], format);
+        assert_eq!(
+            zt(&["diff", input.to_str().unwrap()], &output).status,
+            Some(0)
+        );
+    }
+    for (name, options) in [
+        ("c.safetensors", &["--zstd", "3"][..]),
+        ("c.gguf", &["--checksum", "sha256"]),
+        ("c.npz", &["--max-shard-size", "1GB"]),
+        ("c.safetensors", &["--max-shard-size", "big"]),
+    ] {
+        let run = convert(&input, &folder.path().join(name), options);
+        assert!(
+            run.status == Some(2) && run.stderr.contains(options[0]),
+            "{}",
+            run.stderr
+        );
+    }
+}
+
+/// Tensors `a` and `b`, of 1000 bytes each.
+fn small_model(folder: &Path, name: &str) -> PathBuf {
+    let mut model = ztensor::Checkpoint::new();
+    model.add("a", &[250], &[1f32; 250]);
+    model.add("b", &[250], &[2i32; 250]);
+    model.save(folder.join(name)).unwrap().paths.remove(0)
+}
+
+#[test]
+fn shards_are_written_and_can_be_resharded_in_place() {
+    let folder = tempfile::tempdir().unwrap();
+    let (input, model) = (
+        small_model(folder.path(), "in.zt"),
+        folder.path().join("model"),
+    );
+    let output = model.join("model.safetensors");
+    for (from, size, words, files) in [
+        (&input, "1.5 kb", "in 2 shards", 3),
+        (&model, "1MiB", "in 1 shard", 2),
+    ] {
+        let run = convert(from, &output, &["--max-shard-size", size]);
+        assert!(run.stdout.contains(words), "{}", run.stderr);
+        assert_eq!(fs::read_dir(&model).unwrap().count(), files);
+        assert_eq!(
+            zt(&["diff", input.to_str().unwrap()], &model).status,
+            Some(0)
+        );
+    }
+}
+
+#[test]
+fn a_shard_is_never_replaced_by_its_own_conversion() {
+    let folder = tempfile::tempdir().unwrap();
+    let numbered = small_model(folder.path(), "x-00001-of-00002.safetensors");
+    let listed = small_model(folder.path(), "model-part-of-it.safetensors");
+    let name = "model-part-of-it.safetensors";
+    let index = serde_json::json!({"weight_map": {"a": name, "b": name}});
+    fs::write(
+        folder.path().join("model.safetensors.index.json"),
+        index.to_string(),
+    )
+    .unwrap();
+    for (from, to, options) in [
+        (&numbered, &numbered, &["--to", "zt"]),
+        (&listed, &listed, &["--to", "zt"]),
+        (
+            &listed,
+            &folder.path().join("model.safetensors"),
+            &["--max-shard-size", "1GB"],
+        ),
+    ] {
+        let run = convert(from, to, options);
+        assert!(
+            run.status == Some(1) && run.stderr.contains("a shard of"),
+            "{}",
+            run.stderr
+        );
+        assert_eq!(hashed_info(from)["format"], "safetensors");
+    }
+}
+
+#[test]
+fn an_original_that_is_already_there_blocks_nothing_and_is_not_lost() {
+    let folder = tempfile::tempdir().unwrap();
+    let [path, orig, next] = ["m", "m.orig", "m.orig.1"].map(|name| folder.path().join(name));
+    // As a kill leaves it.
+    fs::copy(fixture("torch/views.pt"), &path).unwrap();
+    fs::hard_link(&path, &orig).unwrap();
+    assert_eq!(convert(&path, &path, &[]).status, Some(0));
+    assert!(hashed_info(&path)["format"] == "zt" && !next.exists());
+
+    fs::copy(fixture("same_tensors/model.onnx"), &path).unwrap();
+    assert!(
+        convert(&path, &path, &[])
+            .stderr
+            .contains("m.orig.1: keeping")
+    );
+    assert_eq!(hashed_info(&orig)["format"], "torch");
+    assert_eq!(hashed_info(&next)["format"], "onnx");
+
+    let damaged = damaged_copy("torch/views.pt", "base", folder.path());
+    assert_eq!(convert(&damaged, &damaged, &[]).status, Some(1));
+    assert!(!folder.path().join("damaged.orig").exists());
+}
+
+#[test]
+fn the_original_is_kept_where_metadata_would_be_lost() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("m");
+    fs::copy(fixture("gguf/metadata.gguf"), &path).unwrap();
+    assert!(
+        convert(&path, &path, &["--to", "npz"])
+            .stderr
+            .contains("npz holds no metadata")
+    );
+    assert_eq!(hashed_info(&folder.path().join("m.orig"))["format"], "gguf");
+}
+
+#[test]
+fn a_raised_limit_reaches_the_writer() {
+    let folder = tempfile::tempdir().unwrap();
+    let (input, output) = (folder.path().join("in.zt"), folder.path().join("out.zt"));
+    let mut limits = ztensor::Limits::default();
+    limits.rank = 70;
+    let mut writer = ztensor::WriteOptions::new()
+        .limits(limits)
+        .create(&input)
+        .unwrap();
+    writer.add("t", &[1; 70], &[1u8]).unwrap();
+    writer.finish().unwrap();
+    assert!(
+        convert(&input, &output, &[])
+            .stderr
+            .contains("--limit rank=")
+    );
+    assert_eq!(
+        convert(&input, &output, &["--limit", "rank=70"]).status,
+        Some(0)
+    );
+}
+
+/// The output is a pipe, which holds `zt` in the middle of the model while its source changes.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_source_that_is_replaced_meanwhile_fails_the_conversion() {
+    use std::io::Read;
+    use std::process::Stdio;
+
+    let folder = tempfile::tempdir().unwrap();
+    let (input, values) = (folder.path().join("in.zt"), vec![1u8; 4 << 20]);
+    let mut model = ztensor::Checkpoint::new();
+    model.add("t", &[4 << 20], &values);
+    model.save(&input).unwrap();
+    let mut command = crate::command(&["convert", "-o", "/dev/stdout"], &input);
+    let mut child = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    model.save(&input).unwrap();
+    let output = child.wait_with_output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("in.zt: the file has changed"));
 }

@@ -104,3 +104,23 @@ fn a_model_without_tensors_gets_a_warning_that_says_why() {
     }
     assert_eq!(zt(&["info"], &fixture("gguf/types.gguf")).stderr, "");
 }
+
+#[test]
+fn parameters_and_bytes_are_summed_by_type() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("m.zt");
+    let mut model = ztensor::Checkpoint::new();
+    model.add("a", &[3], &[0u8; 3]);
+    model.add("b", &[2, 500], &[0f32; 1000]);
+    model.add("c", &[24], &[0f32; 24]);
+    model.save(&path).unwrap();
+    let table = "TYPE   TENSORS  PARAMETERS      SIZE\n\
+                 f32          2       1,024  4.00 KiB\n\
+                 u8           1           3       3 B\n\
+                 total        3       1,027  4.00 KiB\n";
+    assert!(zt(&["info"], &path).stdout.ends_with(table));
+    assert_eq!(
+        hashed_info(&path)["types"]["f32"],
+        serde_json::json!({"tensors": 2, "parameters": 1024, "bytes": 4096})
+    );
+}

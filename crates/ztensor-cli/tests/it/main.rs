@@ -1,6 +1,8 @@
 //! Runs the `zt` binary on the library's fixtures.
 
 mod convert;
+mod diff;
+mod help;
 mod info;
 mod verify;
 

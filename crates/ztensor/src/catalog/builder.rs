@@ -4,6 +4,7 @@ use super::{Arrangement, Catalog, Extent, PartSummary, Recipe, Skipped, rules};
 use crate::codec::Encoding;
 use crate::fault::{Cause, Fault, Outcome};
 use crate::limits::{Limit, Limits};
+use crate::model::GgufTypes;
 use crate::source::{Files, Input};
 use crate::{Attributes, Component, Components, ElementType, Format, Object, Value};
 
@@ -25,6 +26,7 @@ pub(crate) struct Builder {
     pub(crate) catalog: Catalog,
     pub(crate) skipped: Vec<Skipped>,
     pub(crate) attributes: Attributes,
+    pub(crate) gguf_types: GgufTypes,
     /// Checked by verifying and copying. A load would have to read whole members for it.
     pub(crate) member_crcs: Vec<MemberCrc>,
     name_bytes: u64,
@@ -42,6 +44,7 @@ impl Builder {
             catalog: Catalog::default(),
             skipped: Vec::new(),
             attributes: Attributes::new(),
+            gguf_types: GgufTypes::new(),
             member_crcs: Vec::new(),
             name_bytes: 0,
             copied_bytes: 0,

@@ -4,7 +4,7 @@
 mod containers;
 mod diagnose;
 #[cfg(feature = "gguf")]
-mod gguf;
+pub(crate) mod gguf;
 #[cfg(feature = "hdf5")]
 mod hdf5;
 mod name;
@@ -15,7 +15,7 @@ mod onnx;
 #[cfg(feature = "pickle")]
 mod pickled;
 #[cfg(feature = "safetensors")]
-mod safetensors;
+pub(crate) mod safetensors;
 mod shards;
 pub(crate) mod zt;
 
@@ -52,6 +52,15 @@ pub enum FileFormat {
     Onnx,
     /// HDF5.
     Hdf5,
+}
+
+impl FileFormat {
+    /// The format whose files usually have the extension of `path`, in either letter case.
+    pub(crate) fn named_by(path: &Path) -> Option<Self> {
+        let extension = path.extension()?.to_str()?.to_ascii_lowercase();
+        let is_named = |parser: &&Parser| parser.extensions.contains(&extension.as_str());
+        PARSERS.iter().find(is_named).map(|parser| parser.format)
+    }
 }
 
 impl std::fmt::Display for FileFormat {

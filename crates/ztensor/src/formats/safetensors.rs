@@ -21,7 +21,8 @@ pub(super) const PARSER: Parser = Parser {
     parse,
 };
 
-const HEADER_START: u64 = 8;
+pub(crate) const HEADER_START: u64 = 8;
+pub(crate) const METADATA_KEY: &str = "__metadata__";
 
 fn sniff(head: &[u8], _: &Input) -> Fit {
     let Some((len, json)) = head.split_first_chunk() else {
@@ -119,7 +120,7 @@ impl<'de> Visitor<'de> for Header<'_> {
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
         while let Some(Name(name)) = map.next_key()? {
-            if name == "__metadata__" {
+            if name == METADATA_KEY {
                 let metadata: Option<BTreeMap<String, serde_json::Value>> = map.next_value()?;
                 for (key, value) in metadata.unwrap_or_default() {
                     self.builder.set_attribute(
@@ -179,30 +180,46 @@ fn read_shape<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Shape, D::Er
     deserializer.deserialize_seq(Dimensions)
 }
 
-fn element_type(name: &str) -> Option<ElementType> {
-    Some(match name {
-        "F64" => DType::F64.into(),
-        "F32" => DType::F32.into(),
-        "F16" => DType::F16.into(),
-        "BF16" => DType::BF16.into(),
-        "I64" => DType::I64.into(),
-        "I32" => DType::I32.into(),
-        "I16" => DType::I16.into(),
-        "I8" => DType::I8.into(),
-        "U64" => DType::U64.into(),
-        "U32" => DType::U32.into(),
-        "U16" => DType::U16.into(),
-        "U8" => DType::U8.into(),
-        "BOOL" => DType::Bool.into(),
-        "F8_E4M3" => LogicalType::F8E4M3Fn.into(),
-        "F8_E5M2" => LogicalType::F8E5M2.into(),
-        "F8_E4M3FNUZ" => LogicalType::F8E4M3Fnuz.into(),
-        "F8_E5M2FNUZ" => LogicalType::F8E5M2Fnuz.into(),
-        "F8_E8M0" => LogicalType::F8E8M0.into(),
-        "F6_E2M3" => LogicalType::F6E2M3.into(),
-        "F6_E3M2" => LogicalType::F6E3M2.into(),
-        "F4" => LogicalType::F4E2M1.into(),
-        "C64" => LogicalType::Complex64.into(),
-        _ => return None,
-    })
+/// Declares the format's names for types, in both directions.
+macro_rules! type_names {
+    ($($name:literal => $element:expr,)*) => {
+        fn element_type(name: &str) -> Option<ElementType> {
+            match name {
+                $($name => Some($element.into()),)*
+                _ => None,
+            }
+        }
+
+        pub(crate) fn type_name(element: ElementType) -> Option<&'static str> {
+            $(if element == $element.into() {
+                return Some($name);
+            })*
+            None
+        }
+    };
+}
+
+type_names! {
+    "F64" => DType::F64,
+    "F32" => DType::F32,
+    "F16" => DType::F16,
+    "BF16" => DType::BF16,
+    "I64" => DType::I64,
+    "I32" => DType::I32,
+    "I16" => DType::I16,
+    "I8" => DType::I8,
+    "U64" => DType::U64,
+    "U32" => DType::U32,
+    "U16" => DType::U16,
+    "U8" => DType::U8,
+    "BOOL" => DType::Bool,
+    "F8_E4M3" => LogicalType::F8E4M3Fn,
+    "F8_E5M2" => LogicalType::F8E5M2,
+    "F8_E4M3FNUZ" => LogicalType::F8E4M3Fnuz,
+    "F8_E5M2FNUZ" => LogicalType::F8E5M2Fnuz,
+    "F8_E8M0" => LogicalType::F8E8M0,
+    "F6_E2M3" => LogicalType::F6E2M3,
+    "F6_E3M2" => LogicalType::F6E3M2,
+    "F4" => LogicalType::F4E2M1,
+    "C64" => LogicalType::Complex64,
 }

@@ -140,12 +140,16 @@ impl<'a> Cbor<'a> {
     }
 
     pub(crate) fn attributes(&mut self) -> Outcome<Attributes> {
-        let mut attributes = Attributes::new();
-        let mut items = self.map()?;
+        self.entries().map(Attributes::from_iter)
+    }
+
+    /// A map with text keys, in stored order.
+    pub(crate) fn entries(&mut self) -> Outcome<Vec<(String, Value)>> {
+        let (mut items, mut entries) = (self.map()?, Vec::new());
         while self.more(&mut items) {
-            attributes.insert(self.text()?.into_owned(), self.value(1)?);
+            entries.push((self.text()?.into_owned(), self.value(1)?));
         }
-        Ok(attributes)
+        Ok(entries)
     }
 
     pub(crate) fn value(&mut self, depth: u64) -> Outcome<Value> {
@@ -219,20 +223,25 @@ impl<'a> Cbor<'a> {
     }
 }
 
-/// Encodes metadata, and refuses what a reader with the default limits could not open.
-pub(crate) fn encode_attributes(attributes: &Attributes) -> Outcome<Vec<u8>> {
+/// Encodes metadata, and refuses what a reader with these limits could not open.
+pub(crate) fn encode_attributes(attributes: &Attributes, limits: &Limits) -> Outcome<Vec<u8>> {
     let mut encoder = Encoder::new(Vec::new());
     encoder.map(attributes.len() as u64)?;
     for (key, value) in attributes {
         encoder.str(key)?;
-        encode_value(&mut encoder, value, 1)
+        encode_value(&mut encoder, value, 1, limits)
             .map_err(|fault| fault.within(format_args!("attribute {key:?}")))?;
     }
     Ok(encoder.into_writer())
 }
 
-fn encode_value(encoder: &mut Encoder<Vec<u8>>, value: &Value, depth: u64) -> Outcome<()> {
-    Limits::default().check(Limit::Nesting, depth)?;
+fn encode_value(
+    encoder: &mut Encoder<Vec<u8>>,
+    value: &Value,
+    depth: u64,
+    limits: &Limits,
+) -> Outcome<()> {
+    limits.check(Limit::Nesting, depth)?;
     match value {
         Value::Null => encoder.null()?,
         Value::Bool(flag) => encoder.bool(*flag)?,
@@ -245,18 +254,18 @@ fn encode_value(encoder: &mut Encoder<Vec<u8>>, value: &Value, depth: u64) -> Ou
         Value::Text(text) => encoder.str(text)?,
         Value::Bytes(bytes) => encoder.bytes(bytes)?,
         Value::Tagged(tag, value) => {
-            return encode_value(encoder.tag(Tag::new(*tag))?, value, depth + 1);
+            return encode_value(encoder.tag(Tag::new(*tag))?, value, depth + 1, limits);
         }
         Value::Array(values) => {
             encoder.array(values.len() as u64)?;
             return values
                 .iter()
-                .try_for_each(|value| encode_value(encoder, value, depth + 1));
+                .try_for_each(|value| encode_value(encoder, value, depth + 1, limits));
         }
         Value::Map(pairs) => {
             encoder.map(pairs.len() as u64)?;
             let mut items = pairs.iter().flat_map(|(key, value)| [key, value]);
-            return items.try_for_each(|item| encode_value(encoder, item, depth + 1));
+            return items.try_for_each(|item| encode_value(encoder, item, depth + 1, limits));
         }
     };
     Ok(())

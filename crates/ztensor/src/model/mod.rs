@@ -15,4 +15,5 @@ pub(crate) use format::{DATA_ROLE, PACKED_FORMAT};
 pub use ggml::GgmlType;
 pub use shape::Shape;
 pub(crate) use shape::element_count;
+pub(crate) use value::GgufTypes;
 pub use value::{Attributes, Value};

@@ -5,6 +5,11 @@ use std::collections::BTreeMap;
 /// Metadata by key.
 pub type Attributes = BTreeMap<String, Value>;
 
+/// The widths that [`Value`] does not keep. Each key that came from a GGUF file is listed in stored
+/// order, with the numbers of the types that the file names for it: the value's, and then that of
+/// the items of each array.
+pub(crate) type GgufTypes = Vec<(String, Vec<u8>)>;
+
 /// One metadata value. It holds whatever CBOR, JSON and GGUF can.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]

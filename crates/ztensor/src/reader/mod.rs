@@ -20,6 +20,7 @@ pub use tensors::{Tensor, Tensors};
 use crate::catalog::{Builder, MemberCrc};
 use crate::engine::{Engine, PartId, Settings};
 use crate::fault::Fault;
+use crate::model::GgufTypes;
 use crate::source::{Files, ReadAt};
 use crate::{Attributes, Catalog, Error, FileFormat, Object, Result, Skipped, TensorElement};
 
@@ -50,6 +51,7 @@ pub struct Reader<R = File> {
     options: Settings,
     format: FileFormat,
     attributes: Attributes,
+    gguf_types: GgufTypes,
     skipped: Vec<Skipped>,
     member_crcs: Vec<MemberCrc>,
     /// Components whose checksum a partial read has already checked.
@@ -84,6 +86,7 @@ impl<R: Read + Seek> Reader<R> {
             catalog,
             files,
             attributes,
+            gguf_types,
             skipped,
             mut member_crcs,
             ..
@@ -97,6 +100,7 @@ impl<R: Read + Seek> Reader<R> {
             options,
             format,
             attributes,
+            gguf_types,
             skipped,
             member_crcs,
             verified,
@@ -126,6 +130,10 @@ impl<R: Read + Seek> Reader<R> {
     /// The model's own metadata.
     pub fn attributes(&self) -> &Attributes {
         &self.attributes
+    }
+
+    pub(crate) fn gguf_types(&self) -> &GgufTypes {
+        &self.gguf_types
     }
 
     /// The format that was detected.

@@ -3,11 +3,16 @@
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use super::{FileSink, Writer, append};
+use super::zt::Existing;
+use super::{FileSink, Writer};
 use crate::fault::Fault;
-use crate::{IoMode, Result};
+use crate::{IoMode, Limits, Progress, Result};
 
-/// Settings for a [`Writer`]. Every combination gives the same file.
+/// What errors call a destination that is no file.
+pub(super) const STREAM_NAME: &str = "<stream>";
+pub(super) const STREAM_BUFFER_LEN: usize = 64 << 10;
+
+/// Settings for a [`Writer`] or a save. Every combination gives the same file.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct WriteOptions {
@@ -15,6 +20,8 @@ pub struct WriteOptions {
     pub(super) threads: Option<usize>,
     pub(super) io_mode: IoMode,
     pub(super) simd: bool,
+    pub(super) limits: Limits,
+    pub(super) progress: Progress,
 }
 
 impl Default for WriteOptions {
@@ -24,6 +31,8 @@ impl Default for WriteOptions {
             threads: None,
             io_mode: IoMode::Auto,
             simd: true,
+            limits: Limits::default(),
+            progress: Progress::new(),
         }
     }
 }
@@ -60,6 +69,17 @@ impl WriteOptions {
         Self { simd, ..self }
     }
 
+    /// The rank, nesting and header size that a file may have. By default a writer refuses what a
+    /// reader with the default limits would.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Reports the work to `progress`, which can cancel it. The destination then stays as it was.
+    pub fn progress(self, progress: Progress) -> Self {
+        Self { progress, ..self }
+    }
+
     /// As [`Writer::create`].
     pub fn create(&self, path: impl AsRef<Path>) -> Result<Writer> {
         let name = path.as_ref().display().to_string();
@@ -70,34 +90,36 @@ impl WriteOptions {
 
     /// As [`Writer::append`].
     pub fn append(&self, path: impl AsRef<Path>) -> Result<Writer> {
-        let name = path.as_ref().display().to_string();
-        let (sink, written, manifest) =
-            append::resume(path.as_ref(), self).map_err(|fault| fault.in_file(&name))?;
-        Ok(Writer {
-            manifest,
-            ..self.to_sink(name, sink, written)?
-        })
+        Existing::open(path.as_ref(), self)?.append(path.as_ref(), self)
+    }
+
+    /// Starts the file `output` as a copy of the `.zt` 1.1 or 1.2 file `input`, without the named
+    /// tensors. The two may be one path. A tensor that is added under a removed name takes its place
+    /// in the order.
+    ///
+    /// What is kept is copied as it is stored, with its compression and its checksums.
+    pub fn rewrite(
+        &self,
+        input: impl AsRef<Path>,
+        output: impl AsRef<Path>,
+        without: &[&str],
+    ) -> Result<Writer> {
+        Existing::open(input.as_ref(), self)?.rewrite(output.as_ref(), without, self)
     }
 
     /// As [`Writer::new`].
     pub fn to_stream<W: Write>(&self, stream: W) -> Result<Writer<W>> {
-        Writer::start(
-            "<stream>".to_owned(),
-            BufWriter::with_capacity(64 << 10, stream),
-            0,
-            self,
-            |mut stream| stream.flush(),
-        )
+        let out = BufWriter::with_capacity(STREAM_BUFFER_LEN, stream);
+        Writer::start(STREAM_NAME.to_owned(), out, 0, self, |mut stream| {
+            stream.flush()
+        })
+        .map_err(|fault| fault.in_file(STREAM_NAME))
     }
 
-    fn to_sink(&self, name: String, sink: FileSink, written: u64) -> Result<Writer> {
+    pub(super) fn to_sink(&self, name: String, sink: FileSink, written: u64) -> Result<Writer> {
         // The sink has buffers of its own.
-        Writer::start(
-            name,
-            BufWriter::with_capacity(0, sink),
-            written,
-            self,
-            FileSink::publish,
-        )
+        let out = BufWriter::with_capacity(0, sink);
+        Writer::start(name.clone(), out, written, self, FileSink::publish)
+            .map_err(|fault| fault.in_file(&name))
     }
 }

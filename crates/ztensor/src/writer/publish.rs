@@ -16,7 +16,7 @@ pub(super) struct Draft {
 
 enum Kind {
     /// Has no name yet, so not even a kill leaves it behind.
-    Unnamed,
+    Unnamed(File),
     Named(TempPath),
     /// The destination is a pipe or a device, which cannot be replaced and is written directly.
     Special,
@@ -31,6 +31,7 @@ impl Draft {
         path: &Path,
         create_unnamed: fn(&Path) -> Option<File>,
     ) -> io::Result<(Self, File)> {
+        refuse_cache_blob(path)?;
         let existing = match fs::metadata(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             found => Some(found?),
@@ -50,7 +51,7 @@ impl Draft {
         }
         let destination = follow_links(path)?;
         let (file, kind) = match create_unnamed(folder_of(&destination)) {
-            Some(file) => (file, Kind::Unnamed),
+            Some(file) => (file.try_clone()?, Kind::Unnamed(file)),
             None => {
                 let create = |path: &Path| {
                     OpenOptions::new()
@@ -74,37 +75,74 @@ impl Draft {
         matches!(self.kind, Kind::Special)
     }
 
-    pub(super) fn publish(self, file: &File, sync: bool) -> io::Result<()> {
-        if sync && !self.is_special() {
-            file.sync_all()?;
+    /// Gives the file a temporary name if it has none, so that it need not stay open.
+    pub(super) fn close(&mut self) -> io::Result<()> {
+        if let Kind::Unnamed(file) = &self.kind {
+            let link = |path: &Path| platform::link_unnamed(file, path);
+            self.kind = Kind::Named(temporary_name(&self.destination, link)?.1);
         }
-        let temporary = match self.kind {
-            Kind::Special => return Ok(()),
-            Kind::Named(path) => path,
-            Kind::Unnamed => {
-                temporary_name(&self.destination, |path| platform::link_unnamed(file, path))?.1
+        Ok(())
+    }
+
+    /// Replaces the destination. With `sync`, waits until the new name is on disk.
+    pub(super) fn publish(mut self, sync: bool) -> io::Result<()> {
+        self.close()?;
+        if let Kind::Named(temporary) = self.kind {
+            temporary.persist(&self.destination)?;
+            if sync {
+                platform::sync_folder(folder_of(&self.destination))?;
             }
-        };
-        temporary.persist(&self.destination)?;
-        if sync {
-            platform::sync_folder(folder_of(&self.destination))
-        } else {
-            Ok(())
+        }
+        Ok(())
+    }
+
+    /// Puts the file at `path`, beside its destination, and fails if anything is there.
+    pub(super) fn publish_new(self, path: &Path) -> io::Result<()> {
+        match self.kind {
+            Kind::Unnamed(file) => platform::link_unnamed(&file, path),
+            Kind::Named(temporary) => Ok(temporary.persist_noclobber(path)?),
+            Kind::Special => Err(io::ErrorKind::Unsupported.into()),
         }
     }
+}
+
+/// The Hugging Face cache names each blob by its hash, and links every snapshot that has those bytes
+/// to it. Other bytes there would change them all, and no download would mend it.
+pub(super) fn refuse_cache_blob(path: &Path) -> io::Result<()> {
+    /// Linux follows no more.
+    const MAX_LINKS: usize = 40;
+    let is_blob = |path: PathBuf| {
+        let folder = folder_of(&path).canonicalize();
+        folder.is_ok_and(|folder| {
+            folder.ends_with("blobs") && folder.with_file_name("snapshots").is_dir()
+        })
+    };
+    if links_from(path)?.take(MAX_LINKS).any(is_blob) {
+        return Err(io::Error::new(
+            io::ErrorKind::PermissionDenied,
+            "this is a file of the Hugging Face cache, which other models may share; \
+             choose an output outside the cache",
+        ));
+    }
+    Ok(())
+}
+
+/// The path itself, and then where each link on from it leads.
+fn links_from(path: &Path) -> io::Result<impl Iterator<Item = PathBuf>> {
+    let next = |path: &PathBuf| Some(folder_of(path).join(fs::read_link(path).ok()?));
+    Ok(std::iter::successors(
+        Some(std::path::absolute(path)?),
+        next,
+    ))
 }
 
 /// Writing to a link replaces what it points to, as opening it for writing would.
 fn follow_links(path: &Path) -> io::Result<PathBuf> {
-    let mut path = std::path::absolute(path)?;
     // A loop of links has already failed `metadata`.
-    while let Ok(target) = fs::read_link(&path) {
-        path = folder_of(&path).join(target);
-    }
-    Ok(path)
+    Ok(links_from(path)?.last().unwrap_or_default())
 }
 
-fn folder_of(path: &Path) -> &Path {
+pub(super) fn folder_of(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
 }
 
@@ -135,7 +173,7 @@ mod tests {
             file.write_all(b"new").unwrap();
             assert_eq!(fs::read_to_string(&path).unwrap(), "old");
             if finish {
-                draft.publish(&file, true).unwrap()
+                draft.publish(true).unwrap()
             } else {
                 drop(draft)
             }

@@ -7,10 +7,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::WriteOptions;
+use super::original::Original;
 use super::pipeline::{Job, Pipeline};
 use super::publish::Draft;
-use crate::IoMode;
 use crate::platform::{self, Arena, BLOCK};
+use crate::{IoMode, Progress};
 
 const BUFFER_LEN: usize = 2 << 20;
 /// The first buffer is small, so that a small file costs little.
@@ -33,8 +34,8 @@ pub struct FileSink {
     /// Where the reserved space ends, or `None` if none can be reserved.
     reserved: Option<u64>,
     sync: bool,
-    /// The file being appended to, which stays locked until it is replaced.
-    original: Option<File>,
+    /// The file that this one is an edit of.
+    original: Option<Original>,
 }
 
 struct Handles {
@@ -42,6 +43,7 @@ struct Handles {
     direct: Option<File>,
     /// A pipe or a device, which is written in order.
     sequential: bool,
+    progress: Progress,
 }
 
 struct BufferWrite {
@@ -60,17 +62,24 @@ impl Job for BufferWrite {
 
 impl Handles {
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let direct = self.write_either_way(offset, bytes)?;
+        self.progress.count_request(bytes.len() as u64, direct);
+        Ok(())
+    }
+
+    /// Returns whether the bytes bypassed the page cache.
+    fn write_either_way(&self, offset: u64, bytes: &[u8]) -> io::Result<bool> {
         if self.sequential {
-            return (&self.buffered).write_all(bytes);
+            return (&self.buffered).write_all(bytes).map(|()| false);
         }
         let direct = self.direct.as_ref().filter(|_| bytes.len() >= BUFFER_LEN);
         match direct.map(|direct| platform::write_all_at(direct, offset, bytes)) {
             // Some file systems take the flag and then refuse the write.
             Some(Err(error)) if error.kind() == io::ErrorKind::InvalidInput => {}
-            Some(result) => return result,
+            Some(result) => return result.map(|()| true),
             None => {}
         }
-        platform::write_all_at(&self.buffered, offset, bytes)
+        platform::write_all_at(&self.buffered, offset, bytes).map(|()| false)
     }
 }
 
@@ -96,6 +105,7 @@ impl FileSink {
                 buffered,
                 direct,
                 sequential,
+                progress: options.progress.clone(),
             }),
             buffer: Arena::new(FIRST_BUFFER_LEN as u64, false)?,
             filled: 0,
@@ -107,24 +117,38 @@ impl FileSink {
     }
 
     /// Starts the file with the first `len` bytes of `original`, which the kernel copies or shares.
-    pub(super) fn inherit(&mut self, mut original: File, len: u64) -> io::Result<()> {
+    pub(super) fn inherit(&mut self, mut original: &File, len: u64) -> io::Result<()> {
         let whole_blocks = len - len % BLOCK as u64;
         original.seek(SeekFrom::Start(0))?;
         if io::copy(
-            &mut (&original).take(whole_blocks),
+            &mut original.take(whole_blocks),
             &mut &self.handles.buffered,
         )? != whole_blocks
         {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         (self.offset, self.filled) = (whole_blocks, (len - whole_blocks) as usize);
-        platform::read_exact_at(&original, whole_blocks, &mut self.buffer[..self.filled])?;
-        self.original = Some(original);
+        platform::read_exact_at(original, whole_blocks, &mut self.buffer[..self.filled])?;
         Ok(())
+    }
+
+    /// Holds `original` until this file is published, which fails if it has changed by then.
+    pub(super) fn keep_locked(&mut self, original: Original) {
+        self.original = Some(original);
     }
 
     /// Writes what is left, and puts the file in its place.
     pub(super) fn publish(mut self) -> io::Result<()> {
+        let (original, sync) = (self.original.take(), self.sync);
+        let draft = self.complete()?;
+        if let Some(original) = &original {
+            original.check_unchanged()?;
+        }
+        draft.publish(sync)
+    }
+
+    /// Writes what is left and syncs it. The file is then whole, but still out of sight.
+    pub(super) fn complete(mut self) -> io::Result<Draft> {
         self.flush()?;
         if self.reserved != Some(0) && self.handles.direct.is_some() {
             let len = self.offset + self.filled as u64;
@@ -132,7 +156,10 @@ impl FileSink {
                 self.handles.buffered.set_len(len)?;
             }
         }
-        self.draft.publish(&self.handles.buffered, self.sync)
+        if self.sync && !self.draft.is_special() {
+            self.handles.buffered.sync_all()?;
+        }
+        Ok(self.draft)
     }
 
     fn send_buffer(&mut self) -> io::Result<()> {

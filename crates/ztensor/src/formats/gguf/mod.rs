@@ -1,7 +1,7 @@
 //! GGUF 2 and 3, in either byte order: metadata, a table of tensors, then aligned data.
 
 mod cursor;
-mod metadata;
+pub(crate) mod metadata;
 mod part;
 mod split;
 
@@ -10,6 +10,8 @@ use crate::catalog::Builder;
 use crate::fault::Outcome;
 use crate::source::Input;
 use part::Part;
+pub(crate) use part::{ALIGNMENT_KEY, DEFAULT_ALIGNMENT, type_id};
+pub(crate) use split::COUNT as SPLIT_COUNT_KEY;
 use split::Split;
 
 pub(super) const PARSER: Parser = Parser {
@@ -19,7 +21,7 @@ pub(super) const PARSER: Parser = Parser {
     parse,
 };
 
-const MAGIC: &[u8; 4] = b"GGUF";
+pub(crate) const MAGIC: &[u8; 4] = b"GGUF";
 
 fn sniff(head: &[u8], _: &Input) -> Fit {
     if head.starts_with(MAGIC) {

@@ -6,15 +6,18 @@ use crate::catalog::{Builder, Fixups, Recipe, dense_len};
 use crate::fault::{Fault, Outcome};
 use crate::formats::name::{push_name, to_name};
 use crate::limits::{Limit, Limits};
+use crate::model::GgufTypes;
 use crate::source::Input;
 use crate::{Attributes, Component, Components, DType, Format, GgmlType, Object};
 
-const DEFAULT_ALIGNMENT: u64 = 32;
+pub(crate) const ALIGNMENT_KEY: &str = "general.alignment";
+pub(crate) const DEFAULT_ALIGNMENT: u64 = 32;
 /// A table entry with no name and no dimensions.
 const MIN_ENTRY_LEN: u64 = 24;
 
 pub(super) struct Part<'a> {
     pub(super) metadata: Attributes,
+    types: GgufTypes,
     pub(super) tensor_count: u64,
     /// What the file itself declares.
     pub(super) alignment: Option<u64>,
@@ -44,14 +47,15 @@ impl<'a> Part<'a> {
         }
         let (tensor_count, key_count) = (cursor.u64()?, cursor.u64()?);
         limits.check(Limit::TensorCount, tensor_count)?;
-        let metadata = metadata::read(&mut cursor, key_count)?;
-        let alignment = metadata.get("general.alignment").map(|value| {
+        let (metadata, types) = metadata::read(&mut cursor, key_count)?;
+        let alignment = metadata.get(ALIGNMENT_KEY).map(|value| {
             let alignment = value.as_u64().filter(|&bytes| bytes > 0);
             alignment.ok_or_else(|| Fault::malformed("general.alignment is not a positive integer"))
         });
         Ok(Self {
             alignment: alignment.transpose()?,
             metadata,
+            types,
             tensor_count,
             cursor,
         })
@@ -70,6 +74,10 @@ impl<'a> Part<'a> {
             entry.read(&mut self.cursor)?;
             self.add_tensor(&entry, data_start.saturating_add(entry.offset), builder)?;
         }
+        self.types.retain(|(key, _)| {
+            self.metadata.contains_key(key) && !builder.attributes.contains_key(key)
+        });
+        builder.gguf_types.append(&mut self.types);
         for (key, value) in self.metadata {
             builder.set_attribute(key, value);
         }
@@ -205,17 +213,26 @@ impl Entry {
     }
 }
 
+/// ggml's types that are not blocks, by their numbers.
+const DENSE_TYPES: [(u32, DType); 8] = [
+    (0, DType::F32),
+    (1, DType::F16),
+    (24, DType::I8),
+    (25, DType::I16),
+    (26, DType::I32),
+    (27, DType::I64),
+    (28, DType::F64),
+    (30, DType::BF16),
+];
+
 fn storage_of(type_id: u32) -> Option<(Format, DType)> {
-    let dtype = match type_id {
-        0 => DType::F32,
-        1 => DType::F16,
-        24 => DType::I8,
-        25 => DType::I16,
-        26 => DType::I32,
-        27 => DType::I64,
-        28 => DType::F64,
-        30 => DType::BF16,
-        _ => return Some((Format::Ggml(GgmlType::from_id(type_id)?), DType::U8)),
-    };
-    Some((Format::Dense, dtype))
+    match DENSE_TYPES.iter().find(|(id, _)| *id == type_id) {
+        Some(&(_, dtype)) => Some((Format::Dense, dtype)),
+        None => Some((Format::Ggml(GgmlType::from_id(type_id)?), DType::U8)),
+    }
+}
+
+pub(crate) fn type_id(dtype: DType) -> Option<u32> {
+    let found = DENSE_TYPES.iter().find(|(_, other)| *other == dtype);
+    found.map(|(id, _)| *id)
 }

@@ -7,7 +7,7 @@ use crate::source::Input;
 use crate::{Attributes, Value};
 
 const NUMBER: &str = "split.no";
-const COUNT: &str = "split.count";
+pub(crate) const COUNT: &str = "split.count";
 const TENSOR_COUNT: &str = "split.tensors.count";
 
 /// Where one file stands among the parts.

@@ -11,6 +11,7 @@ use entry::Entry;
 use shards::Shards;
 
 use super::{FileFormat, Fit, Parser};
+use crate::Value;
 use crate::catalog::Builder;
 use crate::fault::{Fault, Outcome};
 use crate::framing::cbor::Cbor;
@@ -22,6 +23,9 @@ pub(super) const PARSER: Parser = Parser {
     sniff,
     parse,
 };
+
+/// A root key of our own, which other readers pass over.
+pub(crate) const GGUF_TYPES_KEY: &str = "gguf_types";
 
 fn sniff(head: &[u8], _: &Input) -> Fit {
     if container::MAGICS
@@ -85,6 +89,7 @@ pub(crate) fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
                 .attributes()?
                 .into_iter()
                 .for_each(|(key, value)| builder.set_attribute(key, value)),
+            key if key == GGUF_TYPES_KEY.as_bytes() => read_gguf_types(&mut cbor, builder)?,
             _ => drop(cbor.skip()?),
         }
     }
@@ -93,6 +98,15 @@ pub(crate) fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
             "the manifest has no {:?}",
             version.entries_key()
         )));
+    }
+    Ok(())
+}
+
+fn read_gguf_types(cbor: &mut Cbor, builder: &mut Builder) -> Outcome<()> {
+    for (key, types) in cbor.entries()? {
+        if let Value::Bytes(types) = types {
+            builder.gguf_types.push((key, types));
+        }
     }
     Ok(())
 }

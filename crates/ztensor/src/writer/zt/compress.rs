@@ -3,8 +3,8 @@
 use std::io;
 
 use super::blobs::BlobPlan;
-use super::pipeline::Job;
 use crate::codec::Encoder;
+use crate::writer::pipeline::Job;
 
 /// Decoded bytes in a frame. Larger frames barely compress weights better, and a read of a few
 /// rows decodes whole frames.

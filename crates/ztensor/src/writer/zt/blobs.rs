@@ -3,12 +3,12 @@
 use std::io::{self, BufWriter, Write};
 use std::mem;
 
-use super::WriteOptions;
 use super::compress::{Batch, FRAME_LEN, Segment};
-use super::pipeline::Pipeline;
 use crate::codec::seek_table::{self, Frame};
 use crate::codec::{Digest, Hasher};
 use crate::fault::Outcome;
+use crate::writer::WriteOptions;
+use crate::writer::pipeline::Pipeline;
 use crate::{Checksum, Compression, DType, platform};
 
 const ALIGNMENT: u64 = 64;
@@ -95,6 +95,10 @@ impl<W: Write> Blobs<W> {
     pub(super) fn records(&mut self) -> io::Result<&[BlobRecord]> {
         self.guarded(Self::drain)?;
         Ok(&self.output.records)
+    }
+
+    pub(super) fn destination(&mut self) -> &mut W {
+        self.output.out.get_mut()
     }
 
     /// The destination, and the bytes written to it.

@@ -1,0 +1,157 @@
+//! A save that copies the data, and finishes on another thread.
+
+use std::borrow::Cow;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::{io, mem};
+
+use super::{Checkpoint, SaveOptions, Saved, Turn};
+use crate::fault::{Fault, Outcome};
+use crate::model::GgufTypes;
+use crate::platform::{self, Arena};
+use crate::writer::tensor::{Data, Header};
+use crate::writer::{NewTensor, WriteOptions};
+use crate::{Attributes, Result};
+
+/// What one thread copies at a time.
+const COPY_STEP: usize = 8 << 20;
+
+/// A save that is finishing on another thread. [`wait`](Self::wait) gives its result.
+///
+/// Dropping this waits too, and prints a failure to standard error, since nobody is left to take it.
+#[derive(Debug)]
+#[must_use = "only `wait` tells whether the save succeeded"]
+pub struct BackgroundSave(Option<JoinHandle<Result<Saved>>>);
+
+impl BackgroundSave {
+    pub(super) fn start(options: &SaveOptions, model: &Checkpoint, path: &Path) -> Result<Self> {
+        options.plan(model, path)?;
+        let locate = |fault: Fault| fault.in_file(&path.display().to_string());
+        // The caller may change its folder while the save runs.
+        let path = std::path::absolute(path).map_err(|error| locate(error.into()))?;
+        let turn = Turn::take(&path);
+        let snapshot = Snapshot::take(model, &options.write);
+        model.check_origins()?;
+        let mut snapshot = snapshot.map_err(locate)?;
+        options.write.progress.expect(model.byte_len());
+        let options = options.clone();
+        let thread = thread::Builder::new().spawn(move || {
+            let model = snapshot.restore();
+            options.carry_out(&model, options.plan(&model, &path)?, &path, turn)
+        });
+        Ok(Self(Some(thread.map_err(|error| locate(error.into()))?)))
+    }
+
+    /// Whether [`wait`](Self::wait) would return at once.
+    pub fn is_finished(&self) -> bool {
+        self.0.as_ref().is_none_or(JoinHandle::is_finished)
+    }
+
+    /// Waits until the save has ended, and returns what [`SaveOptions::save`] would have.
+    pub fn wait(mut self) -> Result<Saved> {
+        self.join()
+    }
+
+    fn join(&mut self) -> Result<Saved> {
+        let ended = self.0.take().and_then(|thread| thread.join().ok());
+        ended.unwrap_or_else(|| Err(io::Error::other("the saving thread failed").into()))
+    }
+}
+
+impl Drop for BackgroundSave {
+    fn drop(&mut self) {
+        if self.0.is_some()
+            && let Err(error) = self.join()
+        {
+            eprintln!("ztensor: a background save failed: {error}");
+        }
+    }
+}
+
+/// A model that borrows nothing.
+struct Snapshot {
+    headers: Vec<Header<'static>>,
+    /// Every part of every tensor, end to end.
+    data: Arena,
+    attributes: Attributes,
+    gguf_types: GgufTypes,
+}
+
+impl Snapshot {
+    fn take(model: &Checkpoint, options: &WriteOptions) -> Outcome<Self> {
+        let mut data = Arena::new(model.byte_len(), true)?;
+        let (mut free, mut copies) = (&mut data[..], Vec::new());
+        for tensor in &model.tensors {
+            for (index, part) in tensor.header.parts.iter().enumerate() {
+                let mut out = take(&mut free, part.size as usize);
+                if let Data::Bytes(bytes) = &tensor.data[index] {
+                    copies.extend(bytes.chunks(COPY_STEP).zip(out.chunks_mut(COPY_STEP)));
+                    continue;
+                }
+                let filled = tensor.for_each_piece(index, &mut |piece| {
+                    take(&mut out, piece.len()).copy_from_slice(piece);
+                    Ok(options.progress.check()?)
+                });
+                filled.map_err(|fault| fault.in_tensor(tensor.name()))?;
+            }
+        }
+        copy_in_parallel(copies, options);
+        options.progress.check()?;
+        let headers = model.tensors.iter().map(|tensor| tensor.header.detach());
+        Ok(Self {
+            headers: headers.collect(),
+            data,
+            attributes: model.attributes.clone(),
+            gguf_types: model.gguf_types.clone(),
+        })
+    }
+
+    fn restore(&mut self) -> Checkpoint<'_> {
+        let mut rest = &self.data[..];
+        let tensors = self.headers.drain(..).map(|header| {
+            let header = header.detach();
+            let data = header.parts.iter().map(|part| {
+                let bytes;
+                (bytes, rest) = rest.split_at(part.size as usize);
+                Data::Bytes(Cow::Borrowed(bytes))
+            });
+            NewTensor {
+                data: data.collect(),
+                header,
+            }
+        });
+        Checkpoint {
+            tensors: tensors.collect(),
+            attributes: mem::take(&mut self.attributes),
+            gguf_types: mem::take(&mut self.gguf_types),
+            origins: Vec::new(),
+        }
+    }
+}
+
+fn take<'m>(memory: &mut &'m mut [u8], len: usize) -> &'m mut [u8] {
+    let taken;
+    (taken, *memory) = mem::take(memory).split_at_mut(len);
+    taken
+}
+
+/// The caller waits for this copy, and page faults on its destination bound it.
+fn copy_in_parallel(copies: Vec<(&[u8], &mut [u8])>, options: &WriteOptions) {
+    let len: usize = copies.iter().map(|(from, _)| from.len()).sum();
+    let threads = options.threads.unwrap_or_else(platform::cores);
+    let copies = Mutex::new(copies.into_iter());
+    let next = || copies.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work = || {
+        while let Some((from, to)) = next().filter(|_| !options.progress.is_cancelled()) {
+            to.copy_from_slice(from);
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 1..threads.min(len / COPY_STEP) {
+            // The others do the share of a thread that cannot start.
+            let _ = thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
+}

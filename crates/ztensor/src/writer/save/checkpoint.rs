@@ -1,0 +1,126 @@
+//! A whole model that is to be saved.
+
+use std::borrow::Cow;
+use std::io::{Read, Seek};
+use std::path::Path;
+
+use super::{SaveOptions, Saved};
+use crate::model::GgufTypes;
+use crate::writer::NewTensor;
+use crate::writer::tensor::{Data, Origin};
+use crate::{Attributes, Reader, Result, TensorElement, Value};
+
+/// The tensors and metadata of a model, to be saved in one call. It borrows the data.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("model.zt");
+/// let mut model = ztensor::Checkpoint::new();
+/// model.add("bias", &[2], &[0.5f32, 1.5]);
+/// model.set_attribute("format", "pt");
+/// model.save(&path)?;
+/// # Ok::<(), ztensor::Error>(())
+/// ```
+#[derive(Default)]
+pub struct Checkpoint<'a> {
+    pub(in crate::writer) tensors: Vec<NewTensor<'a>>,
+    pub(in crate::writer) attributes: Attributes,
+    pub(in crate::writer) gguf_types: GgufTypes,
+    /// The open models that anything was taken from, each once.
+    pub(super) origins: Vec<&'a dyn Origin>,
+}
+
+impl<'a> Checkpoint<'a> {
+    /// A model with no tensors and no metadata.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Every tensor and all metadata of an open model. The data is streamed during the save, which
+    /// fails if one of the model's files has changed since it was opened.
+    pub fn from_reader<R: Read + Seek>(reader: &'a Reader<R>) -> Self {
+        let positions = 0..reader.tensors().len();
+        Self {
+            tensors: positions.map(|at| NewTensor::copy_of(reader, at)).collect(),
+            attributes: reader.attributes().clone(),
+            gguf_types: reader.gguf_types().clone(),
+            origins: vec![reader],
+        }
+    }
+
+    /// Adds a dense tensor.
+    pub fn add<T: TensorElement>(
+        &mut self,
+        name: impl Into<Cow<'a, str>>,
+        shape: &[u64],
+        values: &'a [T],
+    ) {
+        self.push(NewTensor::new(name, shape, values));
+    }
+
+    /// Adds any tensor.
+    pub fn push(&mut self, tensor: NewTensor<'a>) {
+        if let Some(&Data::Stored(origin, _)) = tensor.data.first() {
+            let is_same = |known: &&dyn Origin| std::ptr::addr_eq(*known, origin);
+            if !self.origins.iter().rev().any(is_same) {
+                self.origins.push(origin);
+            }
+        }
+        self.tensors.push(tensor);
+    }
+
+    /// Keeps only the tensors whose names `keep` accepts.
+    pub fn retain(&mut self, mut keep: impl FnMut(&str) -> bool) {
+        self.tensors.retain(|tensor| keep(tensor.name()));
+    }
+
+    /// Sets one item of the model's metadata.
+    pub fn set_attribute(&mut self, key: impl Into<String>, value: impl Into<Value>) {
+        self.attributes.insert(key.into(), value.into());
+    }
+
+    /// The model's metadata.
+    pub fn attributes_mut(&mut self) -> &mut Attributes {
+        &mut self.attributes
+    }
+
+    /// Bytes in all tensors, which is what the progress of a save counts.
+    pub fn byte_len(&self) -> u64 {
+        let sizes = self.tensors.iter().map(NewTensor::byte_len);
+        sizes.fold(0, u64::saturating_add)
+    }
+
+    /// Saves in the format that the extension names, as [`SaveOptions::save`] does by default.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<Saved> {
+        SaveOptions::new().save(self, path)
+    }
+
+    /// Fails if a model that is copied from has changed, since what was read may then be a mix.
+    pub(super) fn check_origins(&self) -> Result<()> {
+        self.origins
+            .iter()
+            .try_for_each(|origin| origin.check_unchanged())
+    }
+}
+
+impl<'a> Extend<NewTensor<'a>> for Checkpoint<'a> {
+    fn extend<I: IntoIterator<Item = NewTensor<'a>>>(&mut self, tensors: I) {
+        tensors.into_iter().for_each(|tensor| self.push(tensor));
+    }
+}
+
+impl<'a> FromIterator<NewTensor<'a>> for Checkpoint<'a> {
+    fn from_iter<I: IntoIterator<Item = NewTensor<'a>>>(tensors: I) -> Self {
+        let mut model = Self::new();
+        model.extend(tensors);
+        model
+    }
+}
+
+impl std::fmt::Debug for Checkpoint<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Checkpoint")
+            .field("tensors", &self.tensors.len())
+            .finish_non_exhaustive()
+    }
+}

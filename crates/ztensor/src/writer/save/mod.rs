@@ -1,0 +1,243 @@
+//! Saves a whole model in one call, in any format that we write.
+
+mod background;
+mod checkpoint;
+mod plan;
+mod queue;
+mod shards;
+
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+pub use background::BackgroundSave;
+pub use checkpoint::Checkpoint;
+
+use self::plan::{Files, Plan};
+use self::queue::Turn;
+use super::layout::Layout;
+use super::options::{STREAM_BUFFER_LEN, STREAM_NAME};
+use super::publish::Draft;
+use super::{FileSink, WriteOptions};
+use crate::fault::{Fault, Outcome};
+use crate::{Checksum, Compression, Error, FileFormat, Result};
+
+const WRITTEN: [FileFormat; 4] = [
+    FileFormat::Zt,
+    FileFormat::SafeTensors,
+    FileFormat::Gguf,
+    FileFormat::Npz,
+];
+
+/// How a [`Checkpoint`] is saved.
+///
+/// ```no_run
+/// use ztensor::{Checkpoint, Reader, SaveOptions};
+///
+/// let reader = Reader::open("pytorch_model.bin")?;
+/// let saved = SaveOptions::new()
+///     .max_shard_size(5_000_000_000)
+///     .save(&Checkpoint::from_reader(&reader), "out/model.safetensors")?;
+/// saved.warnings.iter().for_each(|warning| eprintln!("{warning}"));
+/// # Ok::<(), ztensor::Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct SaveOptions {
+    format: Option<FileFormat>,
+    max_shard_size: Option<u64>,
+    compression: Compression,
+    checksum: Checksum,
+    write: WriteOptions,
+}
+
+/// What a save wrote.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Saved {
+    /// The format that was written.
+    pub format: FileFormat,
+    /// The file, or the shards and then their index. A stream has none.
+    pub paths: Vec<PathBuf>,
+    /// Bytes in all files.
+    pub bytes: u64,
+    /// What the user should be told, such as the metadata that the format could not hold.
+    pub warnings: Vec<String>,
+}
+
+impl SaveOptions {
+    /// The defaults: one file, synced, with no compression and no checksums.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The format: `.zt`, safetensors, GGUF or npz. By default it is the one that the path's
+    /// extension names, and `.zt` for any other name and for a stream.
+    pub fn format(self, format: FileFormat) -> Self {
+        Self {
+            format: Some(format),
+            ..self
+        }
+    }
+
+    /// Writes safetensors as shards of at most this many bytes each, and an index.
+    ///
+    /// The path `DIR/model.safetensors` gives `model-00001-of-00002.safetensors` and so on, and
+    /// `model.safetensors.index.json`, in `DIR`, which is created if need be. They replace the model
+    /// of that name, whether it is one file or shards.
+    pub fn max_shard_size(self, bytes: u64) -> Self {
+        Self {
+            max_shard_size: Some(bytes),
+            ..self
+        }
+    }
+
+    /// Compresses the tensors of a `.zt` file.
+    pub fn compress(self, compression: Compression) -> Self {
+        Self {
+            compression,
+            ..self
+        }
+    }
+
+    /// Stores a checksum of each tensor of a `.zt` file.
+    pub fn checksum(self, checksum: Checksum) -> Self {
+        Self { checksum, ..self }
+    }
+
+    /// How the bytes reach the disk: syncing, threads, limits, and progress with cancelling.
+    pub fn write_options(self, write: WriteOptions) -> Self {
+        Self { write, ..self }
+    }
+
+    /// The format that a save to `path` has.
+    pub fn format_for(&self, path: impl AsRef<Path>) -> FileFormat {
+        let named = || FileFormat::named_by(path.as_ref()).filter(|named| WRITTEN.contains(named));
+        self.format.or_else(named).unwrap_or(FileFormat::Zt)
+    }
+
+    /// Refuses what [`save`](Self::save) would refuse of the model and the options, and returns the
+    /// warnings about what the format cannot hold. It reads and writes nothing.
+    pub fn check(&self, model: &Checkpoint, path: impl AsRef<Path>) -> Result<Vec<String>> {
+        Ok(self.plan(model, path.as_ref())?.warnings)
+    }
+
+    /// Writes the model. It appears at `path` whole and synced. Until then, and after a failure, a
+    /// cancel or a kill, `path` holds what it held before.
+    ///
+    /// A tensor that the format cannot hold is refused before anything is written.
+    pub fn save(&self, model: &Checkpoint, path: impl AsRef<Path>) -> Result<Saved> {
+        let path = path.as_ref();
+        let plan = self.plan(model, path)?;
+        self.write.progress.expect(model.byte_len());
+        self.carry_out(model, plan, path, Turn::take(path))
+    }
+
+    /// Checks the model, copies its data into memory, and finishes the save on another thread. The
+    /// caller may change or drop the data as soon as this returns.
+    ///
+    /// Saves to one path take effect in the order in which they were started.
+    pub fn save_in_background(
+        &self,
+        model: &Checkpoint,
+        path: impl AsRef<Path>,
+    ) -> Result<BackgroundSave> {
+        BackgroundSave::start(self, model, path.as_ref())
+    }
+
+    /// Writes the model to any stream, such as a `&mut Vec<u8>`. It needs no seeking.
+    pub fn save_to(&self, model: &Checkpoint, stream: impl Write) -> Result<Saved> {
+        let format = self.format.unwrap_or(FileFormat::Zt);
+        let plan = Plan::new(model, format, self, STREAM_NAME)?;
+        let Files::One(layout) = plan.files else {
+            return Err(Error::InvalidArgument(format!(
+                "{STREAM_NAME}: shards need a path"
+            )));
+        };
+        self.write.progress.expect(model.byte_len());
+        let mut out = BufWriter::with_capacity(STREAM_BUFFER_LEN, stream);
+        let written = layout.write(&mut out, &self.write);
+        let written = written.and_then(|bytes| Ok(out.flush().map(|()| bytes)?));
+        model.check_origins()?;
+        Ok(Saved {
+            format,
+            paths: Vec::new(),
+            bytes: written.map_err(|fault| fault.in_file(STREAM_NAME))?,
+            warnings: plan.warnings,
+        })
+    }
+
+    fn plan<'t>(&self, model: &'t Checkpoint, path: &Path) -> Result<Plan<'t>> {
+        let name = path.display().to_string();
+        Plan::new(model, self.format_for(path), self, &name)
+    }
+
+    fn carry_out(&self, model: &Checkpoint, plan: Plan, path: &Path, turn: Turn) -> Result<Saved> {
+        let mut saved = Saved {
+            format: plan.format,
+            paths: Vec::new(),
+            bytes: 0,
+            warnings: plan.warnings,
+        };
+        turn.wait();
+        let job = Job {
+            model,
+            options: &self.write,
+        };
+        let outcome = match &plan.files {
+            Files::One(layout) => job.save_file(&**layout, path, &mut saved),
+            Files::Shards(shards) => shards::save(&job, shards, path, &mut saved),
+        };
+        outcome.map_err(|fault| fault.in_file(&path.display().to_string()))?;
+        let named = FileFormat::named_by(path).filter(|&named| named != saved.format);
+        saved.warnings.extend(named.map(|named| {
+            format!(
+                "the name is that of a {named} file, but it holds {}",
+                saved.format
+            )
+        }));
+        Ok(saved)
+    }
+}
+
+/// A save that is under way.
+struct Job<'j, 'a> {
+    model: &'j Checkpoint<'a>,
+    options: &'j WriteOptions,
+}
+
+impl Job<'_, '_> {
+    fn save_file(&self, layout: &dyn Layout, path: &Path, saved: &mut Saved) -> Outcome<()> {
+        let (draft, bytes) = self.draft(layout, path)?;
+        self.last_check()?;
+        draft.publish(self.options.sync)?;
+        (saved.paths, saved.bytes) = (vec![path.to_owned()], bytes);
+        let index = shards::index_path(path);
+        if index.exists() {
+            saved.warnings.push(format!(
+                "{} and its shards are still there, and some loaders prefer them",
+                index.display()
+            ));
+        }
+        Ok(())
+    }
+
+    /// Writes one file out of sight, and returns it with its size.
+    fn draft(&self, layout: &dyn Layout, path: &Path) -> Outcome<(Draft, u64)> {
+        self.options.progress.check()?;
+        let mut sink = FileSink::create(path, self.options)?;
+        // A source that changes under us looks damaged, which would be the wrong report.
+        let explain = |fault| {
+            self.model
+                .check_origins()
+                .map_or_else(Fault::from, |()| fault)
+        };
+        let bytes = layout.write(&mut sink, self.options).map_err(explain)?;
+        Ok((sink.complete()?, bytes))
+    }
+
+    /// The last moment at which the destination can be left alone.
+    fn last_check(&self) -> Outcome<()> {
+        self.model.check_origins()?;
+        Ok(self.options.progress.check()?)
+    }
+}
