@@ -16,8 +16,9 @@ pub struct Args {
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     /// Install pinned Python libraries into your cache folder, and print the path of their Python
+    #[command(after_help = "Example:\n  ztbench peers install --torch")]
     Install {
-        /// Include torch, which takes several GB
+        /// Include torch and the loaders that need it, which take several GB
         #[arg(long)]
         torch: bool,
         /// The Python to make the environment from [default: 3.11 or later, from PATH]
