@@ -29,10 +29,9 @@ class SweepTest(unittest.TestCase):
     def test_every_installed_contender_is_ok(self):
         with Worker() as worker:
             described = worker.describe()
-        expected = dict.fromkeys(described, "ok")
-        if described["py_torch"]["unavailable"]:
-            expected["py_torch"] = "skipped"
-        found = self.statuses("run", "--formats", "python", "--python", sys.executable)
+        expected = {name: "skipped" if c["unavailable"] else "ok" for name, c in described.items()}
+        chosen = ["--formats", "python", "--scenario", "fastest"]
+        found = self.statuses("run", *chosen, "--python", sys.executable)
         self.assertEqual(found, expected)
 
     def test_a_contender_is_skipped_until_the_peers_are_installed(self):

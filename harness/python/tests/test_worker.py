@@ -1,28 +1,38 @@
 """Every installed contender gives back what it was given, or says why it cannot."""
 
-import importlib.util
 import itertools
+import json
 import os
 import tempfile
 import unittest
+import warnings
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from client import ORDINARY, Dataset, Worker, digest
+from client import BACKENDS, FLOAT8, HAS_TORCH, ORDINARY, Dataset, Worker, crc32, digest, write
 
-from ztbench_worker.contenders import no_views
+from ztbench_worker.contenders import checked, no_views
 from ztbench_worker.protocol import Job
-from ztbench_worker.sample import Sample
-
-HAS_TORCH = importlib.util.find_spec("torch") is not None
-BACKENDS = ["numpy", "torch"] if HAS_TORCH else ["numpy"]
+from ztbench_worker.sample import Read
 
 
-def lies_in_a_file(array, folder):
+def paste(line, **variables):
+    """Runs a call as a user would, and gives its variables. It may change the environment."""
+    with mock.patch.dict(os.environ), warnings.catch_warnings(action="ignore"):
+        exec(line, variables)  # noqa: S102
+    return variables
+
+
+def backends_of(contender):
+    return ["torch"] if contender["only_own_backend"] else BACKENDS
+
+
+def lies_in_a_file(tensor, folder):
+    place = tensor.ctypes.data if isinstance(tensor, np.ndarray) else tensor.data_ptr()
     for line in Path("/proc/self/maps").read_text().splitlines():
         start, end = (int(address, 16) for address in line.split()[0].split("-"))
-        if start <= array.ctypes.data < end:
+        if start <= place < end:
             return str(folder) in line
     raise AssertionError("the array is at no mapped address")
 
@@ -43,22 +53,51 @@ class WorkerTest(unittest.TestCase):
         self.assertEqual(reply["reply"], "done", reply)
         return reply
 
-    def test_only_torch_may_be_missing(self):
-        missing = {name for name, c in self.contenders.items() if c["unavailable"]}
-        self.assertEqual(missing, set() if HAS_TORCH else {"py_torch"})
+    def write(self, contender, job):
+        reply = write(self.worker, contender, job)
+        self.assertEqual(reply["reply"], "done", reply)
+        return reply
 
-    def test_every_scenario(self):
-        data = self.dataset(ORDINARY)
+    def test_only_what_needs_torch_may_be_missing(self):
+        missing = {name for name, c in self.contenders.items() if c["unavailable"]}
+        needs_torch = {name for name, c in self.contenders.items() if c["own_backend"] == "torch"}
+        self.assertEqual(missing, set() if HAS_TORCH else needs_torch)
+
+    def test_each_format_has_one_usual_loader(self):
+        firsts = [c for c in self.contenders.values() if c["usual_rank"] == 1]
+        formats = [name for c in firsts for name in c["reads"]]
+        self.assertCountEqual(formats, {f for c in self.contenders.values() for f in c["reads"]})
+        for contender in firsts:
+            self.assertIn("fastest", contender["scenarios"])
+
+    def test_every_scenario_and_its_call(self):
         for contender in self.installed:
-            for backend in BACKENDS:
+            bf16 = contender["format"] not in ("hdf5", "npz", "npy", "zarr")
+            data = self.dataset([*ORDINARY, *[("head", "bf16", (6, 4))] * bf16])
+            for backend in backends_of(contender):
                 job = data.job(contender, backend=backend)
-                with self.subTest(contender["name"], backend=backend):
-                    self.done(action="write", **job)
-                    for scenario in contender["scenarios"]:
-                        read = {"action": "read", "scenario": scenario, **job}
-                        ways = [s for s in contender["strategies"] if scenario in s["tasks"]]
-                        for strategy in [None, *(way["name"] for way in ways)]:
+                self.write(contender, job)
+                for scenario in contender["scenarios"]:
+                    read = {"action": "read", "scenario": scenario, **job}
+                    ways = [s["name"] for s in contender["strategies"] if scenario in s["tasks"]]
+                    for strategy in {None, *ways}:
+                        with self.subTest(contender["name"], how=(backend, scenario, strategy)):
                             self.check_read(data, {"strategy": strategy, **read})
+
+    def test_the_call_of_a_write_makes_a_file_that_reads_back(self):
+        for contender in self.installed:
+            bf16 = contender["format"] not in ("hdf5", "npz", "npy", "zarr")
+            data = self.dataset([*ORDINARY, *[("head", "bf16", (6, 4))] * bf16])
+            for backend in [] if contender["file_of"] else backends_of(contender):
+                with self.subTest(contender["name"], backend=backend):
+                    job = data.job(contender, backend=backend)
+                    call = self.write(contender, job)["call"]
+                    read = {**job, "action": "read", "scenario": "full_load"}
+                    tensors = paste(self.done(**read)["call"], path=job["path"])["tensors"]
+                    again = job["path"].with_stem("again")
+                    paste(call, path=str(again), tensors=tensors)
+                    reply = self.done(**{**read, "path": again})
+                    self.assertCountEqual(reply["tensors"], data.digests)
 
     def check_read(self, data, job):
         expected, modes = data.digests, ["owned"]
@@ -73,8 +112,19 @@ class WorkerTest(unittest.TestCase):
             case "selective":
                 expected = data.digests[1:3]
                 job["selection"] = [tensor["name"] for tensor in expected]
+            case "tensor_parallel":
+                job["slices"] = [
+                    {"name": "embed.weight", "axis": 1, "start": 20, "end": 40},
+                    {"name": "layers.0.conv", "axis": 0, "start": 150, "end": 300},
+                    {"name": "steps"},
+                ]
+                expected = [
+                    digest("embed.weight", "f32", data.arrays["embed.weight"][:, 20:]),
+                    digest("layers.0.conv", "i8", data.arrays["layers.0.conv"][150:]),
+                    data.digests[3],
+                ]
             case "blocks":
-                names, starts = list(data.arrays)[:3], [[0, 240], [17]]
+                names, starts = list(data.arrays)[:3], [[17], [0, 240]]
                 job["workers"] = 2
                 job["batches"] = [
                     [{"tensors": names, "start": start, "end": start + 60} for start in batch]
@@ -89,25 +139,64 @@ class WorkerTest(unittest.TestCase):
         self.assertIn(reply["mode"], modes)
         self.assertEqual(reply["total_ns"], reply["open_ns"] + reply["read_ns"] + reply["touch_ns"])
 
+        self.assertNotIn("\n", reply["call"])
+        pasted = paste(reply["call"], path=str(job["path"]))
+        if job["scenario"] == "blocks":
+            self.assertEqual(crc32(pasted["batch"]), expected[0]["crc32"])
+            return
+        found = {name: crc32(tensor) for name, tensor in pasted["tensors"].items()}
+        self.assertEqual(found, {tensor["name"]: tensor["crc32"] for tensor in expected})
+        first = pasted["tensors"][expected[0]["name"]]
+        self.assertEqual(isinstance(first, np.ndarray), job["backend"] == "numpy")
+        if os.path.exists("/proc/self/maps"):
+            self.assertEqual(lies_in_a_file(first, data.folder), reply["mode"] == "view")
+
     @unittest.skipUnless(os.path.exists("/proc/self/maps"), "needs Linux")
     def test_owned_tensors_do_not_lie_in_a_mapping_of_the_file(self):
         """The worker's word for it is not enough, so this looks at addresses."""
         data = self.dataset(ORDINARY)
-        for contender, backend in itertools.product(self.installed, BACKENDS):
+        cases = [(c, backend) for c in self.installed for backend in backends_of(c)]
+        for contender, backend in cases:
             job = data.job(contender, backend=backend)
-            self.done(action="write", **job)
+            self.write(contender, job)
+            job["selection"] = ["embed.weight"]
+            job["slices"] = [{"name": "embed.weight", "axis": 0, "start": 0, "end": 9}]
             scenarios = set(contender["scenarios"]) - {"blocks"}
-            ways = [None, *(way["name"] for way in contender["strategies"])]
+            ways = {None, *(way["name"] for way in contender["strategies"])}
             for scenario, strategy in itertools.product(scenarios, ways):
                 read = {"action": "read", "scenario": scenario, "strategy": strategy}
-                parsed = Job.parse({**job, **read, "selection": ["embed.weight"]})
+                parsed = Job.parse({**job, **read})
                 if scenario == "zero_copy" and (strategy or no_views(parsed)):
                     continue
                 with self.subTest(contender["name"], backend=backend, **read):
-                    sample = Sample(parsed)
-                    mode = sample.read()["mode"]
-                    array = sample.backend.to_numpy(sample.tensors["embed.weight"])
-                    self.assertEqual(lies_in_a_file(array, data.folder), mode == "view")
+                    sample = Read(checked(parsed))
+                    sample.take()
+                    self.assertEqual(list(sample.tensors), ["embed.weight"])
+                    in_file = lies_in_a_file(sample.tensors["embed.weight"], data.folder)
+                    self.assertEqual(in_file, sample.report()["mode"] == "view")
+
+    def test_8_bit_floats_keep_their_types(self):
+        for contender in self.installed:
+            types = [name for name in contender["real_types"] if name in FLOAT8]
+            data = self.dataset([(name, name, (4, 6)) for name in types])
+            for backend in backends_of(contender) if types else []:
+                with self.subTest(contender["name"], backend=backend):
+                    job = data.job(contender, backend=backend)
+                    self.write(contender, job)
+                    self.check_read(data, {**job, "action": "read", "scenario": "fastest"})
+
+    def test_quantized_blocks_keep_their_type(self):
+        data = self.dataset([("w", "u8", (3, 68))])
+        real = {"dtype": "gguf.q8_0", "shape": [3, 64]}
+        manifest = json.loads(data.manifest.read_text())
+        manifest["tensors"][0]["real"] = real
+        data.manifest.write_text(json.dumps(manifest))
+        job = data.job(self.contenders["py_gguf"])
+        again = job["path"].with_stem("again")
+        paste(self.done(action="write", **job)["call"], path=again, tensors=data.arrays)
+        self.assertEqual(again.read_bytes(), job["path"].read_bytes())
+        reply = self.done(action="read", scenario="full_load", **job)
+        self.assertEqual(reply["tensors"], [data.digests[0] | real])
 
     def test_awkward_tensors_come_back_or_are_refused(self):
         for tensor, refusers in [
@@ -125,13 +214,16 @@ class WorkerTest(unittest.TestCase):
                 for backend in BACKENDS if tensor[1] == "bf16" else ["numpy"]:
                     job = data.job(contender, backend=backend)
                     with self.subTest(contender["name"], tensor=tensor, backend=backend):
-                        written = self.worker.sample(action="write", **job)
+                        written = write(self.worker, contender, job)
                         if contender["name"] in refusers:
                             self.assertEqual(written["reply"], "unsupported", written)
                             continue
                         self.assertEqual(written["reply"], "done", written)
-                        reply = self.done(action="read", scenario="full_load", **job)
+                        reply = self.done(action="read", scenario="fastest", **job)
                         self.assertEqual(reply["tensors"], data.digests)
+                        if "full_load" in contender["scenarios"]:
+                            reply = self.done(action="read", scenario="full_load", **job)
+                            self.assertEqual(reply["tensors"], data.digests)
 
     def test_cuda_without_a_gpu_is_skipped(self):
         job = self.dataset(ORDINARY).job(self.contenders["py_npy"], backend="torch", device="cuda")

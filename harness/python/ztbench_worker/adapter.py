@@ -1,36 +1,57 @@
 """What a contender's file provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 from typing import ClassVar
 
-from .arrays import Spooled
+from .arrays import Quantized, Spooled
 from .backends import Backend, Tensor, Tensors
-from .protocol import Job
+from .calls import Code
+from .protocol import Index, Job
+
+# The tensors to deliver. None stands for all that the file holds.
+Names = list[str] | None
 
 
 class Adapter(ABC):
-    """One library and one file. Every method but `__init__` and `refusal` is timed.
+    """One library and one file. Writing, opening and every way of reading are timed.
 
     The methods take and return tensors of `self.native`. Where the caller asked for the other
     kind, the conversion is timed too.
     """
 
-    # The backends whose tensors the library handles itself.
-    backends: ClassVar[tuple[str, ...]] = ("numpy",)
     missing_dtypes: ClassVar[tuple[str, ...]] = ()
-    # It stores tensors as they come but lists them by name, so it is told `written_order`.
+    # It stores tensors as they come but lists them by name, so it is told them in file order.
     lists_by_name: ClassVar[bool] = False
+    # A user's file may hold arrays that are no tensors, such as text, so it is told the names.
+    holds_other_data: ClassVar[bool] = False
     # It stores tensors in the order of their names, so it gets a selection in that order.
     stores_by_name: ClassVar[bool] = False
+    # The library takes all of `self.files` in one call. Otherwise each has an adapter of its own.
+    takes_shards: ClassVar[bool] = False
+    # The package whose module for each backend it imports, such as `safetensors.torch`.
+    backend_package: ClassVar[str | None] = None
     # Notes for the rows, by scenario or `write`.
     notes: ClassVar[dict[str, str]] = {}
 
+    # The library maps the file and unmaps it again before it returns.
+    unmaps = False
+    # Cleared by `open` if this file, unlike others of its format, cannot be mapped.
+    has_views = True
+
     def __init__(self, job: Job, native: Backend) -> None:
         self.job = job
-        self.path: Path = job.path
+        self.files = self.files_of(job)
+        self.path = self.files[0]
         self.native = native
-        self.written_order: list[str] = []
+        # What the tensors that `write` gets as bytes stand for.
+        self.quantized_to_write: dict[str, Quantized] = {}
+
+    @classmethod
+    def files_of(cls, job: Job) -> list[Path]:
+        """What the library has to be given: the file, or the shards without their index."""
+        return [file for file in job.as_is or [] if file.suffix.lower() != ".json"] or [job.path]
 
     def refusal(self, tensor: Spooled) -> str | None:
         """Why the library cannot store this tensor."""
@@ -42,39 +63,77 @@ class Adapter(ABC):
         return self.notes.get(task)
 
     @abstractmethod
+    def code(self) -> Code:
+        """What the methods below do, as source text. A read asks for it once it is done."""
+
+    @abstractmethod
     def write(self, tensors: Tensors) -> None: ...
 
     def open(self) -> None:  # noqa: B027
         """Reads the index, in a library that has such a step."""
 
-    @abstractmethod
-    def load(self, names: list[str] | None) -> Tensors:
-        """The named tensors, or all, in memory that does not depend on the file."""
+    def names(self) -> Iterable[str]:
+        """The tensors of this file, to tell which shard holds which."""
+        raise NotImplementedError
 
-    def views(self) -> Tensors:
+    @abstractmethod
+    def load(self, names: Names) -> Tensors:
+        """The tensors, in memory that does not depend on the file."""
+
+    def views(self, names: Names) -> Tensors:
+        raise NotImplementedError
+
+    def part(self, name: str, index: Index) -> Tensor:
+        """A part of one tensor, owned or not. Several threads call it at once."""
         raise NotImplementedError
 
     def rows(self, names: list[str], start: int, end: int) -> list[Tensor]:
-        """The same rows of each tensor, owned or not. Several threads call it at once."""
-        raise NotImplementedError
+        """The same rows of each tensor, owned or not."""
+        index = (slice(start, end),)
+        return [self.part(name, index) for name in names]
+
+    def load_parts(self, parts: dict[str, Index]) -> Tensors:
+        """Each part, contiguous and owned."""
+        return {
+            name: self.native.contiguous(self.own(self.part(name, index)))
+            for name, index in parts.items()
+        }
+
+    def own(self, part: Tensor) -> Tensor:
+        """Copies what `part` gave, in a library where that is a view."""
+        return part
+
+    def quantized(self) -> dict[str, Quantized]:
+        """What the file says of the tensors that a read delivered as bytes."""
+        return {}
+
+
+def pick(tensors: Tensors, names: Names) -> Tensors:
+    return tensors if names is None else {name: tensors[name] for name in names}
 
 
 COPIED = "copied out of the mapping, one tensor at a time"
+OWNING = ("full_load", "selective", "tensor_parallel")
 LOADS_EVERYTHING = "the library has to load the whole file"
 
 
 class MappedAdapter(Adapter):
     """For a library that only hands out views, all at once. `open` sets `mapped`."""
 
-    notes: ClassVar = {"full_load": COPIED, "selective": COPIED}
+    notes: ClassVar = dict.fromkeys(OWNING, COPIED)
     mapped: Tensors
 
-    def load(self, names: list[str] | None) -> Tensors:
-        wanted = self.mapped if names is None else names
-        return {name: self.native.copy(self.mapped[name]) for name in wanted}
-
-    def views(self) -> Tensors:
+    def names(self) -> Iterable[str]:
         return self.mapped
 
-    def rows(self, names: list[str], start: int, end: int) -> list[Tensor]:
-        return [self.mapped[name][start:end] for name in names]
+    def load(self, names: Names) -> Tensors:
+        return {name: self.native.copy(view) for name, view in self.views(names).items()}
+
+    def views(self, names: Names) -> Tensors:
+        return pick(self.mapped, names)
+
+    def part(self, name: str, index: Index) -> Tensor:
+        return self.mapped[name][index]
+
+    def own(self, part: Tensor) -> Tensor:
+        return self.native.copy(part)

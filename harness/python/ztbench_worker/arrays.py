@@ -1,5 +1,6 @@
 """numpy arrays, by the protocol's names for their types."""
 
+import ctypes
 import json
 import math
 import mmap
@@ -13,22 +14,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .protocol import Message, Skipped
-
-# It teaches numpy the name `bfloat16`.
-with suppress(ImportError):
-    import ml_dtypes  # noqa: F401
+from .protocol import Message, Skipped, Unsupported
 
 Array = NDArray[Any]
 
+# The types that numpy lacks. ml_dtypes and torch have them under the same names.
+EXTRA_NAMES = {
+    "bf16": "bfloat16",
+    **{f"f8_{kind}": f"float8_{kind}" for kind in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz")},
+    "f8_e8m0": "float8_e8m0fnu",
+}
 NUMPY_NAMES = {
     **{f"f{bits}": f"float{bits}" for bits in (64, 32, 16)},
     **{f"i{bits}": f"int{bits}" for bits in (64, 32, 16, 8)},
     **{f"u{bits}": f"uint{bits}" for bits in (64, 32, 16, 8)},
-    "bf16": "bfloat16",
     "bool": "bool",
+    **EXTRA_NAMES,
 }
 PROTOCOL_NAMES = {theirs: ours for ours, theirs in NUMPY_NAMES.items()}
+
+ML_DTYPES: dict[str, type] = {}
+with suppress(ImportError):
+    # The import also teaches numpy their names.
+    import ml_dtypes
+
+    ML_DTYPES = {name: kind for name, kind in vars(ml_dtypes).items() if name in PROTOCOL_NAMES}
 
 
 def numpy_dtype(name: str) -> np.dtype[Any]:
@@ -39,6 +49,14 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
 
 
 @dataclass(frozen=True)
+class Quantized:
+    """What an array of bytes stands for: the type of its blocks, and a shape in values."""
+
+    dtype: str
+    shape: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Spooled:
     """A tensor of the dataset, before its bytes are read."""
 
@@ -46,16 +64,22 @@ class Spooled:
     dtype: str
     shape: tuple[int, ...]
     offset: int
+    quantized: Quantized | None = None
+
+    @classmethod
+    def parse(cls, entry: Message) -> "Spooled":
+        real = entry.get("real") or entry
+        if real["dtype"] in NUMPY_NAMES:
+            return cls(entry["name"], real["dtype"], tuple(real["shape"]), entry["offset"])
+        quantized = Quantized(real["dtype"], tuple(real["shape"]))
+        return cls(entry["name"], entry["dtype"], tuple(entry["shape"]), entry["offset"], quantized)
 
 
 class Dataset:
     def __init__(self, manifest: Path) -> None:
         listing = json.loads(manifest.read_bytes())
         self.spool = Path(listing["spool"])
-        self.tensors = [
-            Spooled(entry["name"], entry["dtype"], tuple(entry["shape"]), entry["offset"])
-            for entry in listing["tensors"]
-        ]
+        self.tensors = [Spooled.parse(entry) for entry in listing["tensors"]]
 
     def arrays(self) -> Iterator[tuple[str, Array]]:
         """Each in its own allocation, as a model's weights are."""
@@ -68,16 +92,28 @@ class Dataset:
 
 def touch(array: Array) -> None:
     """Reads a byte of each page. This runs inside the timer, so it makes few calls."""
-    if size := array.nbytes:
-        pages = -(-size // mmap.PAGESIZE)
-        np.ndarray(pages, np.uint8, array, 0, (mmap.PAGESIZE,)).tobytes()
-        array.item(-1)
+    if not array.nbytes:
+        return
+    if not array.flags.forc:
+        # A user's file may hold a strided view, whose pages are those that it spans.
+        low, high = np.lib.array_utils.byte_bounds(array)
+        array = np.ctypeslib.as_array((ctypes.c_uint8 * (high - low)).from_address(low))
+    pages = -(-array.nbytes // mmap.PAGESIZE)
+    np.ndarray(pages, np.uint8, array, 0, (mmap.PAGESIZE,)).tobytes()
+    array.item(-1)
 
 
-def digest(name: str, array: Array) -> Message:
+def digest(name: str, array: Array, quantized: Quantized | None = None) -> Message:
+    if array.dtype.byteorder == ">":
+        array = array.astype(array.dtype.newbyteorder("<"))
+    if array.dtype.kind == "c":
+        # The manifest lists complex numbers as pairs of floats.
+        array = np.ascontiguousarray(array).view(array.real.dtype)
+    if array.dtype.name not in PROTOCOL_NAMES:
+        raise Unsupported(f"tensor `{name}` comes as {array.dtype.name}, which cannot be verified")
     return {
         "name": name,
-        "dtype": PROTOCOL_NAMES.get(array.dtype.name, array.dtype.name),
-        "shape": list(array.shape),
+        "dtype": quantized.dtype if quantized else PROTOCOL_NAMES[array.dtype.name],
+        "shape": list(quantized.shape if quantized else array.shape),
         "crc32": zlib.crc32(array.ravel().view(np.uint8).data),
     }

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, numpy_dtype
+from .arrays import ML_DTYPES, Array
 from .protocol import Skipped, Unsupported
 
 # A numpy array or a torch tensor.
@@ -29,6 +29,9 @@ class Backend:
     def copy(self, view: Tensor) -> Tensor:
         return np.array(view)
 
+    def contiguous(self, tensor: Tensor) -> Tensor:
+        return np.asarray(tensor, order="C")
+
     def to_f32(self, tensor: Tensor) -> Tensor:
         return tensor.astype(np.float32, copy=False)
 
@@ -37,6 +40,10 @@ class Backend:
 
     def synchronize(self) -> None:
         """Waits until the device has done what it was given."""
+
+    def holds(self, tensor: Tensor) -> bool:
+        """Whether the tensor is of this kind, and on this device."""
+        return isinstance(tensor, np.ndarray)
 
 
 class TorchBackend(Backend):
@@ -54,28 +61,34 @@ class TorchBackend(Backend):
                 raise Skipped("torch finds no CUDA device")
             if (torch.device(device).index or 0) >= torch.cuda.device_count():
                 raise Skipped(f"there is no {device}: torch finds {torch.cuda.device_count()} GPUs")
+        self.torch_types = {
+            kind: getattr(torch, name) for name, kind in ML_DTYPES.items() if hasattr(torch, name)
+        }
+        self.numpy_types = {theirs: kind for kind, theirs in self.torch_types.items()}
         # Views of a file are read-only, and nothing here writes to them.
         warnings.filterwarnings("ignore", "The given (NumPy array|buffer) is not writable")
 
     def from_numpy(self, array: Array) -> Tensor:
-        # bfloat16 is not one of numpy's own types, so it crosses as 16-bit integers.
-        if array.dtype.kind == "V":
-            tensor = self.torch.from_numpy(array.view(np.int16)).view(self.torch.bfloat16)
+        # Types that are not numpy's own cross as integers of the same width.
+        if real := self.torch_types.get(array.dtype.type):
+            tensor = self.torch.from_numpy(array.view(f"i{array.itemsize}")).view(real)
         else:
             tensor = self.torch.from_numpy(array)
         return tensor if self.device == "cpu" else tensor.to(self.device)
 
     def to_numpy(self, tensor: Tensor) -> Array:
-        if self.device != "cpu":
-            tensor = tensor.cpu()
-        if tensor.dtype is self.torch.bfloat16:
-            words: Array = tensor.view(self.torch.int16).numpy()
-            return words.view(numpy_dtype("bf16"))
-        array: Array = tensor.numpy()
+        if real := self.numpy_types.get(tensor.dtype):
+            integer = self.torch.int16 if tensor.itemsize == 2 else self.torch.int8
+            words: Array = tensor.view(integer).numpy(force=True)
+            return words.view(real)
+        array: Array = tensor.numpy(force=True)
         return array
 
     def copy(self, view: Tensor) -> Tensor:
         return view.clone() if self.device == "cpu" else view.to(self.device)
+
+    def contiguous(self, tensor: Tensor) -> Tensor:
+        return tensor.contiguous()
 
     def to_f32(self, tensor: Tensor) -> Tensor:
         return tensor.float()
@@ -86,6 +99,14 @@ class TorchBackend(Backend):
     def synchronize(self) -> None:
         if self.device != "cpu":
             self.torch.cuda.synchronize(self.device)
+
+    def holds(self, tensor: Tensor) -> bool:
+        wanted = self.torch.device(self.device)
+        return (
+            isinstance(tensor, self.torch.Tensor)
+            and tensor.device.type == wanted.type
+            and wanted.index in (None, tensor.device.index)
+        )
 
 
 def choose(name: str, device: str) -> Backend:

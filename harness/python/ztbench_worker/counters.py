@@ -1,34 +1,60 @@
 """What the operating system counts for this process. What it cannot tell is left out."""
 
-import os
+import resource
 import sys
+import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 from .protocol import Message
 
-if sys.platform != "win32":
-    import resource
+# Shared memory that only looks like a file in the list of mappings.
+NOT_FILES = (b"/dev/zero", b"/memfd:", b"/SYSV")
+LONGEST_SETTLING_SECONDS = 1
+
+
+def now() -> int:
+    """Nanoseconds on the clock that all workers of a machine share."""
+    return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
 
 
 def snapshot() -> dict[str, int]:
     """Running totals, under their names in the protocol."""
     totals = {}
-    if (read_bytes := _proc_field("io", "read_bytes")) is not None:
+    if (read_bytes := _proc_fields("io").get("read_bytes")) is not None:
         totals["disk_read_bytes"] = read_bytes
-    if sys.platform != "win32":
-        usage = resource.getrusage(resource.RUSAGE_SELF)
-        totals["cpu_ns"] = round((usage.ru_utime + usage.ru_stime) * 1e9)
-        totals["minor_faults"] = usage.ru_minflt
-        totals["major_faults"] = usage.ru_majflt
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    totals["cpu_ns"] = round((usage.ru_utime + usage.ru_stime) * 1e9)
+    totals["minor_faults"] = usage.ru_minflt
+    totals["major_faults"] = usage.ru_majflt
     return totals
 
 
 def since(before: dict[str, int]) -> Message:
-    """The growth of each total, and the peak of memory."""
-    counted = {name: total - before[name] for name, total in snapshot().items()}
-    if (peak_kib := _proc_field("status", "VmHWM")) is not None:
-        counted["peak_memory_bytes"] = peak_kib * 1024
-    return counted
+    return {name: total - before[name] for name, total in snapshot().items()}
+
+
+def memory(unmapped: bool) -> Message:
+    """The peak of memory, with and without the pages of mapped files.
+
+    The kernel keeps only the peak of their sum, so the files' share is taken as it is now. That
+    is wrong if the library has `unmapped` its file, and then the private share is taken as it is.
+    """
+    kib = _proc_fields("status")
+    if not {"VmHWM", "VmRSS", "RssFile", "RssShmem"} <= kib.keys():
+        return {}
+    # Files on tmpfs count as shared memory, and so do shared mappings of no file at all.
+    mapped = _mapped_file_kib() if kib["RssShmem"] else kib["RssFile"]
+    private = kib["VmRSS" if unmapped else "VmHWM"] - mapped
+    return {"peak_memory_bytes": kib["VmHWM"] * 1024, "private_memory_bytes": private * 1024}
+
+
+def wait_until_idle() -> None:
+    """Thread pools spin for a while after their work, and would do so in another's sample."""
+    deadline = time.monotonic() + LONGEST_SETTLING_SECONDS
+    while _another_thread_runs() and time.monotonic() < deadline:
+        time.sleep(0.0005)
 
 
 def allow_many_open_files() -> None:
@@ -38,10 +64,33 @@ def allow_many_open_files() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
-def _proc_field(file: str, field: str) -> int | None:
+def _another_thread_runs() -> bool:
+    for task in Path("/proc/self/task").glob("*"):
+        # A thread may end at any moment.
+        with suppress(OSError):
+            state = (task / "stat").read_bytes().rpartition(b")")[2].split()[0]
+            if state == b"R" and int(task.name) != threading.get_native_id():
+                return True
+    return False
+
+
+def _mapped_file_kib() -> int:
+    total, is_file = 0, False
+    for line in Path("/proc/self/smaps").read_bytes().splitlines():
+        label, *rest = line.split(maxsplit=5)
+        if not label.endswith(b":"):
+            is_file = rest[-1].startswith(b"/") and not rest[-1].startswith(NOT_FILES)
+        elif is_file and label == b"Rss:":
+            total += int(rest[0])
+        elif is_file and label == b"Anonymous:":
+            total -= int(rest[0])
+    return total
+
+
+def _proc_fields(file: str) -> dict[str, int]:
     try:
-        lines = Path("/proc/self", file).read_bytes().splitlines()
+        text = Path("/proc/self", file).read_text("latin-1")
     except OSError:
-        return None
-    label = os.fsencode(f"{field}:")
-    return next((int(line.split()[1]) for line in lines if line.startswith(label)), None)
+        return {}
+    lines = [line.split() for line in text.split("\n")]
+    return {line[0][:-1]: int(line[1]) for line in lines if len(line) > 1 and line[1].isdecimal()}

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from types import EllipsisType
 from typing import Any, Self
 
-VERSION = 1
+VERSION = 2
 DEFAULT_CHUNK_BYTES = 1 << 20
 
 Message = dict[str, Any]
+# What goes between the brackets to take a part of a tensor.
+Index = tuple[slice, ...] | EllipsisType
 
 
 class Unsupported(Exception):
@@ -30,9 +33,13 @@ class Job:
     action: str
     contender: str
     path: Path
+    # The files of the user's own model, if `path` is one.
+    as_is: list[Path] | None
     manifest: Path
     scenario: str | None
     selection: list[str] | None
+    slices: dict[str, Index]
+    hold: bool
     batches: list[list[BlockRead]]
     workers: int
     chunk_bytes: int
@@ -42,13 +49,18 @@ class Job:
 
     @classmethod
     def parse(cls, request: Message) -> Self:
+        as_is = request.get("as_is")
         return cls(
             action=request["action"],
             contender=request["contender"],
-            path=Path(request["path"]),
+            # No library takes an absolute path for a URL.
+            path=Path(request["path"]).absolute(),
+            as_is=None if as_is is None else [Path(file).absolute() for file in as_is],
             manifest=Path(request["manifest"]),
             scenario=request.get("scenario"),
             selection=request.get("selection"),
+            slices={part["name"]: _index(part) for part in request.get("slices") or []},
+            hold=request.get("hold", False),
             batches=[
                 [BlockRead(read["tensors"], read["start"], read["end"]) for read in batch]
                 for batch in request.get("batches") or []
@@ -59,3 +71,9 @@ class Job:
             device=request.get("device") or "cpu",
             strategy=request.get("strategy"),
         )
+
+
+def _index(part: Message) -> Index:
+    if part.get("axis") is None:
+        return ...
+    return (*[slice(None)] * part["axis"], slice(part.get("start", 0), part.get("end", 0)))

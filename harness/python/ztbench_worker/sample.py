@@ -2,31 +2,33 @@
 
 import gc
 import tempfile
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from time import perf_counter_ns
 
 import numpy as np
 
 from . import backends, blocks, contenders, counters
-from .adapter import Adapter
-from .arrays import Dataset, digest, touch
+from .arrays import EXTRA_NAMES, Dataset, digest, touch
 from .backends import Backend, Tensor, Tensors
-from .protocol import BlockRead, Job, Message, Unsupported
+from .calls import Call
+from .counters import now
+from .protocol import BlockRead, Job, Message, Skipped, Unsupported
+from .shards import adapter_for
 
 
-def prepare(job: Job) -> Callable[[], Message]:
-    """Does all that stays outside the timer, and returns what `go` runs."""
+def prepare(job: Job) -> "Sample":
+    """Does all that stays outside the timer."""
     counters.allow_many_open_files()
-    sample = Sample(job)
     if job.action == "write":
-        sample.load_dataset()
+        sample: Sample = Write.of_dataset(job)
+    else:
+        sample = Read(job)
     rehearse(job)
     # The collector stays on, as it is for users, but it does not walk the worker's own objects.
     gc.collect()
     gc.freeze()
-    return sample.write if job.action == "write" else sample.read
+    return sample
 
 
 def rehearse(job: Job) -> None:
@@ -34,103 +36,164 @@ def rehearse(job: Job) -> None:
     with tempfile.TemporaryDirectory(dir=job.manifest.parent, ignore_cleanup_errors=True) as folder:
         tiny = replace(
             job,
-            path=Path(folder, job.path.name),
-            selection=["tiny"],
+            path=Path(folder, f"tiny.{contenders.TABLE[job.contender].extension}").absolute(),
+            as_is=None,
+            selection=job.selection and ["tiny"],
+            slices={"tiny": (slice(None), slice(0, 1))},
             batches=[[BlockRead(["tiny"], 0, 1)]],
         )
-        writer = Sample(tiny)
+        writer = Write(replace(tiny, action="write"))
         writer.tensors = {"tiny": writer.backend.from_numpy(np.ones((2, 2), np.float32))}
-        writer.write()
+        writer.take()
         if job.action == "read":
-            Sample(tiny, written=["tiny"]).read()
+            Read(tiny, listed=["tiny"]).take()
 
 
-class Sample:
-    def __init__(self, job: Job, written: list[str] | None = None) -> None:
-        """`written` names the file's tensors, where they are not those of the manifest."""
+class Sample(ABC):
+    def __init__(self, job: Job) -> None:
         self.job = job
+        self.entry = contenders.TABLE[job.contender]
         self.backend = backends.choose(job.backend, job.device)
-        kind: type[Adapter] = contenders.adapter(job.contender)
-        self.converts = job.backend not in kind.backends
-        native = backends.choose(kind.backends[0], "cpu") if self.converts else self.backend
-        self.adapter = kind(job, native)
-        if kind.lists_by_name and job.action == "read":
-            written = written or [tensor.name for tensor in Dataset(job.manifest).tensors]
-            self.adapter.written_order = written
-        self.selection = job.selection if job.scenario == "selective" else None
-        if self.selection and kind.stores_by_name:
-            self.selection = sorted(self.selection)
+        self.converts = job.backend not in self.entry.backends
+        native = backends.choose(self.entry.backends[0], "cpu") if self.converts else self.backend
+        self.kind = contenders.adapter(job.contender)
+        self.adapter = adapter_for(self.kind, job, native)
         # Held here so that freeing them is never timed.
         self.tensors: Tensors = {}
+        self.native_tensors: Tensors = {}
+        self.measured: Message = {}
 
-    def load_dataset(self) -> None:
-        dataset = Dataset(self.job.manifest)
+    @abstractmethod
+    def take(self) -> None:
+        """Times the work, and takes the counters."""
+
+    @abstractmethod
+    def report(self) -> Message: ...
+
+    def convert(self, tensors: Tensors, source: Backend, target: Backend) -> Tensors:
+        if not self.converts:
+            return tensors
+        return {name: target.from_numpy(source.to_numpy(t)) for name, t in tensors.items()}
+
+    def call(self) -> Call:
+        types = {
+            str(dtype).removeprefix("torch.") for dtype in {t.dtype for t in self.tensors.values()}
+        }
+        extra_types = types.intersection(EXTRA_NAMES.values())
+        adapter = self.adapter
+        return Call(
+            self.job, adapter.code(), adapter.files, adapter.native, self.backend, extra_types
+        )
+
+
+class Write(Sample):
+    @classmethod
+    def of_dataset(cls, job: Job) -> "Write":
+        sample, dataset = cls(job), Dataset(job.manifest)
         for tensor in dataset.tensors:
-            if reason := self.adapter.refusal(tensor):
+            if reason := sample.adapter.refusal(tensor):
                 raise Unsupported(f"tensor `{tensor.name}`: {reason}")
-        self.tensors = {name: self.backend.from_numpy(array) for name, array in dataset.arrays()}
-        self.backend.synchronize()
+        sample.adapter.quantized_to_write = {
+            t.name: t.quantized for t in dataset.tensors if t.quantized
+        }
+        sample.tensors = {name: sample.backend.from_numpy(a) for name, a in dataset.arrays()}
+        sample.backend.synchronize()
+        # The runner syncs when the reply arrives, so all that can be known is settled now.
+        sample.measured = {"call": sample.call().write(), "note": sample.adapter.note("write")}
+        return sample
 
-    def write(self) -> Message:
+    def take(self) -> None:
         before = counters.snapshot()
-        start = perf_counter_ns()
-        native = self.convert(self.tensors, self.backend, self.adapter.native)
-        self.adapter.write(native)
+        start = now()
+        self.native_tensors = self.convert(self.tensors, self.backend, self.adapter.native)
+        self.adapter.write(self.native_tensors)
         self.backend.synchronize()
-        end = perf_counter_ns()
-        counted = counters.since(before)
-        # The runner syncs when the reply arrives, so nothing may be freed before it.
-        self.converted = native
-        return {"total_ns": end - start, "note": self.adapter.note("write"), **counted}
+        end = now()
+        self.measured |= counters.since(before) | counters.memory(self.adapter.unmaps)
+        self.measured |= {"start_ns": start, "total_ns": end - start}
 
-    def read(self) -> Message:
-        scenario = self.job.scenario
-        mode, stages = "owned", None
+    def report(self) -> Message:
+        return self.measured
 
+
+class Read(Sample):
+    def __init__(self, job: Job, listed: list[str] | None = None) -> None:
+        """`listed` names the file's tensors, where they are not those of the manifest."""
+        super().__init__(job)
+        as_is = job.as_is is not None
+        if listed is None and (as_is or self.kind.lists_by_name):
+            listed = [tensor.name for tensor in Dataset(job.manifest).tensors]
+        # A library may deliver what our reader skips, which nothing could verify.
+        self.known = set(listed or []) if as_is else None
+        self.names = job.selection
+        if self.names is None:
+            if self.kind.lists_by_name or (as_is and self.kind.holds_other_data):
+                self.names = listed
+        elif self.kind.stores_by_name and not as_is:
+            self.names = sorted(self.names)
+        self.wants_views = job.scenario == "zero_copy" or (
+            job.scenario == "fastest"
+            and contenders.no_views(job) is None
+            and job.strategy in (None, "mmap")
+        )
+
+    def take(self) -> None:
+        try:
+            self.time()
+        except (Unsupported, Skipped, MemoryError):
+            raise
+        except Exception as error:
+            # Our reader has read a user's file, so what is left to fail is the library.
+            if self.job.as_is is None or getattr(error, "errno", None):
+                raise
+            cause = " ".join(f"{type(error).__name__}: {error}".split())
+            name = self.job.path.name
+            raise Unsupported(f"{self.entry.package} cannot read {name}: {cause}") from error
+
+    def time(self) -> None:
+        stages = None
         before = counters.snapshot()
-        start = perf_counter_ns()
+        start = now()
         self.adapter.open()
-        opened = perf_counter_ns()
-        if scenario == "blocks":
+        opened = now()
+        if self.job.scenario == "blocks":
             self.tensors, stages = blocks.run(self.job, self.backend, self.rows)
         else:
-            if self.delivers_views():
-                mode, native = "view", self.adapter.views()
-            else:
-                native = self.adapter.load(self.selection)
-            self.tensors = self.convert(native, self.adapter.native, self.backend)
+            self.native_tensors = self.fetch()
+            wanted = self.native_tensors
+            if self.known is not None and not self.known.issuperset(wanted):
+                wanted = {name: tensor for name, tensor in wanted.items() if name in self.known}
+            self.tensors = self.convert(wanted, self.adapter.native, self.backend)
         self.backend.synchronize()
-        loaded = perf_counter_ns()
+        loaded = now()
         if self.backend.device == "cpu":
             for tensor in self.tensors.values():
                 touch(self.backend.to_numpy(tensor))
-        end = perf_counter_ns()
+        end = now()
 
-        return {
+        self.measured = {
             **counters.since(before),
+            **counters.memory(self.adapter.unmaps),
+            "start_ns": start,
             "total_ns": end - start,
             "open_ns": opened - start,
             "read_ns": loaded - opened,
             "touch_ns": end - loaded,
-            "mode": mode,
-            "note": self.note(mode),
             "blocks": stages,
-            "tensors": [digest(name, self.backend.to_numpy(t)) for name, t in self.tensors.items()],
         }
 
-    def delivers_views(self) -> bool:
-        if self.job.scenario == "fastest":
-            return contenders.no_views(self.job) is None and self.job.strategy in (None, "mmap")
-        return self.job.scenario == "zero_copy"
+    @property
+    def mode(self) -> str:
+        return "view" if self.wants_views and self.adapter.has_views else "owned"
 
-    def note(self, mode: str) -> str | None:
-        match self.job.scenario:
-            case "blocks" if self.job.workers > 1:
-                return "the workers are threads of one interpreter"
-            case "fastest" if mode == "owned":
-                return self.adapter.note("full_load")
-            case scenario:
-                return self.adapter.note(str(scenario))
+    def fetch(self) -> Tensors:
+        if self.job.scenario == "tensor_parallel":
+            return self.adapter.load_parts(self.job.slices)
+        if self.mode == "view":
+            return self.adapter.views(self.names)
+        if self.job.scenario == "zero_copy":
+            raise Unsupported(f"{self.entry.package} cannot map a file of this layout")
+        return self.adapter.load(self.names)
 
     def rows(self, read: BlockRead) -> list[Tensor]:
         native = self.adapter.native
@@ -142,7 +205,33 @@ class Sample:
             return [self.backend.from_numpy(native.to_numpy(part)) for part in parts]
         return parts
 
-    def convert(self, tensors: Tensors, source: Backend, target: Backend) -> Tensors:
-        if not self.converts:
-            return tensors
-        return {name: target.from_numpy(source.to_numpy(t)) for name, t in tensors.items()}
+    def report(self) -> Message:
+        for name, tensor in self.tensors.items():
+            if not self.backend.holds(tensor):
+                raise ValueError(
+                    f"`{name}` is no {self.backend.name} tensor on {self.backend.device}"
+                )
+        # Parts and batches have shapes of their own.
+        whole = self.job.scenario not in ("blocks", "tensor_parallel")
+        quantized = self.adapter.quantized() if whole else {}
+        return {
+            **self.measured,
+            "mode": self.mode,
+            "note": self.note(),
+            "call": self.call().read(owned=self.mode == "owned"),
+            "tensors": [
+                digest(name, self.backend.to_numpy(tensor), quantized.get(name))
+                for name, tensor in self.tensors.items()
+            ],
+        }
+
+    def note(self) -> str | None:
+        match self.job.scenario:
+            case "blocks" if self.job.workers > 1:
+                note: str | None = "the workers are threads of one interpreter"
+            case "fastest" if self.mode == "owned":
+                note = self.adapter.note("full_load")
+            case scenario:
+                note = self.adapter.note(str(scenario))
+        always = "gives torch tensors with either backend" if self.entry.only_torch else None
+        return "; ".join(filter(None, [note, always])) or None

@@ -2,56 +2,107 @@
 
 import json
 import os
-import sys
 import traceback
-from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn
 
-from . import contenders
+from . import contenders, counters, pages
+from .forks import Parent
 from .protocol import VERSION, Job, Message, Skipped, Unsupported
+
+if TYPE_CHECKING:
+    from .sample import Sample
+
+# Every file is local. These keep the libraries' cloud clients from looking for keys and hosts.
+OFFLINE = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "HF_HUB_OFFLINE": "1",
+    "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "RUNAI_STREAMER_NO_BOTO3_SESSION": "1",
+    "RUNAI_STREAMER_DIST": "0",
+}
 
 
 class Session:
     """One sample, kept alive until the runner closes our input."""
 
-    def __init__(self) -> None:
-        self.take: Callable[[], Message] | None = None
+    def __init__(self, inherited: list[pages.Run]) -> None:
+        # Whatever a library prints goes to stderr, so that it cannot pass for a reply.
+        self.replies = os.fdopen(os.dup(1), "w", encoding="utf-8")
+        os.dup2(2, 1)
+        self.inherited = inherited
+        self.parent = Parent()
+        self.sample: Sample | None = None
+        self.held = False
+
+    def serve(self) -> NoReturn:
+        for line in os.fdopen(0, "rb", closefd=False):
+            try:
+                reply = self.answer(json.loads(line))
+            except Unsupported as reason:
+                reply = {"reply": "unsupported", "reason": str(reason)}
+            except Skipped as reason:
+                reply = {"reply": "skipped", "reason": str(reason)}
+            except Exception as error:  # noqa: BLE001 - any failure becomes a row
+                traceback.print_exc()
+                reply = {"reply": "failed", "reason": f"{type(error).__name__}: {error}"}
+            print(json.dumps(reply), file=self.replies, flush=True)
+        # An orderly shutdown would free every tensor and unload torch while the runner waits.
+        os._exit(0)
 
     def answer(self, request: Message) -> Message:
         match request["op"]:
             case "describe":
-                described = contenders.describe()
+                described = contenders.describe(forks=pages.can_populate())
                 return {"reply": "description", "protocol": VERSION, "contenders": described}
             case "prepare":
-                job = Job.parse(request)
-                contenders.check(job)
-                from .sample import prepare
-
-                self.take = prepare(job)
-                return {"reply": "ready"}
+                return self.prepare(contenders.checked(Job.parse(request)))
             case "go":
-                if self.take is None:
-                    raise ValueError("`go` came before `prepare`")
-                return {"reply": "done", **self.take()}
+                return self.go()
+            case "release":
+                if self.sample is None or not self.held:
+                    raise ValueError("`release` came before `stopped`")
+                return {"reply": "done", **self.sample.report()}
+            case "fork":
+                return self.fork(request)
             case op:
                 raise Unsupported(f"this worker does not know the request `{op}`")
 
+    def prepare(self, job: Job) -> Message:
+        self.sample, self.held = None, False
+        pages.populate(self.inherited)
+        from .sample import prepare
+
+        self.sample = prepare(job)
+        counters.wait_until_idle()
+        return {"reply": "ready"}
+
+    def go(self) -> Message:
+        if self.sample is None:
+            raise ValueError("`go` came before `prepare`")
+        self.sample.take()
+        if self.sample.job.hold and self.sample.job.action == "read":
+            counters.wait_until_idle()
+            self.held = True
+            return {"reply": "stopped"}
+        return {"reply": "done", **self.sample.report()}
+
+    def fork(self, request: Message) -> Message:
+        if self.sample is not None:
+            raise ValueError("a process that has prepared a sample cannot fork a fresh one")
+        backend = request.get("backend") or "numpy"
+        if pid := self.parent.fork(request["contender"], backend, request["socket"]):
+            return {"reply": "forked", "pid": pid}
+        # The runner learns of the parent's death when the last copy of this closes.
+        self.replies.close()
+        try:
+            Session(self.parent.resident).serve()
+        finally:
+            os._exit(1)
+
 
 def serve() -> None:
-    # Whatever a library prints goes to stderr, so that it cannot pass for a reply.
-    replies = os.fdopen(os.dup(1), "w", encoding="utf-8")
-    os.dup2(2, 1)
-
-    session = Session()
-    for line in sys.stdin.buffer:
-        try:
-            reply = session.answer(json.loads(line))
-        except Unsupported as reason:
-            reply = {"reply": "unsupported", "reason": str(reason)}
-        except Skipped as reason:
-            reply = {"reply": "skipped", "reason": str(reason)}
-        except Exception as error:  # noqa: BLE001 - any failure becomes a row
-            traceback.print_exc()
-            reply = {"reply": "failed", "reason": f"{type(error).__name__}: {error}"}
-        print(json.dumps(reply), file=replies, flush=True)
-    # An orderly shutdown would free every tensor and unload torch while the runner waits.
-    os._exit(0)
+    os.environ.update(OFFLINE)
+    Session([]).serve()

@@ -1,104 +1,77 @@
-"""The table of contenders. Each has a file of its name here, with a class `Contender`."""
+"""The contenders. Each has an entry in `table.py`, and a file of its name with a `Contender`."""
 
 import importlib
 import importlib.metadata
 import platform
-from dataclasses import dataclass
+from dataclasses import asdict, replace
+from functools import cache
 from typing import TYPE_CHECKING
 
 from ..protocol import Job, Message, Skipped, Unsupported
+from .table import TABLE, TORCH, Entry
 
 if TYPE_CHECKING:
     from ..adapter import Adapter
 
-
-@dataclass(frozen=True)
-class Entry:
-    package: str
-    extension: str
-    # The backends with which it gives views of the file.
-    views: tuple[str, ...] = ()
-    rows: bool = False
-    chunked: bool = False
-    # Ways to read, for the runner to choose the quickest of, and the scenarios where they differ.
-    strategies: tuple[str, ...] = ()
-    strategies_in: tuple[str, ...] = ("full_load", "fastest", "selective")
-
-    def scenarios(self) -> list[str]:
-        names = ["full_load", "fastest", "selective"]
-        return names + ["zero_copy"] * bool(self.views) + ["blocks"] * self.rows
+__all__ = ["TABLE", "adapter", "available", "checked", "describe", "no_views"]
 
 
-BOTH = ("numpy", "torch")
-TABLE = {
-    "py_safetensors": Entry(
-        "safetensors", "safetensors", views=("torch",), rows=True, strategies=("mmap", "pread")
-    ),
-    "py_pickle": Entry("pickle", "pkl"),
-    "py_h5py": Entry("h5py", "h5", rows=True),
-    "py_gguf": Entry("gguf", "gguf", views=BOTH, rows=True),
-    "py_npz": Entry("numpy", "npz"),
-    "py_npy": Entry(
-        "numpy",
-        "npy",
-        views=BOTH,
-        rows=True,
-        strategies=("mmap", "read"),
-        strategies_in=("fastest",),
-    ),
-    "py_onnx": Entry("onnx", "onnx"),
-    "py_torch": Entry(
-        "torch",
-        "pt",
-        views=BOTH,
-        rows=True,
-        strategies=("read", "mmap"),
-        strategies_in=("full_load",),
-    ),
-    "py_ztensor": Entry("ztensor", "zt", views=BOTH, rows=True),
-    "py_zarr": Entry("zarr", "zarr", rows=True, chunked=True),
-    "py_tensorstore": Entry(
-        "tensorstore",
-        "zarr",
-        rows=True,
-        chunked=True,
-        strategies=("default", "memmap"),
-        strategies_in=("full_load", "fastest", "selective", "blocks"),
-    ),
-}
-
-
-def describe() -> list[Message]:
+def describe(forks: bool) -> list[Message]:
     return [
         {
             "name": name,
             "library": f"Python {entry.package}",
             "version": _version(entry.package) or "",
-            "scenarios": entry.scenarios(),
+            "format": entry.format,
+            # Every one of them writes plain values.
+            "encoding": "",
+            "loader": entry.loader,
+            "role": entry.role,
+            "reads": [entry.format] if entry.reads else [],
+            "usual_rank": entry.usual_rank,
+            "real_types": entry.real_types,
+            "forks": forks,
+            "scenarios": entry.scenarios,
             "extension": entry.extension,
+            "file_of": entry.file_of,
             "chunked": entry.chunked,
             "has_backend": True,
-            "strategies": [{"name": way, "tasks": entry.strategies_in} for way in entry.strategies],
+            "own_backend": entry.backends[0] if len(entry.backends) == 1 else None,
+            "only_own_backend": entry.only_torch,
+            "strategies": [asdict(strategy) for strategy in entry.strategies],
             "unavailable": _missing(entry),
         }
         for name, entry in TABLE.items()
     ]
 
 
-def check(job: Job) -> None:
-    """Refuses a job that the table rules out."""
-    entry = TABLE.get(job.contender)
-    if entry is None:
-        raise Unsupported(f"this worker has no contender `{job.contender}`")
-    if job.action == "read":
+def available(name: str) -> Entry:
+    entry = _entry(name)
+    if reason := _missing(entry):
+        raise Skipped(reason)
+    return entry
+
+
+def checked(job: Job) -> Job:
+    """Refuses a job that the table rules out, and gives the others their real backend."""
+    entry = _entry(job.contender)
+    job = replace(job, backend=entry.backend_for(job.backend))
+    if job.action == "write":
+        if entry.file_of:
+            raise Unsupported(f"{job.contender} only reads the file of `{entry.file_of}`")
+        if job.as_is is not None:
+            raise ValueError("a model that is timed as it is cannot be written")
+    else:
         if job.scenario == "zero_copy" and (reason := no_views(job)):
             raise Unsupported(reason)
         if job.scenario == "blocks" and job.device != "cpu":
             raise Unsupported("`blocks` runs on the CPU only")
-        if job.scenario not in entry.scenarios():
-            raise Unsupported(f"{entry.package} cannot do `{job.scenario}`")
-    if reason := _missing(entry):
-        raise Skipped(reason)
+        if job.scenario not in entry.scenarios:
+            raise Unsupported(f"{entry.loader} cannot do `{job.scenario}`")
+        if job.as_is is not None and not entry.reads:
+            raise Unsupported(f"{entry.loader} reads only the files that it wrote")
+    available(job.contender)
+    return job
 
 
 def no_views(job: Job) -> str | None:
@@ -116,6 +89,13 @@ def adapter(name: str) -> "type[Adapter]":
     return kind
 
 
+def _entry(name: str) -> Entry:
+    if name not in TABLE:
+        raise Unsupported(f"this worker has no contender `{name}`")
+    return TABLE[name]
+
+
+@cache
 def _version(package: str) -> str | None:
     if package == "pickle":
         return platform.python_version()
@@ -126,8 +106,9 @@ def _version(package: str) -> str | None:
 
 
 def _missing(entry: Entry) -> str | None:
-    for package in ("numpy", entry.package):
+    needs_torch = entry.backends == TORCH
+    for package in ("numpy", *["torch"] * needs_torch, entry.package):
         if _version(package) is None:
-            flag = " --torch" if package == "torch" else ""
+            flag = " --torch" if needs_torch else ""
             return f"{package} is not installed in this Python; see `ztbench peers install{flag}`"
     return None

@@ -1,12 +1,15 @@
 """h5py, with contiguous datasets and the newest file layout, which its manual calls quicker."""
 
+from collections.abc import Iterable
 from functools import cache
 
 import h5py
 
-from ..adapter import Adapter
+from ..adapter import Adapter, Names
 from ..arrays import Spooled
 from ..backends import Tensor, Tensors
+from ..calls import Code
+from ..protocol import Index
 
 
 class Contender(Adapter):
@@ -18,6 +21,17 @@ class Contender(Adapter):
             return "its name is not a path in an HDF5 file"
         return super().refusal(tensor)
 
+    def code(self) -> Code:
+        return Code(
+            "import h5py",
+            write="f = h5py.File($file, 'w', libver='latest'); "
+            "[f.create_dataset(k, data=v) for k, v in $tensors.items()]; f.close()",
+            opened="h5py.File($file, 'r')",
+            listing="(lambda links: f.visit_links(links.append) or "
+            "[k for k in links if isinstance(f.get(k), h5py.Dataset)])([])",
+            chosen="{k: f[k][...] for k in $names}",
+        )
+
     def write(self, tensors: Tensors) -> None:
         with h5py.File(self.path, "w", libver="latest") as file:
             for name, array in tensors.items():
@@ -27,9 +41,13 @@ class Contender(Adapter):
         self.file = h5py.File(self.path, "r")
         self.dataset = cache(self.file.__getitem__)
 
-    def load(self, names: list[str] | None) -> Tensors:
-        wanted = self.written_order if names is None else names
-        return {name: self.file[name][...] for name in wanted}
+    def names(self) -> Iterable[str]:
+        links: list[str] = []
+        self.file.visit_links(links.append)
+        return links
 
-    def rows(self, names: list[str], start: int, end: int) -> list[Tensor]:
-        return [self.dataset(name)[start:end] for name in names]
+    def load(self, names: Names) -> Tensors:
+        return {name: self.file[name][...] for name in names or []}
+
+    def part(self, name: str, index: Index) -> Tensor:
+        return self.dataset(name)[index]

@@ -1,12 +1,14 @@
 """numpy's uncompressed archive."""
 
+from collections.abc import Iterable
 from typing import ClassVar
 
 import numpy as np
 
-from ..adapter import Adapter
+from ..adapter import Adapter, Names
 from ..arrays import Spooled
 from ..backends import Tensors
+from ..calls import Code
 
 CHECKS = "the library always checks CRC-32"
 COMPUTES = "the library always computes CRC-32"
@@ -14,6 +16,7 @@ COMPUTES = "the library always computes CRC-32"
 
 class Contender(Adapter):
     missing_dtypes = ("bf16",)
+    holds_other_data = True
     notes: ClassVar = {"full_load": CHECKS, "selective": CHECKS, "write": COMPUTES}
 
     def refusal(self, tensor: Spooled) -> str | None:
@@ -21,13 +24,22 @@ class Contender(Adapter):
             return "numpy.savez takes its name for an argument of its own"
         return super().refusal(tensor)
 
+    def code(self) -> Code:
+        return Code(
+            "import numpy",
+            write="f = open($file, 'wb'); numpy.savez(f, **$tensors); f.close()",
+            opened="numpy.load($file)",
+        )
+
     def write(self, tensors: Tensors) -> None:
         with self.path.open("wb") as file:
             np.savez(file, **tensors)
 
     def open(self) -> None:
-        self.archive = np.load(self.path)
+        self.archive = np.load(self.path, allow_pickle=False)
 
-    def load(self, names: list[str] | None) -> Tensors:
-        wanted = self.archive.files if names is None else names
-        return {name: self.archive[name] for name in wanted}
+    def names(self) -> Iterable[str]:
+        return list(self.archive.files)
+
+    def load(self, names: Names) -> Tensors:
+        return {name: self.archive[name] for name in (self.names() if names is None else names)}

@@ -1,25 +1,28 @@
 """The `ztensor` package on PyPI: upstream's implementation of the format, not ours."""
 
 import importlib
+from collections.abc import Iterable
 from functools import cache, partial
 from typing import ClassVar
 
 import ztensor
 
-from ..adapter import COPIED, Adapter
+from ..adapter import COPIED, OWNING, Adapter, Names
 from ..arrays import Spooled
 from ..backends import Backend, Tensor, Tensors
-from ..protocol import Job
+from ..calls import Code
+from ..protocol import Index, Job
 
 
 class Contender(Adapter):
-    backends = ("numpy", "torch")
     lists_by_name = True
-    notes: ClassVar = {"full_load": COPIED, "selective": COPIED}
+    backend_package = "ztensor"
+    notes: ClassVar = dict.fromkeys(OWNING, COPIED)
 
     def __init__(self, job: Job, native: Backend) -> None:
         super().__init__(job, native)
         self.library = importlib.import_module(f"ztensor.{native.name}")
+        self.copies = False
 
     def refusal(self, tensor: Spooled) -> str | None:
         if not tensor.shape:
@@ -30,24 +33,43 @@ class Contender(Adapter):
             return "the library has no torch tensors that are empty, or unsigned and over 8 bits"
         return None
 
+    def code(self) -> Code:
+        name, device = self.native.name, self.native.device
+        place = "" if device == "cpu" else f", device={device!r}"
+        return Code(
+            f"import ztensor.{name}",
+            write=f"ztensor.{name}.save_file($tensors, $file)",
+            opened="ztensor.open(str($file))",
+            lazy=self.job.scenario == "tensor_parallel",
+            listing="f.keys()",
+            chosen=f"f.read_{name}(list($names), copy={self.copies}{place})",
+            parts=f"{{k: f.read_{name}(k)[i] for k, i in $parts}}",
+        )
+
     def write(self, tensors: Tensors) -> None:
         self.library.save_file(tensors, self.path)
 
     def open(self) -> None:
         self.reader = ztensor.open(str(self.path))
-        if self.native.name == "torch":
-            self.read = partial(self.reader.read_torch, device=self.native.device)
-        else:
-            self.read = self.reader.read_numpy
-        self.view = cache(self.read)
+        read = getattr(self.reader, f"read_{self.native.name}")
+        self.view = cache(read)
+        self.read = (
+            partial(read, device=self.native.device) if self.native.name == "torch" else read
+        )
 
-    def load(self, names: list[str] | None) -> Tensors:
-        wanted = self.written_order if names is None else names
+    def names(self) -> Iterable[str]:
+        return list(self.reader.keys())
+
+    def load(self, names: Names) -> Tensors:
         # Moving to a GPU is a copy already.
-        return dict(self.read(wanted, copy=self.native.device == "cpu"))
+        self.copies = self.native.device == "cpu"
+        return dict(self.read(names, copy=self.copies))
 
-    def views(self) -> Tensors:
-        return dict(self.read(self.written_order))
+    def views(self, names: Names) -> Tensors:
+        return dict(self.read(names))
 
-    def rows(self, names: list[str], start: int, end: int) -> list[Tensor]:
-        return [self.view(name)[start:end] for name in names]
+    def part(self, name: str, index: Index) -> Tensor:
+        return self.view(name)[index]
+
+    def own(self, part: Tensor) -> Tensor:
+        return self.native.copy(part)

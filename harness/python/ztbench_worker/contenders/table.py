@@ -1,0 +1,160 @@
+"""What each contender declares. This is known without importing its library."""
+
+from dataclasses import dataclass
+
+NUMPY, TORCH, BOTH = ("numpy",), ("torch",), ("numpy", "torch")
+OWNED = ("full_load", "fastest", "selective")
+PARTS = ("blocks", "tensor_parallel")
+COMMON_FLOAT8 = ("f8_e4m3fn", "f8_e5m2")
+FLOAT8 = (*COMMON_FLOAT8, "f8_e4m3fnuz", "f8_e5m2fnuz", "f8_e8m0")
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """One way to read. The runner keeps the first that fits, unless another beats it."""
+
+    name: str
+    tasks: tuple[str, ...] = OWNED
+    cache: str | None = None
+
+
+@dataclass(frozen=True)
+class Entry:
+    # As pip names it.
+    package: str
+    # As `zt info` names it.
+    format: str
+    extension: str
+    loader: str
+    scenarios: tuple[str, ...] = OWNED
+    # The backends whose tensors the library handles itself, and those in which it gives views.
+    backends: tuple[str, ...] = NUMPY
+    views: tuple[str, ...] = ()
+    # It gives torch tensors whichever backend is asked for.
+    only_torch: bool = False
+    # Whether it reads its format as others wrote it.
+    reads: bool = True
+    usual_rank: int | None = None
+    role: str = "rival"
+    real_types: tuple[str, ...] = ()
+    file_of: str | None = None
+    chunked: bool = False
+    strategies: tuple[Strategy, ...] = ()
+
+    def backend_for(self, asked: str) -> str:
+        return "torch" if self.only_torch else asked
+
+
+TABLE = {
+    "py_safetensors": Entry(
+        "safetensors",
+        format="safetensors",
+        extension="safetensors",
+        loader="Python safetensors",
+        scenarios=(*OWNED, "zero_copy", *PARTS),
+        backends=BOTH,
+        views=TORCH,
+        usual_rank=2,
+        real_types=FLOAT8,
+        strategies=(Strategy("mmap"), Strategy("pread")),
+    ),
+    "py_safetensors_torch": Entry(
+        "safetensors",
+        format="safetensors",
+        extension="safetensors",
+        loader="Python safetensors, torch views",
+        scenarios=("zero_copy", "fastest"),
+        backends=TORCH,
+        views=TORCH,
+        only_torch=True,
+        usual_rank=1,
+        real_types=FLOAT8,
+        file_of="safetensors",
+    ),
+    "py_pickle": Entry(
+        "pickle",
+        format="pickle",
+        extension="pkl",
+        loader="Python pickle",
+        usual_rank=1,
+        real_types=FLOAT8,
+    ),
+    "py_h5py": Entry(
+        "h5py",
+        format="hdf5",
+        extension="h5",
+        loader="Python h5py",
+        scenarios=(*OWNED, *PARTS),
+        usual_rank=1,
+    ),
+    "py_gguf": Entry(
+        "gguf",
+        format="gguf",
+        extension="gguf",
+        loader="Python gguf",
+        scenarios=(*OWNED, "zero_copy", *PARTS),
+        views=BOTH,
+        usual_rank=1,
+        real_types=("gguf.*",),
+    ),
+    "py_npz": Entry("numpy", format="npz", extension="npz", loader="Python numpy", usual_rank=1),
+    "py_npy": Entry(
+        "numpy",
+        format="npy",
+        extension="npy",
+        loader="Python numpy",
+        scenarios=(*OWNED, "zero_copy", *PARTS),
+        views=BOTH,
+        usual_rank=1,
+        strategies=(Strategy("mmap", ("fastest",)), Strategy("read", ("fastest",))),
+    ),
+    "py_onnx": Entry(
+        "onnx",
+        format="onnx",
+        extension="onnx",
+        loader="Python onnx",
+        usual_rank=1,
+        real_types=FLOAT8,
+    ),
+    "py_torch": Entry(
+        "torch",
+        format="torch",
+        extension="pt",
+        loader="Python torch",
+        scenarios=(*OWNED, "zero_copy", *PARTS),
+        backends=TORCH,
+        views=BOTH,
+        usual_rank=1,
+        real_types=FLOAT8,
+        strategies=(Strategy("read", ("full_load",)), Strategy("mmap", ("full_load",))),
+    ),
+    "py_ztensor": Entry(
+        "ztensor",
+        format="zt",
+        extension="zt",
+        loader="Python ztensor (upstream)",
+        scenarios=(*OWNED, "zero_copy", *PARTS),
+        backends=BOTH,
+        views=BOTH,
+        usual_rank=1,
+    ),
+    "py_zarr": Entry(
+        "zarr",
+        format="zarr",
+        extension="zarr",
+        loader="Python zarr",
+        scenarios=(*OWNED, *PARTS),
+        usual_rank=1,
+        chunked=True,
+    ),
+    "py_tensorstore": Entry(
+        "tensorstore",
+        format="zarr",
+        extension="zarr",
+        loader="Python TensorStore",
+        scenarios=(*OWNED, *PARTS),
+        real_types=FLOAT8,
+        chunked=True,
+        strategies=(Strategy("default", (*OWNED, *PARTS)), Strategy("memmap", (*OWNED, *PARTS))),
+    ),
+}
