@@ -82,6 +82,8 @@ fn why_empty(reader: &Reader) -> String {
         FileFormat::Torch | FileFormat::Pickle => {
             "it holds only other Python objects, such as settings or a training history"
         }
+        FileFormat::Flax => "it holds no arrays of Flax, only other msgpack values",
+        FileFormat::Zarr => "the store holds no arrays, only groups and attributes",
         FileFormat::Hdf5 => {
             "it holds no datasets, only groups and attributes, as when a model was saved before \
              its weights were built"

@@ -42,7 +42,7 @@ pub fn run(args: &Args) -> Result<()> {
         .filter(|(_, object)| has_checksum(object))
         .count();
     let checksums = match reader.file_format() {
-        FileFormat::Torch | FileFormat::Npz | FileFormat::Hdf5 => {
+        FileFormat::Torch | FileFormat::Npz | FileFormat::Hdf5 | FileFormat::Zarr => {
             "any stored checksums match".to_owned()
         }
         _ if summed == 0 => {

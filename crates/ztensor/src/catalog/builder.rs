@@ -273,8 +273,7 @@ impl Builder {
         let ratio = recipe
             .filters
             .iter()
-            .fold(1u64, |all, one| all.saturating_mul(one.max_expansion()))
-            .min(Encoding::MAX_EXPANSION);
+            .fold(1u64, |all, one| all.saturating_mul(one.max_expansion()));
         let (stored, decoded) = match &recipe.arrangement {
             Arrangement::Chunked(chunks) => {
                 let chunk_len =
@@ -305,6 +304,7 @@ impl Builder {
                 "{stored} stored bytes cannot decode to {decoded}"
             )));
         }
-        Ok(())
+        let beyond_zstd = decoded.saturating_sub(stored.saturating_mul(Encoding::MAX_EXPANSION));
+        self.limits.check(Limit::ExpansionBytes, beyond_zstd)
     }
 }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Extent, Recipe};
+use super::{Chunk, Extent, Recipe};
 use crate::codec::{Digest, Encoding};
 use crate::model::{DATA_ROLE, element_count};
 use crate::{Attributes, DType, ElementType, Format, LogicalType, Shape};
@@ -178,10 +178,12 @@ impl Component {
         self.rare.as_ref()?.recipe.as_ref()
     }
 
-    /// Its own extent, and those of its tiles.
+    /// Its own extent, and those of its tiles or chunks.
     pub(crate) fn extents(&self) -> impl Iterator<Item = Extent> {
         let tiles = self.recipe().into_iter().flat_map(Recipe::tiles);
-        [self.extent].into_iter().chain(tiles.map(|it| it.extent))
+        let chunks = self.recipe().into_iter().flat_map(Recipe::chunks);
+        let parts = tiles.map(|it| it.extent).chain(chunks.map(Chunk::extent));
+        [self.extent].into_iter().chain(parts)
     }
 
     pub(crate) fn digest_of_decoded(&self) -> bool {

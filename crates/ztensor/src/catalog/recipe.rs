@@ -158,6 +158,13 @@ impl Recipe {
         }
     }
 
+    pub(crate) fn chunks(&self) -> &[Chunk] {
+        match &self.arrangement {
+            Arrangement::Chunked(chunks) => &chunks.written,
+            _ => &[],
+        }
+    }
+
     pub(crate) fn tiles(&self) -> &[Tile] {
         match &self.arrangement {
             Arrangement::Tiled(tiles) => tiles,

@@ -1,4 +1,4 @@
-//! Deflate, bare as zip stores it and in the zlib wrapper that HDF5 uses.
+//! Deflate, bare as zip stores it and in the zlib wrapper that HDF5 and Zarr use.
 
 use flate2::{Decompress, FlushDecompress, Status};
 
@@ -9,14 +9,12 @@ use crate::fault::{Fault, Outcome};
 pub(crate) const MAX_EXPANSION: u64 = 1032;
 
 /// A deflated zip member, with the size and CRC-32 that the archive gives for it.
-#[cfg(any(feature = "npz", feature = "pickle"))]
 #[derive(Debug)]
 pub(crate) struct ZipDeflate {
     pub(crate) len: u64,
     pub(crate) crc32: Option<u32>,
 }
 
-#[cfg(any(feature = "npz", feature = "pickle"))]
 impl Filter for ZipDeflate {
     fn name(&self) -> &'static str {
         "deflate"
@@ -46,11 +44,9 @@ impl Filter for ZipDeflate {
 }
 
 /// A zlib stream. Its Adler-32 is checked.
-#[cfg(feature = "hdf5")]
 #[derive(Debug)]
 pub(crate) struct Zlib;
 
-#[cfg(feature = "hdf5")]
 impl Filter for Zlib {
     fn name(&self) -> &'static str {
         "deflate"

@@ -10,10 +10,8 @@ const MAX_EXPANSION: u64 = 255;
 #[derive(Debug)]
 pub(crate) enum Lz4 {
     /// The size and the block size, then blocks after their lengths, all big-endian.
-    #[cfg(feature = "hdf5")]
     Hdf5,
     /// The size, little-endian, then one block.
-    #[cfg(feature = "zarr")]
     Numcodecs,
 }
 
@@ -28,17 +26,13 @@ impl Filter for Lz4 {
 
     fn undo(&self, mut input: &[u8], max_len: usize) -> Outcome<Vec<u8>> {
         let len = match self {
-            #[cfg(feature = "hdf5")]
             Self::Hdf5 => take(&mut input).map(u64::from_be_bytes),
-            #[cfg(feature = "zarr")]
             Self::Numcodecs => take(&mut input).map(|len| u32::from_le_bytes(len).into()),
         };
         let len = len.filter(|&len| len <= max_len as u64);
         let mut output = zeroed_vec(len.ok_or_else(damaged)?)?;
         let decoded = match self {
-            #[cfg(feature = "hdf5")]
             Self::Hdf5 => decode_blocks(input, &mut output),
-            #[cfg(feature = "zarr")]
             Self::Numcodecs => decode_block(input, &mut output),
         };
         decoded.map(|()| output).ok_or_else(damaged)
@@ -51,7 +45,6 @@ pub(super) fn decode_block(input: &[u8], output: &mut [u8]) -> Option<()> {
     (len == output.len()).then_some(())
 }
 
-#[cfg(feature = "hdf5")]
 fn decode_blocks(mut input: &[u8], output: &mut [u8]) -> Option<()> {
     let length = |input: &mut &[u8]| Some(u32::from_be_bytes(take(input)?) as usize);
     let block_len = length(&mut input).filter(|&len| len > 0)?;

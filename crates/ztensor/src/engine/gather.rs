@@ -112,8 +112,12 @@ impl Engine<'_> {
         let mut axes = Vec::with_capacity(shape.len());
         for chunk in written {
             let extent = chunk.extent();
-            let decoded =
-                self.undo_filters(extent, recipe, chunk.skipped_filters, chunk_len, staging)?;
+            let decoded = self
+                .undo_filters(extent, recipe, chunk.skipped_filters, chunk_len, staging)
+                .map_err(|fault| {
+                    let file = self.files.name(chunk.file);
+                    fault.in_tensor(self.name(part)).in_file(&file)
+                })?;
             let (mut index, mut from, mut to) = (chunk.index, 0, 0);
             axes.clear();
             for axis in (0..shape.len()).rev() {

@@ -5,14 +5,15 @@ use std::io::{BufReader, Read};
 use super::shards::has_readable_extension;
 use super::{HEAD_LEN, diagnose};
 use crate::catalog::Builder;
+use crate::codec::Stream;
 use crate::fault::{Fault, Outcome};
 use crate::framing::zip::{self, Archive};
 use crate::source::{Input, Window};
 
 /// Names in one message.
 const MAX_LISTED: usize = 8;
-/// Twice the dictionary of the highest level of xz.
-const MAX_DICTIONARY_KIB: u32 = 128 << 10;
+/// What Keras calls the weights in a model's archive. Its assets may look like tensor files too.
+const KERAS_WEIGHTS: [&str; 2] = ["model.weights.h5", "model.weights.npz"];
 
 /// The file inside, or `None` if this is no container.
 pub(super) fn open<'a>(
@@ -45,24 +46,14 @@ pub(super) fn open<'a>(
 fn decoder<'a>(head: &[u8], input: &'a Input) -> Outcome<Option<Box<dyn Read + 'a>>> {
     let whole = input.section(0, input.len(), "its compressed data")?;
     let stream = || BufReader::with_capacity(256 << 10, whole);
-    let damaged = |error| Fault::malformed(format_args!("its compressed data is damaged: {error}"));
     Ok(Some(match *head {
-        [0x1F, 0x8B, 8, ..] => Box::new(flate2::bufread::MultiGzDecoder::new(stream())),
+        [0x1F, 0x8B, 8, ..] => Stream::Gzip.decoder(stream())?,
         [b'x', 0x01 | 0x5E | 0x9C | 0xDA, ..] => {
             Box::new(flate2::bufread::ZlibDecoder::new(stream()))
         }
-        [b'B', b'Z', b'h', b'1'..=b'9', ..] => {
-            Box::new(bzip2::bufread::MultiBzDecoder::new(stream()))
-        }
-        [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => Box::new(lzma_rust2::XzReader::new_mem_limit(
-            stream(),
-            true,
-            MAX_DICTIONARY_KIB,
-        )),
-        [0x5D, 0, 0, ..] => Box::new(
-            lzma_rust2::LzmaReader::new_mem_limit(stream(), MAX_DICTIONARY_KIB, None)
-                .map_err(damaged)?,
-        ),
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => Stream::Bzip2.decoder(stream())?,
+        [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => Stream::Xz.decoder(stream())?,
+        [0x5D, 0, 0, ..] => Stream::Lzma.decoder(stream())?,
         [0x04, 0x22, 0x4D, 0x18, ..] => Box::new(lz4_flex::frame::FrameDecoder::new(stream())),
         [0x28, 0xB5, 0x2F, 0xFD, ..] => Box::new(zstd::Decoder::with_buffer(stream())?),
         _ => return Ok(None),
@@ -72,7 +63,9 @@ fn decoder<'a>(head: &[u8], input: &'a Input) -> Outcome<Option<Box<dyn Read + '
 /// The one member with the name of a tensor file. An archive of numpy's is left to its parser.
 fn only_member<'a>(input: &Input<'a>, builder: &mut Builder) -> Outcome<Option<Input<'a>>> {
     let archive = Archive::open(input, &builder.limits)?;
-    if archive.names().any(|name| name.ends_with(b".npy")) {
+    let has = |wanted: &str| archive.names().any(|name| name == wanted.as_bytes());
+    let keras_weights = KERAS_WEIGHTS.into_iter().find(|name| has(name));
+    if keras_weights.is_none() && archive.names().any(|name| name.ends_with(b".npy")) {
         return Ok(None);
     }
     let names = archive.names().map(String::from_utf8_lossy).enumerate();
@@ -82,9 +75,14 @@ fn only_member<'a>(input: &Input<'a>, builder: &mut Builder) -> Outcome<Option<I
             .next()
             .is_some_and(|it| it.starts_with('.'))
     };
-    let found =
-        Vec::from_iter(names.filter(|(_, name)| has_readable_extension(name) && !is_hidden(name)));
+    let found = Vec::from_iter(names.filter(|(_, name)| match keras_weights {
+        Some(weights) => name == weights,
+        None => has_readable_extension(name) && !is_hidden(name),
+    }));
     match found[..] {
+        [] if has("config.json") && has("metadata.json") => Err(Fault::malformed(
+            "this Keras archive is incomplete: it holds no model.weights.h5",
+        )),
         [] => Ok(None),
         [(position, _)] => {
             let member = archive.locate(position, &mut Window::new(input), builder)?;

@@ -1,8 +1,10 @@
 //! Formats turn header bytes into catalog entries. None reads tensor data or imports another.
 
-#[cfg(feature = "pickle")]
+#[cfg(any(feature = "pickle", feature = "hdf5"))]
 mod containers;
 mod diagnose;
+#[cfg(feature = "flax")]
+mod flax;
 #[cfg(feature = "gguf")]
 pub(crate) mod gguf;
 #[cfg(feature = "hdf5")]
@@ -17,6 +19,8 @@ mod pickled;
 #[cfg(feature = "safetensors")]
 pub(crate) mod safetensors;
 mod shards;
+#[cfg(feature = "zarr")]
+mod zarr;
 pub(crate) mod zt;
 
 use std::path::Path;
@@ -52,6 +56,10 @@ pub enum FileFormat {
     Onnx,
     /// HDF5.
     Hdf5,
+    /// Zarr 2 or 3.
+    Zarr,
+    /// The msgpack files of Flax.
+    Flax,
 }
 
 impl FileFormat {
@@ -75,6 +83,8 @@ impl std::fmt::Display for FileFormat {
             Self::Gguf => "gguf",
             Self::Onnx => "onnx",
             Self::Hdf5 => "hdf5",
+            Self::Zarr => "zarr",
+            Self::Flax => "flax",
         })
     }
 }
@@ -117,6 +127,10 @@ const PARSERS: &[Parser] = &[
     gguf::PARSER,
     #[cfg(feature = "onnx")]
     onnx::PARSER,
+    #[cfg(feature = "flax")]
+    flax::PARSER,
+    #[cfg(feature = "zarr")]
+    zarr::PARSER,
     // Last, because it searches the file for a superblock.
     #[cfg(feature = "hdf5")]
     hdf5::PARSER,
@@ -134,6 +148,10 @@ pub(crate) fn parse_path(path: &Path, builder: &mut Builder) -> Result<FileForma
 
 /// Fills the catalog from a tensor file or a shard index.
 fn parse_model(input: &Input, builder: &mut Builder) -> Outcome<FileFormat> {
+    #[cfg(feature = "zarr")]
+    if let Some(store) = input.path().and_then(zarr::folder_of) {
+        return zarr::parse_folder(store, builder);
+    }
     if shards::is_json(&input.read(0, input.len().min(HEAD_LEN), "its header")?) {
         return Ok(
             shards::parse_index(input, builder).map_err(|fault| fault.in_file(&input.name()))?
@@ -157,7 +175,7 @@ fn parse_within(input: &Input, depth: u64, builder: &mut Builder) -> Outcome<Fil
         plausible.extend((fit == Fit::Plausible).then_some(parser));
         fit == Fit::Certain
     });
-    #[cfg(feature = "pickle")]
+    #[cfg(any(feature = "pickle", feature = "hdf5"))]
     if certain.is_none()
         && let Some(inner) = containers::open(&head, input, builder)?
     {

@@ -1,4 +1,4 @@
-//! Names from formats that do not promise UTF-8.
+//! Names from formats that do not promise UTF-8, and names that mark a format.
 
 /// Appends `bytes`, with `\xNN` for what is not UTF-8, so that different names stay different.
 pub(super) fn push_name(name: &mut String, bytes: &[u8]) {
@@ -15,6 +15,11 @@ pub(super) fn to_name(bytes: &[u8]) -> String {
     let mut name = String::new();
     push_name(&mut name, bytes);
     name
+}
+
+/// Whether a file of this name marks its folder as a Zarr store, or as a part of one.
+pub(super) fn is_zarr_document(name: &str) -> bool {
+    ["zarr.json", ".zarray", ".zgroup", ".zmetadata"].contains(&name)
 }
 
 /// A metadata string, kept as bytes if it is not UTF-8.

@@ -18,7 +18,7 @@ const EXTENSIONS: [&str; 10] = [
     "H5",
     "",
 ];
-const MODELS: [&str; 12] = [
+const MODELS: [&str; 15] = [
     "zt/1.2.3_plain.zt",
     "zt/2.1.2_plain.zt",
     "same_tensors/model.safetensors",
@@ -31,6 +31,9 @@ const MODELS: [&str; 12] = [
     "torch/views_legacy.pth",
     "torch/script.pt",
     "numpy/version1.npy",
+    "keras/model.keras",
+    "zarr/shards.zip",
+    "flax/types.msgpack",
 ];
 
 fn open_as(bytes: &[u8], extension: &str) -> ztensor::Result<Vec<String>> {

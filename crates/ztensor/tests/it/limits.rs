@@ -33,6 +33,9 @@ fn each_limit_refuses_files_that_its_default_admits() {
         "onnx/raw.onnx",
         "hdf5/types_latest.h5",
         "shards/torch",
+        "zarr/layouts3.zip",
+        "zarr/codecs2.zip",
+        "flax/types.msgpack",
     ];
     let cases: [(&str, Change, &[&str]); 6] = [
         (
@@ -49,7 +52,12 @@ fn each_limit_refuses_files_that_its_default_admits() {
         (
             "nesting",
             |limits| limits.nesting = 2,
-            &["torch/checkpoint.pt", "pickle/nested5.pkl"],
+            &[
+                "torch/checkpoint.pt",
+                "pickle/nested5.pkl",
+                "flax/checkpoint_7",
+                "zarr/group2.zarr",
+            ],
         ),
         (
             "pickle_memo",
@@ -62,6 +70,9 @@ fn each_limit_refuses_files_that_its_default_admits() {
             &[
                 "numpy/deflated.npz",
                 "torch/deflated.pt",
+                "zarr/codecs3.zip",
+                "hdf5/blosc.h5",
+                "keras/deflated.keras",
                 "zt/1.2.3_zstd.zt",
             ],
         ),

@@ -19,4 +19,5 @@ mod scale;
 mod shards;
 mod upstream_api;
 mod writing;
+mod zarr;
 mod zt_layouts;

@@ -42,7 +42,7 @@ use shared::Shared;
 
 pub(super) const PARSER: Parser = Parser {
     format: FileFormat::Hdf5,
-    extensions: &["h5", "hdf5", "hdf", "nc", "mat"],
+    extensions: &["h5", "hdf5", "hdf", "nc", "mat", "keras"],
     sniff,
     parse,
 };

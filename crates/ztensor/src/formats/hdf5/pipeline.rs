@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::cursor::Cursor;
 use crate::catalog::Filters;
-use crate::codec::{Blosc, Filter, Fletcher32, Lz4, Lzf, Shuffle, Zlib, Zstd};
+use crate::codec::{Blosc, Filter, Fletcher32, Lz4, Lzf, Shuffle, Stream, Zlib, Zstd};
 use crate::fault::{Fault, Outcome};
 
 /// A chunk's filter mask has this many bits.
@@ -44,6 +44,7 @@ fn filter(id: usize, mut settings: Cursor) -> Outcome<Arc<dyn Filter>> {
             }));
         }
         3 => return Ok(Arc::new(Fletcher32)),
+        307 => return Ok(Arc::new(Stream::Bzip2)),
         32000 => return Ok(Arc::new(Lzf)),
         32001 => return Ok(Arc::new(Blosc)),
         32004 => return Ok(Arc::new(Lz4::Hdf5)),
@@ -51,7 +52,6 @@ fn filter(id: usize, mut settings: Cursor) -> Outcome<Arc<dyn Filter>> {
         4 => " (szip)",
         5 => " (n-bit)",
         6 => " (scale-offset)",
-        307 => " (bzip2)",
         32008 => " (bitshuffle)",
         32013 => " (zfp)",
         32026 => " (blosc2)",

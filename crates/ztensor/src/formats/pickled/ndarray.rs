@@ -199,7 +199,7 @@ fn element_type(heap: &Heap, dtype: Id) -> Outcome<(ElementType, bool)> {
     };
     let element = match (heap.text(code), heap.global(code)) {
         (Some(code), _) => dtype_code::element_type(code)?,
-        (_, Some((b"ml_dtypes", name))) => super::tensor::float_type(name).ok_or_else(unknown)?,
+        (_, Some((b"ml_dtypes", name))) => dtype_code::float_type(name).ok_or_else(unknown)?,
         _ => return Err(unknown()),
     };
     match heap

@@ -4,6 +4,7 @@ use super::storage::{Reference, Storage};
 use super::{Described, Document, dimensions, legacy, misshapen};
 use crate::catalog::{Arrangement, Fixups};
 use crate::fault::{Fault, Outcome};
+use crate::framing::dtype_code::float_type;
 use crate::framing::pickle::{Heap, Id};
 use crate::limits::Limits;
 use crate::{DType, ElementType, LogicalType, Shape};
@@ -147,21 +148,5 @@ pub(super) fn named_type(heap: &Heap, dtype: Id) -> Outcome<ElementType> {
     };
     element.ok_or_else(|| {
         Fault::unsupported(format_args!("its type is torch.{}", name.escape_ascii()))
-    })
-}
-
-/// A floating-point type, by the name that torch and ml_dtypes both give it.
-pub(super) fn float_type(name: &[u8]) -> Option<ElementType> {
-    Some(match name {
-        b"float64" => DType::F64.into(),
-        b"float32" => DType::F32.into(),
-        b"float16" => DType::F16.into(),
-        b"bfloat16" => DType::BF16.into(),
-        b"float8_e4m3fn" => LogicalType::F8E4M3Fn.into(),
-        b"float8_e5m2" => LogicalType::F8E5M2.into(),
-        b"float8_e4m3fnuz" => LogicalType::F8E4M3Fnuz.into(),
-        b"float8_e5m2fnuz" => LogicalType::F8E5M2Fnuz.into(),
-        b"float8_e8m0fnu" => LogicalType::F8E8M0.into(),
-        _ => return None,
     })
 }

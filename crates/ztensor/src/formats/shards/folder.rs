@@ -8,6 +8,7 @@ use super::{index, modules};
 use crate::Error;
 use crate::catalog::{Builder, Contents};
 use crate::fault::{Cause, Fault, Outcome};
+use crate::formats::name::is_zarr_document;
 use crate::formats::{FileFormat, HEAD_LEN, diagnose, parse_file, parse_model};
 use crate::source::{Input, SourceEntry};
 
@@ -28,14 +29,19 @@ pub(crate) fn parse_folder(path: &Path, builder: &mut Builder) -> Outcome<FileFo
     if folder.is_unzipped_torch() {
         return Err(Fault::unsupported(diagnose::UNZIPPED_TORCH));
     }
+    if folder.has_file("manifest.ocdbt") {
+        return Err(Fault::unsupported(diagnose::OCDBT));
+    }
     let format = match modules::parse(&folder, builder)? {
         Some(format) => format,
+        #[cfg(feature = "zarr")]
+        None if folder.opens_as_zarr(builder) => crate::formats::zarr::parse_folder(path, builder)?,
         None => match folder.parse_model(folder.candidates(), builder)? {
             Some((format, contents)) => builder.absorb(contents, "").map(|()| format)?,
             None => return Err(folder.no_model(builder)),
         },
     };
-    for name in folder.unopened(MAX_DEPTH, builder) {
+    for name in folder.unopened(MAX_DEPTH, format == FileFormat::Zarr, builder) {
         builder.skip(
             &name,
             "it is not part of the model that the folder opens as",
@@ -188,6 +194,19 @@ impl Folder {
             .is_ok_and(|head| diagnose::known_impostor(&head).is_none())
     }
 
+    fn is_zarr(&self) -> bool {
+        self.files().any(is_zarr_document)
+    }
+
+    /// Orbax and tensorstore write arrays side by side, with no group above them.
+    #[cfg(feature = "zarr")]
+    fn opens_as_zarr(&self, builder: &Builder) -> bool {
+        let holds_zarr = |it: &Self| it.is_zarr() || it.below(builder).any(|(_, it)| it.is_zarr());
+        self.is_zarr()
+            || self.named_candidates().is_empty()
+                && self.below(builder).any(|(_, it)| holds_zarr(&it))
+    }
+
     fn is_unzipped_torch(&self) -> bool {
         let has_marker = ["version", "byteorder"].iter().any(|it| self.has_file(it));
         let has_pickle = self.has_file("data.pkl") || self.has_file("archive_format");
@@ -195,7 +214,7 @@ impl Folder {
     }
 
     /// The files here and below that may hold weights, and that nothing has opened.
-    fn unopened(&self, depth: usize, builder: &Builder) -> Vec<String> {
+    fn unopened(&self, depth: usize, read_zarr: bool, builder: &Builder) -> Vec<String> {
         let is_open = |name: &str| builder.files.is_open(&self.path.join(name));
         // A rank that holds only copies leaves a file that the checkpoint does not need.
         let is_distributed = candidates::METADATA.into_iter().any(is_open);
@@ -206,7 +225,11 @@ impl Folder {
             return names;
         }
         for (name, folder) in self.below(builder) {
-            match folder.unopened(depth - 1, builder) {
+            if folder.is_zarr() {
+                names.extend((!read_zarr).then(|| format!("{name}/")));
+                continue;
+            }
+            match folder.unopened(depth - 1, read_zarr, builder) {
                 many if many.len() > MAX_SKIPPED_IN_FOLDER => names.push(format!("{name}/")),
                 few => names.extend(few.iter().map(|file| format!("{name}/{file}"))),
             }
@@ -231,7 +254,7 @@ impl Folder {
         if !seen.is_empty() {
             message += &format!("; {seen:?} hold a trainer's state or no tensors");
         }
-        let below = self.unopened(MAX_DEPTH, builder);
+        let below = self.unopened(MAX_DEPTH, false, builder);
         if let Some(file) = below.iter().find(|name| name.contains('/')) {
             message += &format!("; to read {file:?}, open its own folder");
         }

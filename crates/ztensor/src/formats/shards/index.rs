@@ -1,4 +1,4 @@
-//! The JSON index of a Hugging Face checkpoint, which says which file holds each tensor.
+//! The JSON index of a Hugging Face or Keras checkpoint, which says which file holds each tensor.
 
 use std::borrow::Cow;
 use std::cell::{LazyCell, OnceCell};
@@ -10,10 +10,10 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 
 use super::parse_shard;
-use crate::Value;
 use crate::catalog::{Builder, Contents};
 use crate::fault::{Fault, Outcome};
 use crate::formats::FileFormat;
+use crate::framing::json::to_value;
 use crate::limits::{Limit, Limits};
 use crate::platform::Arena;
 use crate::source::Input;
@@ -92,7 +92,7 @@ pub(crate) fn parse_index(input: &Input, builder: &mut Builder) -> Outcome<FileF
         .flatten()
         .filter(|(key, _)| key != "total_size")
     {
-        builder.set_attribute(key, attribute(value));
+        builder.set_attribute(key, to_value(value));
     }
     format.ok_or_else(|| Fault::malformed("the shard index lists no tensors"))
 }
@@ -110,37 +110,23 @@ fn count_listed(shard: &Contents, file: &str, names: &[Cow<str>]) -> Outcome<usi
         }
         holders
     });
+    // Keras lists the group that a layer's weights are in.
+    let groups = LazyCell::new(|| {
+        let paths = shard.catalog.keys().chain(skipped.iter().copied());
+        HashSet::<&str>::from_iter(paths.filter_map(|path| Some(path.rsplit_once('/')?.0)))
+    });
+    let is_group = |name: &str| name.strip_prefix('/').is_some_and(|it| groups.contains(it));
     let mut count = 0;
     for name in names {
         if shard.catalog.contains_key(name) {
             count += 1;
-        } else if !skipped.contains(&**name) && !holders.contains(&**name) {
+        } else if !skipped.contains(&**name) && !is_group(name) && !holders.contains(&**name) {
             return Err(Fault::malformed(format_args!(
                 "the index puts {name:?} in {file:?}, which lacks it"
             )));
         }
     }
     Ok(count)
-}
-
-fn attribute(json: serde_json::Value) -> Value {
-    use serde_json::Value as Json;
-    match json {
-        Json::Null => Value::Null,
-        Json::Bool(value) => value.into(),
-        Json::Number(number) => number
-            .as_i128()
-            .map(Value::Int)
-            .or(number.as_f64().map(Value::Float))
-            .unwrap_or(Value::Null),
-        Json::String(text) => text.into(),
-        Json::Array(items) => Value::Array(items.into_iter().map(attribute).collect()),
-        Json::Object(map) => Value::Map(
-            map.into_iter()
-                .map(|(key, value)| (key.into(), attribute(value)))
-                .collect(),
-        ),
-    }
 }
 
 #[derive(Deserialize)]
@@ -158,6 +144,13 @@ struct Shards<'a>(BTreeMap<Cow<'a, str>, Vec<Cow<'a, str>>>);
 #[derive(Deserialize)]
 struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a file name or a list of them")]
+enum Files<'a> {
+    One(#[serde(borrow)] Text<'a>),
+    Several(Vec<Text<'a>>),
+}
+
 impl<'de: 'a, 'a> Deserialize<'de> for Shards<'a> {
     fn deserialize<D: Deserializer<'de>>(json: D) -> Result<Self, D::Error> {
         json.deserialize_map(Self::default())
@@ -172,8 +165,20 @@ impl<'de: 'a, 'a> Visitor<'de> for Shards<'a> {
     }
 
     fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
-        while let Some((Text(name), Text(file))) = map.next_entry()? {
-            self.0.entry(file).or_default().push(name);
+        while let Some(Text(name)) = map.next_key()? {
+            // The keys of Keras are HDF5 groups, and one may be spread over several files.
+            let files = match name.starts_with('/') {
+                true => map.next_value()?,
+                false => Files::One(map.next_value()?),
+            };
+            match files {
+                Files::One(Text(file)) => self.0.entry(file).or_default().push(name),
+                Files::Several(files) => {
+                    for Text(file) in files {
+                        self.0.entry(file).or_default().push(name.clone());
+                    }
+                }
+            }
         }
         Ok(self)
     }

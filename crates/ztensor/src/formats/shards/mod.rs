@@ -6,7 +6,6 @@ mod index;
 mod modules;
 mod series;
 
-#[cfg(feature = "pickle")]
 pub(super) use candidates::has_readable_extension;
 pub(super) use folder::parse_folder;
 pub(super) use index::{is_json, parse_index};

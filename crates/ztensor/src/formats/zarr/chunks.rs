@@ -1,0 +1,189 @@
+//! Lists the written chunks of an array, from its keys and from the indexes of its shards.
+
+use super::array::{Array, KeyEncoding};
+use super::codecs::Sharding;
+use super::store::{KEY_COST, Store, join};
+use crate::catalog::{Builder, Chunk, Recipe};
+use crate::fault::{Fault, Outcome};
+use crate::source::Input;
+
+const INDEX: &str = "the shard's index";
+/// An offset and a length.
+const ENTRY_LEN: u64 = 16;
+const CHECKSUM_LEN: u64 = 4;
+
+/// How many tiles cover a shape.
+pub(super) fn count(shape: &[u64], tile: &[u64]) -> u64 {
+    grid(shape, tile).fold(1, u64::saturating_mul)
+}
+
+fn grid(shape: &[u64], tile: &[u64]) -> impl DoubleEndedIterator<Item = u64> {
+    shape.iter().zip(tile).map(|(all, one)| all.div_ceil(*one))
+}
+
+/// The chunks within the array's shape, in row-major order. The array must not be empty.
+pub(super) fn list(
+    array: &Array,
+    path: &str,
+    store: &mut Store,
+    builder: &mut Builder,
+) -> Outcome<Vec<Chunk>> {
+    let counts = Vec::from_iter(grid(&array.shape, &array.file_shape));
+    let listed = store.below(path).map(|keys| {
+        let is_chunk = |key: &&str| array.keys.position(key, &counts).is_some();
+        Vec::from_iter(keys.filter(is_chunk).map(str::to_owned))
+    });
+    let is_listed = listed.is_some();
+    let keys = match listed {
+        Some(keys) => keys,
+        None => {
+            let count = count(&array.shape, &array.file_shape);
+            store.spend(count.saturating_mul(KEY_COST + path.len() as u64))?;
+            Vec::from_iter((0..count).map(|number| array.keys.key(number, &counts)))
+        }
+    };
+    if !is_listed || !array.codecs.shards.is_empty() {
+        store.prefetch(keys.iter().map(|key| join(path, key)), builder);
+    }
+    let mut found = Found {
+        array,
+        chunk_len: array.chunk_len()?,
+        written: Vec::new(),
+    };
+    for key in keys {
+        if let Some(position) = array.keys.position(&key, &counts)
+            && let Some(file) = store.open(&join(path, &key), builder)?
+        {
+            let origin = position.iter().zip(&array.file_shape);
+            let origin = Vec::from_iter(origin.map(|(at, size)| at * size));
+            found
+                .add(&file, &origin, &array.codecs.shards, store)
+                .map_err(|fault| fault.in_file(&file.name()))?;
+        }
+    }
+    found.written.sort_unstable_by_key(|chunk| chunk.index);
+    Ok(found.written)
+}
+
+impl KeyEncoding {
+    /// `None` for a key that is no chunk of this grid, such as one left over from shrinking.
+    fn position(&self, key: &str, counts: &[u64]) -> Option<Vec<u64>> {
+        let mut words = key.split(self.separators);
+        if self.has_prefix || counts.is_empty() {
+            words.next().filter(|&word| word == self.first_word())?;
+        }
+        let index = |&count: &u64| {
+            let word = words.next()?;
+            let is_plain = word == "0" || !word.starts_with(['0', '+']);
+            word.parse().ok().filter(|&at| at < count && is_plain)
+        };
+        let position = counts.iter().map(index).collect();
+        words.next().map_or(position, |_| None)
+    }
+
+    /// The key of the chunk with this row-major `number`.
+    fn key(&self, mut number: u64, counts: &[u64]) -> String {
+        let mut words = Vec::new();
+        for count in counts.iter().rev() {
+            words.push((number % count).to_string());
+            number /= count;
+        }
+        if self.has_prefix || counts.is_empty() {
+            words.push(self.first_word().to_owned());
+        }
+        words.reverse();
+        words.join(&self.separators[0].to_string())
+    }
+
+    /// The prefix, or else the whole key of a 0-dim array.
+    fn first_word(&self) -> &'static str {
+        if self.has_prefix { "c" } else { "0" }
+    }
+}
+
+struct Found<'a> {
+    array: &'a Array,
+    chunk_len: u64,
+    written: Vec<Chunk>,
+}
+
+impl Found<'_> {
+    /// Adds a chunk, or a shard with these levels in it, that starts at the element `origin`.
+    fn add(
+        &mut self,
+        stored: &Input,
+        origin: &[u64],
+        shards: &[Sharding],
+        store: &mut Store,
+    ) -> Outcome<()> {
+        let Some((sharding, inner)) = shards.split_first() else {
+            return self.add_chunk(stored, origin);
+        };
+        let mut part_origin = origin.to_vec();
+        for (mut number, [offset, len]) in (0..).zip(read_index(stored, sharding, store)?) {
+            for &axis in sharding.order.iter().rev() {
+                let within = number % sharding.counts[axis] * sharding.part_shape[axis];
+                part_origin[axis] = origin[axis].saturating_add(within);
+                number /= sharding.counts[axis];
+            }
+            let mut axes = part_origin.iter().zip(&self.array.shape);
+            if [offset, len] != [u64::MAX; 2] && axes.all(|(at, size)| at < size) {
+                let part = stored.slice(offset, len, "a chunk that its index lists")?;
+                self.add(&part, &part_origin, inner, store)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add_chunk(&mut self, stored: &Input, origin: &[u64]) -> Outcome<()> {
+        let Array { shape, codecs, .. } = self.array;
+        let (len, needed) = (stored.len(), self.chunk_len);
+        if len == 0 || codecs.filters.is_empty() && len < needed {
+            return Err(Fault::truncated("the end of its chunk"));
+        }
+        if codecs.filters.is_empty() && len > needed {
+            return Err(Fault::malformed(format_args!(
+                "a chunk has {len} bytes, but its shape needs {needed}"
+            )));
+        }
+        let axes = origin.iter().zip(&codecs.chunk_shape);
+        let index = (axes.zip(grid(shape, &codecs.chunk_shape)))
+            .fold(0, |index, ((at, size), count)| index * count + at / size);
+        let extent = stored.extent(0, len);
+        self.written.push(Chunk {
+            index,
+            file: extent.file,
+            offset: extent.offset,
+            len,
+            skipped_filters: 0,
+        });
+        Ok(())
+    }
+}
+
+/// The offset and the length of each part.
+fn read_index(shard: &Input, sharding: &Sharding, store: &mut Store) -> Outcome<Vec<[u64; 2]>> {
+    let len = (sharding.counts.iter()).fold(ENTRY_LEN, |len, &count| len.saturating_mul(count));
+    let stored_len = len.saturating_add(CHECKSUM_LEN * sharding.index.filters.len() as u64);
+    let start = match sharding.index_is_first {
+        true => 0,
+        false => shard.len().saturating_sub(stored_len),
+    };
+    shard.require(start, stored_len, INDEX)?;
+    // A listed chunk takes twice the memory of its entry.
+    store.spend(2 * len)?;
+    let stored = shard.read(start, stored_len, INDEX)?;
+    let recipe = Recipe {
+        filters: sharding.index.filters.clone(),
+        ..Recipe::default()
+    };
+    let index = recipe
+        .undo_filters(&stored, 0, len)
+        .map_err(|fault| fault.within("the shard is truncated, or its index is damaged"))?;
+    let number = match sharding.index.big_endian {
+        true => u64::from_be_bytes,
+        false => u64::from_le_bytes,
+    };
+    let entries = index.as_chunks().0.as_chunks::<2>().0;
+    Ok(entries.iter().map(|entry| entry.map(number)).collect())
+}

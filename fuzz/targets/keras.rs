@@ -1,0 +1,9 @@
+#![no_main]
+
+use libfuzzer_sys::{Corpus, fuzz_target};
+use ztensor::FileFormat;
+use ztensor_fuzz::Folder;
+
+static FOLDER: Folder = Folder::new("keras/sharded", "model.weights.json");
+
+fuzz_target!(|data: &[u8]| -> Corpus { FOLDER.open(data, &[FileFormat::Hdf5]) });
