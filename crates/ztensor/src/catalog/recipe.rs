@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Tile;
 use crate::Shape;
-use crate::codec::Filter;
+use crate::codec::{Filter, StreamFilter};
 use crate::fault::{Fault, Outcome};
 use crate::source::Extent;
 
@@ -169,6 +169,14 @@ impl Recipe {
         match &self.arrangement {
             Arrangement::Tiled(tiles) => tiles,
             _ => &[],
+        }
+    }
+
+    /// The only filter, if it can be undone a little at a time.
+    pub(crate) fn stream_filter(&self) -> Option<&dyn StreamFilter> {
+        match &self.filters[..] {
+            [only] => only.as_stream(),
+            _ => None,
         }
     }
 

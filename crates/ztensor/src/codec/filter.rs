@@ -1,5 +1,7 @@
 //! The interface of the filters that other formats apply to their data.
 
+use std::io::{BufRead, Read};
+
 use crate::fault::Outcome;
 
 /// A reversible step between stored bytes and values, such as deflate or shuffle.
@@ -12,4 +14,15 @@ pub(crate) trait Filter: Send + Sync + std::fmt::Debug {
 
     /// Undoes the filter. `max_len` is a little over the expected size: more output is damage.
     fn undo(&self, input: &[u8], max_len: usize) -> Outcome<Vec<u8>>;
+
+    /// The same filter, if it can be undone a little at a time.
+    fn as_stream(&self) -> Option<&dyn StreamFilter> {
+        None
+    }
+}
+
+/// A filter that can be undone in bounded memory.
+pub(crate) trait StreamFilter {
+    /// The decoded bytes. Each error carries a `Fault`, and the last checks come at the end.
+    fn stream<'a>(&'a self, input: Box<dyn BufRead + 'a>) -> Box<dyn Read + 'a>;
 }

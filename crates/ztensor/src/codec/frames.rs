@@ -1,6 +1,6 @@
 //! Compressed blobs: runs of independent frames, so that cores can share one tensor.
 
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufRead, Read};
 
 use zstd::bulk::Decompressor;
 
@@ -165,8 +165,8 @@ pub(super) fn decode_zstd(zstd: &mut Decompressor, stored: &[u8], out: &mut [u8]
 }
 
 /// Decodes zstd that has no seek table, in bounded memory.
-pub(crate) fn zstd_stream(stored: impl Read) -> io::Result<impl Read> {
-    zstd::Decoder::with_buffer(BufReader::with_capacity(256 << 10, stored))
+pub(crate) fn zstd_stream(stored: impl BufRead) -> io::Result<impl Read> {
+    zstd::Decoder::with_buffer(stored)
 }
 
 pub(crate) fn zstd_fault(error: io::Error) -> Fault {

@@ -26,6 +26,7 @@ pub(crate) mod seek_table;
 mod shuffle;
 #[cfg(any(feature = "pickle", feature = "hdf5", feature = "zarr"))]
 mod stream;
+pub(crate) mod zip_deflate;
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
 mod zstd_filter;
 mod zstd_frame;
@@ -35,7 +36,7 @@ pub(crate) use checked::{Checked, Sum};
 pub use checksum::Checksum;
 pub(crate) use checksum::{Digest, Hasher};
 pub(crate) use crc32c::{crc32c, crc32c_extend, crc32c_join};
-pub(crate) use filter::Filter;
+pub(crate) use filter::{Filter, StreamFilter};
 pub use frames::Compression;
 pub(crate) use frames::{Decoder, Encoder, Encoding, zstd_fault, zstd_stream};
 #[cfg(any(feature = "pickle", feature = "hdf5", feature = "zarr"))]

@@ -1,9 +1,12 @@
 //! Merges neighbouring pieces into reads, and chooses how each is made.
 
 use super::Engine;
-use super::plan::{Piece, Step};
+use super::piece::{Coding, Out, Piece};
 use crate::IoMode;
+use crate::source::Link;
 
+/// The unit of a plain read. Batches join pieces again, so it only bounds how unevenly threads finish.
+const CELL_LEN: u64 = 2 << 20;
 /// The most that one thread takes at a time.
 const BATCH_LEN: u64 = 8 << 20;
 /// The least, as the work runs out.
@@ -12,13 +15,29 @@ const LAST_BATCH_LEN: u64 = 2 << 20;
 pub(super) const DIRECT_LEN: u64 = 2 << 20;
 /// Reading this much padding costs less than another call.
 pub(super) const MAX_GAP: u64 = 4096;
+/// A disk reads through a gap this small faster than it serves another request.
+const MAX_SKIPPED: u64 = 64 << 10;
 /// Read-ahead serves a smaller load well, unless it is scattered over the file.
 const MIN_DIRECT_LOAD: u64 = 8 << 20;
 /// From this many jumps on, a load is scattered, and each jump would wait for the disk in turn.
 const MIN_JUMPS: usize = 4;
+/// A shorter request to a source with latency would spend most of its time waiting.
+const MIN_REQUEST: u64 = 1 << 20;
+/// Up to this many requests for each connection, no gap is fetched to save one.
+const FEW_ROUNDS: usize = 4;
 
 /// How much longer decoding a byte takes than copying one, roughly.
 const DECODE_COST: u64 = 4;
+
+/// The sizes that suit the source and the load.
+#[derive(Clone, Copy)]
+pub(super) struct Tuning {
+    pub(super) link: Option<Link>,
+    /// Plain reads are cut where the offset is a multiple of this.
+    pub(super) cell_len: u64,
+    /// The longest gap within one slice that is read with it.
+    pub(super) max_skipped: u64,
+}
 
 /// Pieces that one read covers, in file order.
 pub(super) struct Batch<'p, 't> {
@@ -27,10 +46,65 @@ pub(super) struct Batch<'p, 't> {
 }
 
 impl Engine<'_> {
+    /// For a load of `total` bytes.
+    pub(super) fn tuning(self, total: u64) -> Tuning {
+        let Some(link) = self.files.link() else {
+            return Tuning {
+                link: None,
+                cell_len: CELL_LEN,
+                max_skipped: MAX_SKIPPED,
+            };
+        };
+        // The same number of requests for each connection, with a few to spare for the edges.
+        let connections = self.waiting_threads() as u64;
+        let share = total / (connections - connections / 16);
+        let even = share / share.div_ceil(link.request_size).max(1);
+        Tuning {
+            link: Some(link),
+            cell_len: even.max(MIN_REQUEST).min(link.request_size),
+            max_skipped: link.cheap_gap(),
+        }
+    }
+
     /// The batches, and the threads to run them on.
     pub(super) fn batches<'p, 't>(
         self,
+        pieces: &'p mut [Piece<'t>],
+        tuning: Tuning,
+    ) -> (Vec<Batch<'p, 't>>, usize) {
+        match tuning.link {
+            Some(_) => self.remote_batches(pieces, tuning),
+            None => self.local_batches(pieces, tuning),
+        }
+    }
+
+    fn remote_batches<'p, 't>(
+        self,
         mut pieces: &'p mut [Piece<'t>],
+        tuning: Tuning,
+    ) -> (Vec<Batch<'p, 't>>, usize) {
+        let threads = self.waiting_threads();
+        let max_gap = match jumps(pieces) > threads.saturating_mul(FEW_ROUNDS) {
+            true => tuning.max_skipped,
+            false => MAX_GAP,
+        };
+        let mut batches = Vec::new();
+        while !pieces.is_empty() {
+            let (count, _) = neighbours(pieces, tuning.cell_len, max_gap, tuning, |_| 0);
+            let (batch, rest) = pieces.split_at_mut(count);
+            batches.push(Batch {
+                pieces: batch,
+                direct: false,
+            });
+            pieces = rest;
+        }
+        (batches, threads)
+    }
+
+    fn local_batches<'p, 't>(
+        self,
+        mut pieces: &'p mut [Piece<'t>],
+        tuning: Tuning,
     ) -> (Vec<Batch<'p, 't>>, usize) {
         let (stored, work) = pieces.iter().fold((0u64, 0u64), |(stored, work), piece| {
             (
@@ -39,13 +113,16 @@ impl Engine<'_> {
             )
         });
         let mut threads = self.threads_for(work);
-        let suits_direct = stored >= MIN_DIRECT_LOAD || is_scattered(pieces);
+        let suits_direct = stored >= MIN_DIRECT_LOAD || jumps(pieces) >= MIN_JUMPS;
         let mut batches = Vec::new();
         let mut work_left = work;
         while let Some(first) = pieces.first() {
             let direct = self.wants_direct(first, suits_direct);
             let share = (work_left / (2 * threads as u64)).clamp(LAST_BATCH_LEN, BATCH_LEN);
-            let (count, work) = neighbours(pieces, if direct { DIRECT_LEN } else { share });
+            let (count, work) = match direct {
+                true => neighbours(pieces, DIRECT_LEN, MAX_GAP, tuning, direct_cost),
+                false => neighbours(pieces, share, MAX_GAP, tuning, cost),
+            };
             let (batch, rest) = pieces.split_at_mut(count);
             batches.push(Batch {
                 pieces: batch,
@@ -55,17 +132,13 @@ impl Engine<'_> {
             work_left = work_left.saturating_sub(work);
         }
         if batches.iter().any(|batch| batch.direct) {
-            threads = self.disk_threads();
+            threads = self.waiting_threads();
         }
         (batches, threads)
     }
 
     fn wants_direct(self, first: &Piece, suits_direct: bool) -> bool {
-        let Some(file) = self
-            .files
-            .local(first.file)
-            .filter(|_| !first.reads_for_itself())
-        else {
+        let Some(file) = self.files.local(first.file).filter(|_| !first.is_stream()) else {
             return false;
         };
         let wanted = match self.options.io_mode {
@@ -83,32 +156,59 @@ impl Engine<'_> {
     }
 }
 
-fn is_scattered(pieces: &[Piece]) -> bool {
+fn jumps(pieces: &[Piece]) -> usize {
     let is_jump = |pair: &&[Piece]| pair[1].offset > pair[0].end() + MAX_GAP;
-    pieces.windows(2).filter(is_jump).count() >= MIN_JUMPS
+    pieces.windows(2).filter(is_jump).count()
 }
 
 fn cost(piece: &Piece) -> u64 {
-    match piece.step {
-        Step::Copy | Step::Discard => piece.len,
-        _ => (piece.out.len() as u64).saturating_mul(DECODE_COST),
+    match piece.is_copy() {
+        true => piece.len,
+        false => piece.decoded_len().saturating_mul(DECODE_COST),
     }
 }
 
-/// How many leading pieces make one batch, and their cost.
-fn neighbours(pieces: &[Piece], max_cost: u64) -> (usize, u64) {
+/// While the disk is the limit, picking from plain bytes is no extra work.
+fn direct_cost(piece: &Piece) -> u64 {
+    match piece.coding {
+        Coding::Plain => piece.len,
+        _ => cost(piece),
+    }
+}
+
+/// How many leading pieces make one batch, and their cost. `max` bounds the cost and the length.
+fn neighbours(
+    pieces: &[Piece],
+    max: u64,
+    max_gap: u64,
+    tuning: Tuning,
+    cost: impl Fn(&Piece) -> u64,
+) -> (usize, u64) {
     let first = &pieces[0];
-    let mut total = cost(first);
-    let joins = |pair: &&[Piece]| {
-        let (last, next) = (&pair[0], &pair[1]);
-        let joins = !last.reads_for_itself()
-            && !next.reads_for_itself()
-            && next.file == last.file
-            && (last.end()..=last.end() + MAX_GAP).contains(&next.offset)
-            && next.end() - first.offset <= max_cost
-            && total.saturating_add(cost(next)) <= max_cost;
-        total += if joins { cost(next) } else { 0 };
-        joins
+    if first.is_stream() {
+        let sharing = pieces.iter().take_while(|it| first.shares_decoding(it));
+        return (sharing.count(), cost(first));
+    }
+    let (mut total, mut end) = (cost(first), first.end());
+    let joins = |next: &&Piece| {
+        let max_gap = match next.out {
+            Out::Pick(_) => tuning.max_skipped,
+            Out::Run(..) => max_gap,
+        };
+        if next.is_stream() || next.file != first.file || next.offset > end + max_gap {
+            return false;
+        }
+        let len = next.end().max(end) - first.offset;
+        let fits = match next.offset < end {
+            // Shared bytes are read once, even if that makes the batch longer.
+            true => next.end() <= end || len <= 2 * max,
+            false => len <= max && total.saturating_add(cost(next)) <= max,
+        };
+        if fits {
+            total = total.saturating_add(cost(next));
+            end = end.max(next.end());
+        }
+        fits
     };
-    (1 + pieces.windows(2).take_while(joins).count(), total)
+    (1 + pieces[1..].iter().take_while(joins).count(), total)
 }

@@ -5,7 +5,7 @@ use std::io::{self, IoSliceMut};
 use std::ops::Range;
 
 use super::execute::Staging;
-use super::plan::Piece;
+use super::piece::Piece;
 use crate::platform::{self, BLOCK};
 
 /// A shorter piece is not worth a buffer of its own in the request.
@@ -22,8 +22,8 @@ struct Interior {
 impl Interior {
     fn of(piece: &Piece) -> Option<Self> {
         let start = (piece.offset as usize).wrapping_neg() % BLOCK;
-        let landing = piece.out.as_ptr().addr().wrapping_neg() % BLOCK;
-        let len = piece.out.len().checked_sub(start.max(landing))? / BLOCK * BLOCK;
+        let landing = piece.run().as_ptr().addr().wrapping_neg() % BLOCK;
+        let len = piece.run().len().checked_sub(start.max(landing))? / BLOCK * BLOCK;
         (len >= MIN_IN_PLACE).then_some(Self {
             place: start..start + len,
             landing,
@@ -49,7 +49,7 @@ pub(super) fn read(file: &File, pieces: &mut [Piece], staging: &mut Staging) -> 
         };
         let at = (piece.offset - start) as usize + place.start;
         let (before, rest) = free.split_at_mut(at - covered);
-        buffers.extend([before, &mut piece.out[landing..][..place.len()]]);
+        buffers.extend([before, &mut piece.run_mut()[landing..][..place.len()]]);
         (free, covered) = (rest, at + place.len());
     }
     buffers.push(free);
@@ -64,15 +64,16 @@ pub(super) fn read(file: &File, pieces: &mut [Piece], staging: &mut Staging) -> 
     for piece in pieces {
         let from = &staged[(piece.offset - start) as usize - bypassed..];
         let Some(Interior { place, landing }) = Interior::of(piece) else {
-            piece.out.copy_from_slice(&from[..piece.len as usize]);
+            let len = piece.len as usize;
+            piece.run_mut().copy_from_slice(&from[..len]);
             continue;
         };
         if landing != place.start {
             piece
-                .out
+                .run_mut()
                 .copy_within(landing..landing + place.len(), place.start);
         }
-        let (head, rest) = piece.out.split_at_mut(place.start);
+        let (head, rest) = piece.run_mut().split_at_mut(place.start);
         let tail = &mut rest[place.len()..];
         head.copy_from_slice(&from[..place.start]);
         tail.copy_from_slice(&from[place.start..][..tail.len()]);

@@ -1,18 +1,21 @@
 //! Reads batches and puts their bytes in place.
 
 use std::fs::File;
-use std::io::{self, IoSliceMut, Read};
+use std::io::{self, IoSliceMut};
 use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::batch::{Batch, DIRECT_LEN};
-use super::plan::{CRC_LEN, Piece, Step};
+use super::batch::{Batch, DIRECT_LEN, MAX_GAP, Tuning};
+use super::decode::Decoding;
+use super::piece::{Coding, Out, Piece};
+use super::plan::CRC_LEN;
 use super::verify::PartialCrc;
 use super::{Engine, direct};
 use crate::Result;
-use crate::codec::{self, Decoder, zstd_fault};
-use crate::fault::{Fault, Outcome};
+use crate::codec;
 use crate::platform::{self, Arena, BLOCK};
-use crate::source::Section;
+use crate::source::LocalFile;
 
 /// With a gap before each, this stays within the 1024 buffers that one call takes.
 const MAX_PIECES_PER_CALL: usize = 512;
@@ -21,10 +24,9 @@ const SMALL_STAGING: u64 = 64 << 10;
 
 /// What one thread reuses from batch to batch.
 #[derive(Default)]
-pub(super) struct Scratch {
+struct Scratch {
     staging: Staging,
-    frame: Vec<u8>,
-    decoder: Decoder,
+    decoding: Decoding,
 }
 
 #[derive(Default)]
@@ -46,195 +48,164 @@ impl Staging {
     }
 }
 
+/// What the threads of one load have to tell.
+#[derive(Default)]
+pub(super) struct Report {
+    /// The CRCs of pieces that are only part of a checksummed component.
+    pub(super) partial_crcs: Mutex<Vec<PartialCrc>>,
+    /// Bytes that are in place.
+    pub(super) done: AtomicU64,
+}
+
 impl Engine<'_> {
-    /// Fills every piece. Returns the CRCs of those that are only part of a checksummed component.
-    pub(super) fn execute(self, pieces: &mut [Piece]) -> Result<Vec<PartialCrc>> {
-        let (batches, threads) = self.batches(pieces);
-        let all_crcs = Mutex::new(Vec::new());
+    /// Fills every piece.
+    pub(super) fn execute(self, pieces: &mut [Piece], tuning: Tuning) -> Result<Report> {
+        let (batches, threads) = self.batches(pieces, tuning);
+        let report = Report::default();
         self.for_each(batches, threads, |engine, scratch, batch| {
-            let mut crcs = Vec::new();
-            engine.run_batch(batch, scratch, &mut crcs)?;
-            all_crcs
-                .lock()
-                .expect("appending does not panic")
-                .append(&mut crcs);
-            Ok(())
+            engine.options.progress.check()?;
+            engine.run_batch(batch, scratch, &report)
         })?;
-        Ok(all_crcs.into_inner().expect("appending does not panic"))
+        Ok(report)
     }
 
-    fn run_batch(
-        self,
-        batch: Batch,
-        scratch: &mut Scratch,
-        crcs: &mut Vec<PartialCrc>,
-    ) -> Result<()> {
+    pub(super) fn advance(self, bytes: u64, report: &Report) -> Result<()> {
+        report.done.fetch_add(bytes, Relaxed);
+        self.options.progress.advance(bytes)
+    }
+
+    fn run_batch(self, batch: Batch, scratch: &mut Scratch, report: &Report) -> Result<()> {
         let Batch { pieces, direct } = batch;
-        let part = pieces[0].part;
-        let failed = |fault: Fault| self.explain(part, fault);
-        let step = pieces[0].step;
-        match step {
-            Step::Stream { start } => self.stream_zstd(&mut pieces[0], start, crcs),
-            Step::Gather { start } => self
-                .gather(part, start, pieces[0].out, &mut scratch.staging)
-                .map_err(failed),
-            _ if pieces.iter().any(|piece| piece.step != Step::Copy) => {
-                self.copy_staged(pieces, direct, scratch, crcs)
-            }
-            // Some file systems take the flag and then refuse the read. A real error shows again below.
-            _ if self
-                .direct_handle(pieces[0].file, direct)
-                .is_some_and(|file| direct::read(file, pieces, &mut scratch.staging).is_ok()) =>
-            {
-                self.note_crcs(pieces, crcs)
-            }
-            _ => self.copy_in_place(pieces, &mut scratch.staging, crcs),
+        if pieces[0].is_stream() {
+            return self.stream(pieces, &mut scratch.staging, report);
         }
+        let local = self.files.local(pieces[0].file);
+        let apart = pieces.windows(2).all(|it| it[0].end() <= it[1].offset);
+        let only_copies = apart && pieces.iter().all(Piece::is_copy);
+        let done = match local {
+            Some(file) if only_copies => {
+                self.copy_in_place(file, pieces, direct, &mut scratch.staging, report)?;
+                pieces.iter().map(|piece| piece.len).sum()
+            }
+            Some(file) if apart && !direct && have_distant_runs(pieces) => {
+                self.read_runs(file, pieces)?
+            }
+            None if only_copies && pieces.len() == 1 => {
+                let (part, extent) = (pieces[0].part, pieces[0].extent());
+                self.read(extent.file, extent.offset, pieces[0].run_mut())
+                    .map_err(|error| self.locate(part, error))?;
+                self.note_crcs(pieces, report)?;
+                extent.len
+            }
+            _ => {
+                let Scratch { staging, decoding } = scratch;
+                let staged = self
+                    .stage(pieces, direct, staging)
+                    .map_err(|error| self.locate(pieces[0].part, error))?;
+                self.unstage(pieces, staged, decoding, report)?
+            }
+        };
+        self.advance(done, report)
     }
 
-    fn direct_handle(&self, file: u32, wanted: bool) -> Option<&File> {
-        self.files.local(file).filter(|_| wanted)?.direct()
-    }
-
-    fn note_crcs(self, filled: &[Piece], crcs: &mut Vec<PartialCrc>) -> Result<()> {
+    fn note_crcs(self, filled: &[Piece], report: &Report) -> Result<()> {
         filled
             .iter()
             .filter(|piece| piece.crc)
-            .try_for_each(|piece| self.note_crc(piece, codec::crc32c(piece.out), crcs))
+            .try_for_each(|piece| self.note_crc(piece, codec::crc32c(piece.run()), report))
     }
 
     /// Reads straight into the tensors' memory.
     fn copy_in_place(
         self,
+        file: &LocalFile,
         mut pieces: &mut [Piece],
+        direct: bool,
         staging: &mut Staging,
-        crcs: &mut Vec<PartialCrc>,
+        report: &Report,
     ) -> Result<()> {
+        let progress = &self.options.progress;
+        // Some file systems take the flag and then refuse the read. A real error shows again below.
+        if direct
+            && let Some(handle) = file.direct()
+            && direct::read(handle, pieces, staging).is_ok()
+        {
+            progress.count_request(stored_len(pieces), true);
+            return self.note_crcs(pieces, report);
+        }
         while let Some(first) = pieces.first() {
-            let (part, file, start) = (first.part, first.file, first.offset);
-            let fits = |piece: &&Piece| !piece.crc || piece.end() - start <= CRC_LEN as u64;
+            let (part, start) = (first.part, first.offset);
+            let fits = |piece: &&Piece| !piece.crc || piece.end() - start <= CRC_LEN;
             let count = pieces
                 .iter()
                 .take(MAX_PIECES_PER_CALL)
                 .take_while(fits)
                 .count();
             let (call, rest) = pieces.split_at_mut(count.max(1));
-            let read = match self.files.local(file) {
-                Some(file) => file.with_handle(|handle| scatter(handle, call, staging)),
-                None => call
-                    .iter_mut()
-                    .try_for_each(|piece| self.source(file).read_exact_at(piece.offset, piece.out)),
-            };
-            read.map_err(|error| self.locate(part, error))?;
-            self.note_crcs(call, crcs)?;
+            progress.count_request(stored_len(call), false);
+            file.with_handle(|handle| scatter(handle, call, staging))
+                .map_err(|error| self.locate(part, error))?;
+            self.note_crcs(call, report)?;
             pieces = rest;
         }
         Ok(())
     }
 
-    /// Reads into the thread's buffer, and copies or decodes from there.
-    fn copy_staged(
-        self,
-        pieces: &mut [Piece],
-        direct: bool,
-        scratch: &mut Scratch,
-        crcs: &mut Vec<PartialCrc>,
-    ) -> Result<()> {
-        let Scratch {
-            staging,
-            frame,
-            decoder,
-        } = scratch;
-        let (first, end) = (&pieces[0], pieces[pieces.len() - 1].end());
-        let start = first.offset;
-        let staged = self
-            .stage(first.file, start, end, direct, staging)
-            .map_err(|error| self.locate(first.part, error))?;
-        for piece in pieces {
-            let stored = &staged[(piece.offset - start) as usize..][..piece.len as usize];
-            if piece.crc {
-                self.note_crc(piece, codec::crc32c(stored), crcs)?;
-            }
-            self.decode(piece, stored, frame, decoder)
-                .map_err(|fault| self.explain(piece.part, fault))?;
-        }
-        Ok(())
+    /// Reads each run of a slice by itself, so that the gaps never leave the page cache.
+    fn read_runs(self, file: &LocalFile, pieces: &[Piece]) -> Result<u64> {
+        let read_all = |handle: &File| {
+            // Small reads that skip get no read-ahead. A failure shows again in the reads.
+            let _ = platform::prefetch(handle, pieces[0].offset, stored_len(pieces));
+            pieces.iter().try_fold(0, |done, piece| {
+                let Out::Pick(pick) = &piece.out else {
+                    return Ok(done);
+                };
+                let read = pick.read_runs(piece.start..piece.start + piece.len, |position, run| {
+                    self.options.progress.count_request(run.len() as u64, false);
+                    platform::read_exact_at(handle, piece.offset + (position - piece.start), run)
+                });
+                read.map(|len| done + len)
+            })
+        };
+        file.with_handle(read_all)
+            .map_err(|error| self.locate(pieces[0].part, error))
     }
 
-    fn stage(
+    /// Reads a batch into the thread's buffer.
+    fn stage<'s>(
         self,
-        file: u32,
-        start: u64,
-        end: u64,
+        pieces: &[Piece],
         direct: bool,
-        staging: &mut Staging,
-    ) -> io::Result<&[u8]> {
+        staging: &'s mut Staging,
+    ) -> io::Result<&'s [u8]> {
+        let (file, start, len) = (pieces[0].file, pieces[0].offset, stored_len(pieces));
         let lead = start as usize % BLOCK;
-        let needed = lead as u64 + (end - start);
-        let blocks = staging.get(needed.next_multiple_of(BLOCK as u64))?;
-        let handle = self.direct_handle(file, direct);
-        let read_direct = |handle| {
-            platform::read_at_least(handle, start - lead as u64, blocks, needed as usize).is_ok()
-        };
-        if !handle.is_some_and(read_direct) {
-            self.source(file)
-                .read_exact_at(start, &mut blocks[lead..needed as usize])?;
+        let blocks = staging.get((lead as u64 + len).next_multiple_of(BLOCK as u64))?;
+        let needed = lead + len as usize;
+        if direct
+            && let Some(handle) = self.files.local(file).and_then(LocalFile::direct)
+            && platform::read_at_least(handle, start - lead as u64, blocks, needed).is_ok()
+        {
+            self.options.progress.count_request(len, true);
+        } else {
+            self.read(file, start, &mut blocks[lead..needed])?;
         }
-        Ok(&blocks[lead..needed as usize])
+        Ok(&blocks[lead..needed])
     }
+}
 
-    fn decode(
-        self,
-        piece: &mut Piece,
-        stored: &[u8],
-        frame: &mut Vec<u8>,
-        decoder: &mut Decoder,
-    ) -> Outcome<()> {
-        let encoding = || self.component(piece.part).encoding;
-        let simd = self.options.simd;
-        match piece.step {
-            Step::Copy => piece.out.copy_from_slice(stored),
-            Step::Blob => decoder.blob(encoding(), simd, stored, piece.out)?,
-            Step::Frame { decoded_len, .. } if decoded_len as usize == piece.out.len() => {
-                decoder.frame(encoding(), simd, stored, piece.out)?;
-            }
-            Step::Frame { skip, decoded_len } => {
-                frame.resize(decoded_len as usize, 0);
-                decoder.frame(encoding(), simd, stored, frame)?;
-                piece
-                    .out
-                    .copy_from_slice(&frame[skip as usize..][..piece.out.len()]);
-            }
-            Step::Discard | Step::Stream { .. } | Step::Gather { .. } => {}
-        }
-        Ok(())
-    }
+/// From the first piece's start to the furthest end.
+fn stored_len(pieces: &[Piece]) -> u64 {
+    pieces.iter().map(Piece::end).fold(0, u64::max) - pieces[0].offset
+}
 
-    fn stream_zstd(self, piece: &mut Piece, start: u64, crcs: &mut Vec<PartialCrc>) -> Result<()> {
-        let to_the_end = start + piece.out.len() as u64 == self.component(piece.part).size;
-        let section = Section {
-            source: self.source(piece.file),
-            range: piece.offset..piece.end(),
-        };
-        let mut stored = CrcReader {
-            section,
-            crc: piece.crc.then_some(0),
-        };
-        let mut decode = || -> Outcome<()> {
-            let mut decoded = codec::zstd_stream(&mut stored)?;
-            io::copy(&mut decoded.by_ref().take(start), &mut io::sink()).map_err(zstd_fault)?;
-            decoded.read_exact(piece.out).map_err(zstd_fault)?;
-            if to_the_end {
-                expect_end(decoded)
-            } else {
-                Ok(())
-            }
-        };
-        decode().map_err(|fault| self.explain(piece.part, fault))?;
-        stored
-            .crc
-            .map_or(Ok(()), |crc| self.note_crc(piece, crc, crcs))
-    }
+/// Whether a call for each run costs less than copying the gaps between them.
+fn have_distant_runs(pieces: &[Piece]) -> bool {
+    let is_distant = |piece: &Piece| match (piece.coding, &piece.out) {
+        (Coding::Plain, Out::Pick(pick)) => pick.least_gap() >= MAX_GAP,
+        _ => false,
+    };
+    stored_len(pieces) / pieces.len() as u64 > MAX_GAP && pieces.iter().all(is_distant)
 }
 
 /// One call for many tensors. The padding between them lands in `staging`.
@@ -252,31 +223,7 @@ fn scatter(file: &File, pieces: &mut [Piece], staging: &mut Staging) -> io::Resu
         let gap = padding.split_off_mut(..(piece.offset - at) as usize);
         buffers.extend(gap.filter(|gap| !gap.is_empty()).map(IoSliceMut::new));
         at = piece.end();
-        buffers.push(IoSliceMut::new(piece.out));
+        buffers.push(IoSliceMut::new(piece.run_mut()));
     }
     platform::read_vectored_at(file, start, &mut buffers, (at - start) as usize)
-}
-
-pub(super) fn expect_end(mut decoded: impl Read) -> Outcome<()> {
-    match decoded.read(&mut [0]).map_err(zstd_fault)? {
-        0 => Ok(()),
-        _ => Err(Fault::malformed(
-            "its zstd data decodes to more bytes than its shape holds",
-        )),
-    }
-}
-
-struct CrcReader<'a> {
-    section: Section<'a>,
-    crc: Option<u32>,
-}
-
-impl Read for CrcReader<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let len = self.section.read(buffer)?;
-        self.crc = self
-            .crc
-            .map(|crc| codec::crc32c_extend(crc, &buffer[..len]));
-        Ok(len)
-    }
 }

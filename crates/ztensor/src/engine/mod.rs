@@ -1,23 +1,33 @@
 //! The one read path of every format: plan ranges, merge neighbours, read in parallel, decode, verify.
 
+mod arrange;
 mod batch;
+mod decode;
 mod direct;
 mod execute;
 mod fixup;
-mod gather;
+mod frames;
 mod parallel;
+mod pick;
+mod piece;
 mod plan;
 mod prefetch;
+mod region;
 mod sequential;
 mod settings;
+mod stream;
 mod strided;
-mod tiles;
 mod verify;
+
+use std::collections::HashSet;
+use std::io;
+use std::sync::Mutex;
 
 use crate::catalog::Catalog;
 use crate::fault::Fault;
 use crate::source::{Files, ReadAt};
 use crate::{Component, Error, Result};
+pub(crate) use region::Region;
 pub use settings::IoMode;
 pub(crate) use settings::Settings;
 
@@ -28,14 +38,33 @@ pub(crate) struct PartId {
     pub(crate) component: u8,
 }
 
-/// Memory to fill with a component's bytes, from byte `start` on.
-///
-/// The range holds whole values, and whole rows unless the component is stored in order. If the
-/// component is plain and has no checksum, the range may run on over its followers in the file.
+/// Memory to fill with a component's bytes.
 pub(crate) struct Target<'a> {
     pub(crate) part: PartId,
-    pub(crate) start: u64,
+    pub(crate) selection: Selection<'a>,
     pub(crate) out: &'a mut [u8],
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Selection<'a> {
+    /// The bytes from this one on: whole values, and whole rows unless they are stored in order.
+    /// If the component is plain and has no checksum, they may run on over its followers in the file.
+    From(u64),
+    Region(&'a Region),
+}
+
+impl<'a> From<Option<&'a Region>> for Selection<'a> {
+    fn from(region: Option<&'a Region>) -> Self {
+        region.map_or(Self::From(0), Self::Region)
+    }
+}
+
+/// What one call leaves for the next.
+#[derive(Default)]
+pub(crate) struct Memo {
+    /// Components whose checksum was checked for a slice.
+    verified: Mutex<HashSet<PartId>>,
+    last_storage: stream::LastStorage,
 }
 
 #[derive(Clone, Copy)]
@@ -45,15 +74,26 @@ pub(crate) struct Engine<'a> {
     /// Takes the place of the files, and confines the work to the calling thread.
     pub(crate) stream: Option<&'a dyn ReadAt>,
     pub(crate) options: &'a Settings,
+    pub(crate) memo: &'a Memo,
 }
 
 impl<'a> Engine<'a> {
     /// Fills every target. The checksum of a component is checked if all of it is read.
     pub(crate) fn fill(self, targets: &mut [Target]) -> Result<()> {
-        let mut pieces = self.plan(targets)?;
-        let partial_crcs = self.execute(&mut pieces)?;
-        drop(pieces);
-        self.check_partial_crcs(partial_crcs)?;
+        let progress = &self.options.progress;
+        progress.check()?;
+        for target in targets.iter_mut() {
+            if !target.out.is_empty() && self.is_reshaped(target) {
+                self.fill_reshaped(target)?;
+                target.out = &mut [];
+            }
+        }
+        let total = targets.iter().map(|target| target.out.len() as u64).sum();
+        progress.expect(total);
+        let tuning = self.tuning(total);
+        let report = self.execute(&mut self.plan(targets, tuning)?, tuning)?;
+        let unread = total - report.done.into_inner();
+        self.check_partial_crcs(report.partial_crcs)?;
 
         let unfinished = targets.iter_mut().filter(|target| {
             self.component(target.part).recipe().is_some()
@@ -69,8 +109,13 @@ impl<'a> Engine<'a> {
         self.for_each(unfinished, threads, |engine, (), target| {
             engine.check_afterwards(target)?;
             fixup::apply(engine.component(target.part), target.out);
-            Ok(())
-        })
+            engine.options.progress.check()
+        })?;
+        // Fill values and literals come from no read.
+        match unread {
+            0 => Ok(()),
+            _ => progress.advance(unread),
+        }
     }
 
     pub(crate) fn component(self, part: PartId) -> &'a Component {
@@ -106,8 +151,15 @@ impl<'a> Engine<'a> {
         self.component(part).element_type().bits().div_ceil(8) as usize
     }
 
-    fn source(self, file: u32) -> &'a dyn ReadAt {
+    /// One request, through the page cache where there is one.
+    fn read(self, file: u32, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        if buffer.is_empty() {
+            return Ok(());
+        }
+        let progress = &self.options.progress;
+        progress.count_request(buffer.len() as u64, false);
         (self.files.bytes(file).or(self.stream))
             .expect("the catalog only names files that it opened")
+            .read_exact_at(offset, buffer)
     }
 }

@@ -9,15 +9,17 @@ const MIN_BYTES_PER_THREAD: u64 = 2 << 20;
 const DISK_THREADS: usize = 16;
 
 impl Engine<'_> {
-    /// The threads for reads that go to the disk.
-    pub(super) fn disk_threads(self) -> usize {
-        self.options
-            .threads
-            .unwrap_or(platform::cores().max(DISK_THREADS))
+    /// The threads for reads that wait: for the disk, or for a source with latency.
+    pub(super) fn waiting_threads(self) -> usize {
+        let remote = self.files.link().map(|link| link.concurrency);
+        (self.options.threads.or(remote)).unwrap_or(platform::cores().max(DISK_THREADS))
     }
 
     /// The threads worth using for `bytes` of copying.
     pub(super) fn threads_for(self, bytes: u64) -> usize {
+        if self.files.link().is_some() {
+            return self.waiting_threads();
+        }
         let allowed = self.options.threads.unwrap_or_else(platform::cores);
         (bytes / MIN_BYTES_PER_THREAD).clamp(1, allowed as u64) as usize
     }
@@ -40,6 +42,7 @@ impl Engine<'_> {
             catalog,
             files,
             options,
+            memo,
             ..
         } = self;
         platform::share(jobs, threads, |scratch, job| {
@@ -47,6 +50,7 @@ impl Engine<'_> {
                 catalog,
                 files,
                 options,
+                memo,
                 stream: None,
             };
             run(engine, scratch, job)

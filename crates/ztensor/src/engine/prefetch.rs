@@ -40,9 +40,15 @@ impl Engine<'_> {
                 cold.push((mapping, start as usize..end as usize));
             }
         }
-        self.for_each(cold, self.disk_threads(), |_, (), (mapping, span)| {
-            mapping.populate(span);
-            Ok(())
-        })
+        let total = cold.iter().map(|(_, span)| span.len() as u64).sum();
+        self.options.progress.expect(total);
+        self.for_each(
+            cold,
+            self.waiting_threads(),
+            |engine, (), (mapping, span)| {
+                mapping.populate(span.clone());
+                engine.options.progress.advance(span.len() as u64)
+            },
+        )
     }
 }

@@ -1,17 +1,20 @@
 //! Reads a component from start to end in bounded memory.
 
-use std::io::Read;
+use std::cell::Cell;
 
-use super::execute::expect_end;
-use super::{Engine, PartId, Target};
-use crate::codec::{self, Encoding, zstd_fault};
+use super::stream::Stream;
+use super::{Engine, PartId, Selection, Target, fixup};
+use crate::catalog::Arrangement;
+use crate::codec::Encoding;
+use crate::fault::Outcome;
 use crate::platform::Arena;
-use crate::source::Section;
 use crate::{Error, Result};
 
 const PIECE_LEN: u64 = 32 << 20;
+/// Each piece of a transposed tensor passes over all of its storage, so it gets only this many.
+const MAX_PASSES: u64 = 8;
 
-impl Engine<'_> {
+impl<'a> Engine<'a> {
     /// Hands over the bytes in order. A checksum mismatch may only show after the last piece.
     pub(crate) fn for_each_piece<E: From<Error>>(
         self,
@@ -19,18 +22,18 @@ impl Engine<'_> {
         mut visit: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
         let component = self.component(part);
-        let piece_len = match component.recipe().filter(|recipe| !recipe.is_in_order()) {
-            Some(recipe) => self.gather_len(part, recipe, PIECE_LEN),
-            None => PIECE_LEN,
-        };
+        let piece_len = self.piece_len(part);
         let mut buffer = Arena::new(piece_len.min(component.size), self.options.huge_pages)
             .map_err(|error| self.locate(part, error))?;
-        if component.size <= piece_len {
+        let fill = |start: u64, out: &mut [u8]| {
             self.fill(&mut [Target {
                 part,
-                start: 0,
-                out: &mut buffer,
-            }])?;
+                selection: Selection::From(start),
+                out,
+            }])
+        };
+        if component.size <= piece_len {
+            fill(0, &mut buffer)?;
             return visit(&buffer);
         }
 
@@ -40,43 +43,76 @@ impl Engine<'_> {
         if digest.is_some() && !of_result {
             self.check_stored(part)?;
         }
-        let mut stream = self.unseekable_zstd(part)?;
+        let located = |fault| self.locate(part, fault);
+        let no_crc = Cell::new(None);
+        let mut stream = self.one_stream(part, &no_crc).map_err(located)?;
         for start in (0..component.size).step_by(piece_len as usize) {
             let out = &mut buffer[..(component.size - start).min(piece_len) as usize];
             match &mut stream {
-                Some(stream) => stream
-                    .read_exact(out)
-                    .map_err(|error| self.locate(part, zstd_fault(error)))?,
-                None => self.fill(&mut [Target { part, start, out }])?,
+                Some(stream) => {
+                    self.options.progress.expect(out.len() as u64);
+                    stream.read(out).map_err(located)?;
+                    fixup::apply(component, out);
+                    self.options.progress.advance(out.len() as u64)?;
+                }
+                None => fill(start, out)?,
             }
             hasher.iter_mut().for_each(|hasher| hasher.update(out));
             visit(out)?;
         }
-        stream
-            .map_or(Ok(()), expect_end)
-            .map_err(|fault| self.locate(part, fault))?;
+        stream.map_or(Ok(()), Stream::finish).map_err(located)?;
         Ok(hasher.map_or(Ok(()), |hasher| self.compare(part, hasher.finish()))?)
     }
 
-    /// One decoder for the whole of a blob that would otherwise be decoded again for every piece.
-    fn unseekable_zstd(&self, part: PartId) -> Result<Option<impl Read>> {
-        let component = self.component(part);
-        let plain = component.encoding == Encoding::Zstd && component.recipe().is_none();
-        if !plain
-            || self
-                .frames(part)
-                .map_err(|fault| self.locate(part, fault))?
-                .is_some()
-        {
-            return Ok(None);
-        }
-        let extent = component.extent;
-        let stored = Section {
-            source: self.source(extent.file),
-            range: extent.offset..extent.end(),
+    /// About [`PIECE_LEN`] bytes of the result, such that making them repeats little work.
+    fn piece_len(self, part: PartId) -> u64 {
+        let size = self.component(part).size;
+        let Some(recipe) = self.component(part).recipe().filter(|_| size > PIECE_LEN) else {
+            return PIECE_LEN;
         };
-        codec::zstd_stream(stored)
-            .map(Some)
-            .map_err(|error| self.locate(part, error))
+        let row_len = self.row_len(part);
+        let few_passes = PIECE_LEN.max(size.div_ceil(MAX_PASSES));
+        match &recipe.arrangement {
+            Arrangement::Chunked(chunks) => {
+                PIECE_LEN.next_multiple_of(row_len * chunks.shape[0].min(self.shape(part)[0]))
+            }
+            _ if !recipe.filters.is_empty() && recipe.stream_filter().is_none() => size,
+            Arrangement::RowMajor | Arrangement::Literal(_) => PIECE_LEN,
+            // Each row has its own stretch of the storage, as in a slice of columns.
+            Arrangement::Strided(strides)
+                if recipe.filters.is_empty() && strides.iter().max() == strides.first() =>
+            {
+                PIECE_LEN.next_multiple_of(row_len)
+            }
+            Arrangement::Tiled(tiles) if tiles.iter().all(|tile| tile.strides.is_none()) => {
+                PIECE_LEN.next_multiple_of(row_len)
+            }
+            _ if !recipe.filters.is_empty() => size,
+            _ => few_passes.next_multiple_of(row_len),
+        }
+    }
+
+    /// One decoder for all of the data, where it would otherwise start again for every piece.
+    fn one_stream(
+        self,
+        part: PartId,
+        no_crc: &'a Cell<Option<u32>>,
+    ) -> Outcome<Option<Stream<'a>>> {
+        let component = self.component(part);
+        let (recipe, start, len) = match component.recipe() {
+            None if component.encoding == Encoding::Zstd && self.frames(part)?.is_none() => {
+                (None, 0, component.size)
+            }
+            Some(recipe)
+                if recipe.stream_filter().is_some()
+                    && matches!(recipe.arrangement, Arrangement::RowMajor) =>
+            {
+                (Some(recipe), recipe.start, recipe.decoded_len)
+            }
+            _ => return Ok(None),
+        };
+        let mut stream = self.open_stream(component.extent, recipe, len, no_crc)?;
+        stream.skip(start)?;
+        Ok(Some(stream))
     }
 }

@@ -23,6 +23,8 @@ pub(crate) struct Settings {
     pub(crate) huge_pages: bool,
     pub(crate) simd: bool,
     pub(crate) verify: bool,
+    /// Whether a stream is decoded to its checksum, even for a slice that ends sooner.
+    pub(crate) verify_slices: bool,
     pub(crate) progress: Progress,
 }
 
@@ -34,6 +36,7 @@ impl Default for Settings {
             huge_pages: true,
             simd: true,
             verify: true,
+            verify_slices: true,
             progress: Progress::new(),
         }
     }

@@ -1,5 +1,7 @@
 //! Copies a box of elements between two layouts.
 
+use smallvec::SmallVec;
+
 /// One axis of the box. Steps are in bytes.
 #[derive(Clone, Copy)]
 pub(super) struct Axis {
@@ -18,17 +20,10 @@ pub(super) fn row_major_steps(shape: &[u64], width: usize) -> Vec<usize> {
 }
 
 /// Copies elements of `width` bytes. Both slices start at the box's first element.
-pub(super) fn copy_box(
-    axes: impl Iterator<Item = Axis>,
-    mut width: usize,
-    from: &[u8],
-    to: &mut [u8],
-) {
-    let mut axes: Vec<_> = axes.filter(|axis| axis.len != 1).collect();
-    // A run that is contiguous on both sides is one wide element.
-    while let Some(inner) = axes.pop_if(|axis| axis.from_step == width && axis.to_step == width) {
-        width *= inner.len;
-    }
+pub(super) fn copy_box(axes: &[Axis], width: usize, from: &[u8], to: &mut [u8]) {
+    // Writing in order is quicker than reading in order.
+    let mut axes = SmallVec::<[Axis; 4]>::from_slice(axes);
+    axes.sort_by_key(|axis| std::cmp::Reverse(axis.to_step));
     match width {
         1 => copy_axes(&axes, from, to, &copy_fixed::<1>),
         2 => copy_axes(&axes, from, to, &copy_fixed::<2>),
@@ -49,6 +44,14 @@ fn copy_axes(axes: &[Axis], from: &[u8], to: &mut [u8], copy: &impl Fn(&[u8], &m
     const TILE: usize = 64;
     match axes {
         [] => copy(from, to),
+        [only] => {
+            for index in 0..only.len {
+                copy(
+                    &from[index * only.from_step..],
+                    &mut to[index * only.to_step..],
+                );
+            }
+        }
         [rows, columns] => {
             for first in (0..columns.len).step_by(TILE) {
                 for row in 0..rows.len {

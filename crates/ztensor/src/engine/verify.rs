@@ -1,9 +1,11 @@
 //! Checks stored checksums, with as little extra reading as each kind allows.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, PoisonError};
 
-use super::plan::Piece;
-use super::{Engine, PartId, Target};
+use super::execute::Report;
+use super::piece::Piece;
+use super::{Engine, PartId, Settings, Target};
 use crate::catalog::{Extent, MemberCrc};
 use crate::codec::{self, Digest};
 use crate::fault::{Cause, Fault, Outcome};
@@ -57,18 +59,14 @@ impl Engine<'_> {
     }
 
     /// Checks a piece that is a whole component, and keeps the CRC of any other.
-    pub(super) fn note_crc(
-        self,
-        piece: &Piece,
-        crc: u32,
-        partial: &mut Vec<PartialCrc>,
-    ) -> Result<()> {
+    pub(super) fn note_crc(self, piece: &Piece, crc: u32, report: &Report) -> Result<()> {
         let Piece {
             part, offset, len, ..
         } = *piece;
         if len == self.component(part).extent.len {
             return self.compare(part, Digest::Crc32c(crc));
         }
+        let mut partial = report.partial_crcs.lock().expect("pushing does not panic");
         partial.push(PartialCrc {
             part,
             offset,
@@ -78,8 +76,11 @@ impl Engine<'_> {
         Ok(())
     }
 
-    pub(super) fn check_partial_crcs(self, mut partial: Vec<PartialCrc>) -> Result<()> {
+    pub(super) fn check_partial_crcs(self, partial: Mutex<Vec<PartialCrc>>) -> Result<()> {
+        let mut partial = partial.into_inner().expect("pushing does not panic");
         partial.sort_unstable();
+        // A tensor can be asked for twice.
+        partial.dedup();
         partial
             .chunk_by(|a, b| a.part == b.part)
             .try_for_each(|pieces| {
@@ -102,12 +103,29 @@ impl Engine<'_> {
         }
     }
 
-    /// Checks a component's checksum, if it has one, and decodes only if the checksum needs that.
-    pub(crate) fn check_digest(self, part: PartId) -> Result<()> {
-        if self.component(part).digest_of_decoded() {
-            return self.for_each_piece(part, |_| Ok(()));
-        }
-        self.check_stored(part)
+    /// Checks the checksums of those components that have one, unless an earlier call did.
+    pub(crate) fn verify_once(self, parts: impl Iterator<Item = PartId>) -> Result<()> {
+        let verified = &self.memo.verified;
+        let verified = || verified.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_due =
+            |part: &PartId| self.component(*part).digest.is_some() && !verified().contains(part);
+        let mut parts = Vec::from_iter(parts.filter(is_due));
+        parts.sort_unstable();
+        parts.dedup();
+        let lens = parts.iter().map(|&part| self.component(part).extent.len);
+        let threads = self.threads_for(lens.fold(0, u64::saturating_add));
+        let options = &Settings {
+            verify: true,
+            ..self.options.clone()
+        };
+        Engine { options, ..self }.for_each(parts, threads, |engine, (), part| {
+            match engine.component(part).digest_of_decoded() {
+                true => engine.for_each_piece(part, |_| Ok::<_, Error>(()))?,
+                false => engine.check_stored(part)?,
+            }
+            verified().insert(part);
+            Ok(())
+        })
     }
 
     /// Checks a checksum of the stored bytes, if the component has one.
@@ -176,13 +194,17 @@ impl Engine<'_> {
     }
 
     fn hash_extent(self, extent: Extent, like: &Digest) -> Outcome<Digest> {
-        const STEP: u64 = 512 << 10;
+        let step = self
+            .files
+            .link()
+            .map_or(512 << 10, |link| link.request_size);
         self.files.check_extent(extent)?;
         let mut hasher = like.hasher();
-        let mut buffer = vec![0; extent.len.min(STEP) as usize];
-        for offset in (extent.offset..extent.end()).step_by(STEP as usize) {
-            let bytes = &mut buffer[..(extent.end() - offset).min(STEP) as usize];
-            self.source(extent.file).read_exact_at(offset, bytes)?;
+        let mut buffer = vec![0; extent.len.min(step) as usize];
+        for offset in (extent.offset..extent.end()).step_by(step as usize) {
+            let bytes = &mut buffer[..(extent.end() - offset).min(step) as usize];
+            self.options.progress.advance(0)?;
+            self.read(extent.file, offset, bytes)?;
             hasher.update(bytes);
         }
         Ok(hasher.finish())

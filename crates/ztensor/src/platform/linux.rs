@@ -8,7 +8,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapMut, MmapRaw, UncheckedAdvice};
 use rustix::fs::{Advice, AtFlags, CWD, FallocateFlags};
 use rustix::io::Errno;
 
@@ -28,6 +28,26 @@ pub(crate) fn prefer_huge_pages<T>(memory: &mut [T]) {
 /// Makes a fault on a cold mapping read megabytes at once.
 pub(super) fn advise_views(map: &Mmap) {
     let _ = map.advise(memmap2::Advice::HugePage);
+}
+
+pub(super) fn advise_private_views(map: &MmapRaw) {
+    let _ = map.advise(memmap2::Advice::HugePage);
+}
+
+pub(super) use rustix::param::page_size;
+
+/// Stops the kernel from joining small pages into huge ones, which would refill those released.
+pub(super) fn keep_pages_as_they_are(map: &MmapMut) {
+    let _ = map.advise(memmap2::Advice::NoHugePage);
+}
+
+/// # Safety
+///
+/// `range` holds whole pages, whose bytes nobody uses again.
+pub(super) unsafe fn release(map: &MmapMut, range: Range<usize>) {
+    // SAFETY: the caller's promise.
+    let _ =
+        unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len()) };
 }
 
 pub(super) fn populate(map: &Mmap, range: Range<usize>) {

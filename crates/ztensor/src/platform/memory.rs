@@ -17,6 +17,8 @@ const MIN_MAPPED: usize = 512 << 10;
 /// Page faults bound a warm load, not copying, so a large arena uses huge pages.
 pub(crate) struct Arena {
     memory: Memory,
+    /// That of `memory`, which cannot be borrowed to ask once it is split.
+    address: usize,
     start: usize,
     len: usize,
 }
@@ -35,6 +37,7 @@ impl Arena {
         if len < MIN_MAPPED {
             let heap = vec![0; len + BLOCK];
             return Ok(Self {
+                address: heap.as_ptr().addr(),
                 start: padding(&heap, BLOCK),
                 memory: Memory::Heap(heap),
                 len,
@@ -46,10 +49,35 @@ impl Arena {
             os::prefer_huge_pages(&mut mapped);
         }
         Ok(Self {
+            address: mapped.as_ptr().addr(),
             start: padding(&mapped, HUGE_PAGE),
             memory: Memory::Mapped(mapped),
             len,
         })
+    }
+
+    /// Prepares a filled arena to be freed in parts, and frees all past its first `used` bytes.
+    pub(super) fn settle(&mut self, used: usize) {
+        let Memory::Mapped(mapped) = &self.memory else {
+            return;
+        };
+        os::keep_pages_as_they_are(mapped);
+        let end = (self.start + used).next_multiple_of(os::page_size());
+        // SAFETY: the arena is borrowed exclusively, and nothing is made of these pages afterwards.
+        unsafe { os::release(mapped, end..mapped.len()) };
+    }
+
+    /// Gives whole pages back to the system, by their addresses.
+    ///
+    /// # Safety
+    ///
+    /// Nobody may use their bytes again.
+    pub(super) unsafe fn release(&self, addresses: Range<usize>) {
+        if let (Memory::Mapped(mapped), false) = (&self.memory, addresses.is_empty()) {
+            let start = addresses.start - self.address;
+            // SAFETY: the caller's promise.
+            unsafe { os::release(mapped, start..start + addresses.len()) };
+        }
     }
 }
 
@@ -61,6 +89,7 @@ impl Default for Arena {
     fn default() -> Self {
         Self {
             memory: Memory::Heap(Vec::new()),
+            address: 0,
             start: 0,
             len: 0,
         }

@@ -5,6 +5,7 @@
 
 #![allow(unsafe_code)]
 
+mod buffer;
 mod cpu;
 #[cfg(target_os = "linux")]
 mod linux;
@@ -20,6 +21,7 @@ use linux as os;
 #[cfg(not(target_os = "linux"))]
 use portable as os;
 
+pub(crate) use buffer::{Buffer, PrivateMappings};
 pub(crate) use cpu::{cores, crc32c_lanes, vectorized};
 pub(crate) use memory::{Arena, Mapping, zeroed_vec};
 pub(crate) use os::{

@@ -5,11 +5,33 @@ use std::io::{self, IoSliceMut};
 use std::ops::Range;
 use std::path::Path;
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapMut, MmapRaw};
 
 pub(crate) fn prefer_huge_pages<T>(_memory: &mut [T]) {}
 
 pub(super) fn advise_views(_map: &Mmap) {}
+
+pub(super) fn advise_private_views(_map: &MmapRaw) {}
+
+/// A multiple of the page size of every system that Rust runs on with files.
+pub(super) fn page_size() -> usize {
+    64 << 10
+}
+
+pub(super) fn keep_pages_as_they_are(_map: &MmapMut) {}
+
+/// # Safety
+///
+/// `range` holds whole pages, whose bytes nobody uses again.
+#[cfg(unix)]
+pub(super) unsafe fn release(map: &MmapMut, range: Range<usize>) {
+    let advice = memmap2::UncheckedAdvice::DontNeed;
+    // SAFETY: the caller's promise.
+    let _ = unsafe { map.unchecked_advise_range(advice, range.start, range.len()) };
+}
+
+#[cfg(not(unix))]
+pub(super) unsafe fn release(_map: &MmapMut, _range: Range<usize>) {}
 
 pub(super) fn populate(_map: &Mmap, _range: Range<usize>) {}
 

@@ -3,11 +3,13 @@
 mod named;
 mod options;
 mod owned;
+mod owned_tensor;
 mod placement;
+mod request;
+mod slice;
 mod tensors;
 mod views;
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::{Read, Seek};
 use std::path::Path;
@@ -15,10 +17,12 @@ use std::sync::{Arc, Mutex};
 
 pub use named::*;
 pub use options::ReadOptions;
+pub use owned_tensor::OwnedTensor;
+pub use request::{Request, Requests};
 pub use tensors::{Tensor, Tensors};
 
 use crate::catalog::{Builder, MemberCrc};
-use crate::engine::{Engine, PartId, Settings};
+use crate::engine::{Engine, Memo, PartId, Settings};
 use crate::fault::Fault;
 use crate::model::GgufTypes;
 use crate::source::{Files, ReadAt};
@@ -54,8 +58,7 @@ pub struct Reader<R = File> {
     gguf_types: GgufTypes,
     skipped: Vec<Skipped>,
     member_crcs: Vec<MemberCrc>,
-    /// Components whose checksum a partial read has already checked.
-    verified: Mutex<HashSet<PartId>>,
+    memo: Memo,
 }
 
 impl Reader {
@@ -92,9 +95,8 @@ impl<R: Read + Seek> Reader<R> {
             ..
         } = builder;
         member_crcs.sort_unstable_by_key(|member| (member.extent.file, member.extent.offset));
-        let (catalog, verified) = (Arc::new(catalog), Mutex::default());
         Ok(Self {
-            catalog,
+            catalog: Arc::new(catalog),
             files,
             stream,
             options,
@@ -103,7 +105,7 @@ impl<R: Read + Seek> Reader<R> {
             gguf_types,
             skipped,
             member_crcs,
-            verified,
+            memo: Memo::default(),
         })
     }
 
@@ -154,6 +156,14 @@ impl<R: Read + Seek> Reader<R> {
         self.files.paths()
     }
 
+    /// The file and the offset at which a dense tensor's values lie just as they do in memory,
+    /// aligned or not. `None` if they are stored in any other way, or come from a stream.
+    pub fn location(&self, name: &str) -> Option<(&Path, u64)> {
+        let data = self.get(name).filter(|object| object.is_dense())?.main();
+        let path = self.files.path(data.extent.file)?;
+        data.is_viewable().then_some((path, data.extent.offset))
+    }
+
     pub(crate) fn engine(&self) -> Engine<'_> {
         let stream = self.stream.as_ref().map(|stream| stream as &dyn ReadAt);
         Engine {
@@ -161,6 +171,7 @@ impl<R: Read + Seek> Reader<R> {
             files: &self.files,
             stream,
             options: &self.options,
+            memo: &self.memo,
         }
     }
 

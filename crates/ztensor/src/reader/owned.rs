@@ -2,11 +2,11 @@
 
 use std::io::{Read, Seek};
 use std::ops::Range;
-use std::sync::PoisonError;
 
+use super::slice::Slice;
 use super::{Reader, Tensors};
 use crate::catalog::MemberCrc;
-use crate::engine::{Engine, PartId, Settings, Target};
+use crate::engine::{Engine, PartId, Settings};
 use crate::model::{DATA_ROLE, invalid_bool};
 use crate::{Error, IoMode, Result, TensorElement, platform};
 
@@ -40,7 +40,7 @@ impl<R: Read + Seek> Reader<R> {
     /// Reads one component, such as the `indices` of a sparse tensor.
     pub fn read_component_as<T: TensorElement>(&self, name: &str, role: &str) -> Result<Vec<T>> {
         let part = self.typed_part::<T>(name, role)?;
-        self.read_vec(part, 0..self.engine().component(part).size)
+        self.read_vec(self.whole(part))
     }
 
     /// Reads a dense tensor's bytes, whatever its type.
@@ -51,13 +51,13 @@ impl<R: Read + Seek> Reader<R> {
     /// Reads one component's bytes, whatever its type.
     pub fn read_component_data(&self, name: &str, role: &str) -> Result<Vec<u8>> {
         let part = self.part(name, role)?;
-        self.read_vec(part, 0..self.engine().component(part).size)
+        self.read_vec(self.whole(part))
     }
 
     /// Reads a dense tensor's bytes into a buffer of exactly their size.
     pub fn read_into(&self, name: &str, buffer: &mut [u8]) -> Result<()> {
         let part = self.part(name, DATA_ROLE)?;
-        self.read_range(part, 0..self.engine().component(part).size, buffer)
+        self.read_slice(self.whole(part), buffer)
     }
 
     /// Reads a range of the outermost dimension. Of a compressed tensor, only the frames that hold
@@ -66,18 +66,17 @@ impl<R: Read + Seek> Reader<R> {
     /// A checksum covers a whole tensor, so the first such read of a checksummed tensor passes over
     /// all of it. [`verify_checksums`](crate::ReadOptions::verify_checksums) turns that off.
     pub fn read_rows<T: TensorElement>(&self, name: &str, rows: Range<u64>) -> Result<Vec<T>> {
-        let part = self.typed_part::<T>(name, DATA_ROLE)?;
-        self.read_vec(part, self.row_bytes(part, rows)?)
+        self.typed_part::<T>(name, DATA_ROLE)?;
+        self.read_vec(self.rows(name, rows)?)
     }
 
     /// As [`read_rows`](Self::read_rows), into a buffer of exactly the rows' size.
     pub fn read_rows_into(&self, name: &str, rows: Range<u64>, buffer: &mut [u8]) -> Result<()> {
-        let part = self.part(name, DATA_ROLE)?;
-        self.read_range(part, self.row_bytes(part, rows)?, buffer)
+        self.read_slice(self.rows(name, rows)?, buffer)
     }
 
-    /// Hands over one component's bytes in order, in pieces of about 32 MiB. A tensor that cannot
-    /// be decoded in parts, such as a transposed or deflated one, comes in one piece.
+    /// Hands over one component's bytes in order, in pieces of about 32 MiB. A large transposed
+    /// tensor comes in eighths, and one that cannot be decoded in parts comes in one piece.
     ///
     /// A checksum mismatch may only be found after the last piece.
     pub fn for_each_piece<E: From<Error>>(
@@ -134,90 +133,24 @@ impl<R: Read + Seek> Reader<R> {
         Ok(())
     }
 
-    pub(super) fn row_bytes(&self, part: PartId, rows: Range<u64>) -> Result<Range<u64>> {
-        let object = self.catalog.object(part.object as usize);
-        let component = self.engine().component(part);
-        let count = object
-            .shape
-            .first()
-            .copied()
-            .filter(|&count| rows.start <= rows.end && rows.end <= count);
-        let Some(count) = count.filter(|_| object.is_dense()) else {
-            return Err(self.misuse(
-                part,
-                format_args!(
-                    "is {} of shape {:?}, and has no rows {rows:?}",
-                    object.format, object.shape
-                ),
-            ));
-        };
-        let Some(row_len) = component.size.checked_div(count) else {
-            return Ok(0..0);
-        };
-        let row_elements = object.element_count() / count;
-        let whole = match object.format {
-            crate::Format::Ggml(blocks) => blocks.byte_len(row_elements).is_some(),
-            _ => row_elements
-                .wrapping_mul(component.element_type().bits())
-                .is_multiple_of(8),
-        };
-        if !whole
-            || row_len * count != component.size
-            || !row_len.is_multiple_of(component.dtype.byte_size() as u64)
-        {
-            return Err(self.misuse(part, "has packed rows that do not start on byte boundaries"));
-        }
-        Ok(rows.start * row_len..rows.end * row_len)
-    }
-
-    fn read_vec<T: TensorElement>(&self, part: PartId, bytes: Range<u64>) -> Result<Vec<T>> {
-        let count = (bytes.end - bytes.start) / size_of::<T>() as u64;
-        let mut values = platform::zeroed_vec::<T::Unchecked>(count)
+    fn read_vec<T: TensorElement>(&self, slice: Slice) -> Result<Vec<T>> {
+        let part = slice.part;
+        let mut values = platform::zeroed_vec::<T::Unchecked>(slice.len / size_of::<T>() as u64)
             .map_err(|error| self.engine().locate(part, error))?;
         if self.options.huge_pages {
             platform::prefer_huge_pages(&mut values);
         }
-        self.read_range(part, bytes, bytemuck::cast_slice_mut(&mut values))?;
+        self.read_slice(slice, bytemuck::cast_slice_mut(&mut values))?;
         T::from_unchecked(values).ok_or_else(|| self.engine().locate(part, invalid_bool()))
     }
 
-    fn read_range(&self, part: PartId, bytes: Range<u64>, out: &mut [u8]) -> Result<()> {
-        let len = bytes.end - bytes.start;
-        if out.len() as u64 != len {
-            return Err(self.misuse(
-                part,
-                format_args!("needs a buffer of {len} bytes, not {}", out.len()),
-            ));
+    fn read_slice(&self, slice: Slice, out: &mut [u8]) -> Result<()> {
+        let is_rows = slice.region.is_some();
+        let mut requests = self.requests_of(vec![slice]);
+        // Rows are read again and again, so they should stay in the page cache.
+        if is_rows && self.options.io_mode == IoMode::Auto {
+            requests.settings.io_mode = IoMode::Buffered;
         }
-        let mut engine = self.engine();
-        let cached;
-        if len != engine.component(part).size {
-            self.verify_once(part)?;
-            // Rows are read again and again, so they should stay in the page cache.
-            if self.options.io_mode == IoMode::Auto {
-                cached = Settings {
-                    io_mode: IoMode::Buffered,
-                    ..self.options.clone()
-                };
-                engine.options = &cached;
-            }
-        }
-        engine.fill(&mut [Target {
-            part,
-            start: bytes.start,
-            out,
-        }])
-    }
-
-    fn verify_once(&self, part: PartId) -> Result<()> {
-        let verified = || self.verified.lock().unwrap_or_else(PoisonError::into_inner);
-        if self.options.verify
-            && self.engine().component(part).digest.is_some()
-            && !verified().contains(&part)
-        {
-            self.engine().check_digest(part)?;
-            verified().insert(part);
-        }
-        Ok(())
+        requests.load_into(&mut [out])
     }
 }

@@ -3,7 +3,7 @@
 //! Neighbours in the file keep their distance in memory, so one read fills a whole run of them.
 
 use crate::catalog::Extent;
-use crate::engine::PartId;
+use crate::engine::{PartId, Region, Selection, Target};
 use crate::platform::BLOCK;
 use crate::{Catalog, Component};
 
@@ -12,90 +12,108 @@ const CACHE_LINE: u64 = 64;
 /// read needs no shifting afterwards.
 const MIN_MIRRORED: u64 = 256 << 10;
 
+/// An object to place: all of its components, or a region of its first.
+pub(super) struct Slot<'r> {
+    pub(super) object: u32,
+    pub(super) region: Option<&'r Region>,
+}
+
 #[derive(Default)]
-pub(super) struct Placement {
-    /// Where each object's first component starts.
+pub(super) struct Placement<'r> {
+    /// Where each slot's first component starts.
     pub(super) starts: Vec<u64>,
-    pub(super) runs: Vec<Run>,
+    runs: Vec<Run<'r>>,
     pub(super) len: u64,
 }
 
 /// A stretch of the arena that holds one component, and perhaps its followers in the file.
-pub(super) struct Run {
-    pub(super) first: PartId,
-    pub(super) start: u64,
-    pub(super) len: u64,
+struct Run<'r> {
+    first: PartId,
+    selection: Selection<'r>,
+    start: u64,
+    len: u64,
 }
 
-impl Placement {
-    pub(super) fn new(catalog: &Catalog, positions: &[u32]) -> Self {
+impl<'r> Placement<'r> {
+    pub(super) fn new(catalog: &Catalog, slots: impl ExactSizeIterator<Item = Slot<'r>>) -> Self {
         let mut placement = Self {
-            starts: Vec::with_capacity(positions.len()),
+            starts: Vec::with_capacity(slots.len()),
             ..Self::default()
         };
-        // The last component, if another may join its run.
+        // What was placed last, if another may join its run.
         let mut open: Option<Extent> = None;
-        for &object in positions {
+        for Slot { object, region } in slots {
             let components = &catalog.object(object as usize).components.0[..];
-            let alone = components.len() == 1;
-            for (index, component) in components.iter().enumerate() {
-                let mirrors = alone && can_mirror(component);
-                let joinable = mirrors && component.digest.is_none();
+            let count = region.map_or(components.len(), |_| 1);
+            for (index, component) in components[..count].iter().enumerate() {
+                let len = region.map_or(component.size, Region::byte_len);
+                let mirrored = mirrored(component, region, len).filter(|_| count == 1);
+                let joinable = mirrored.filter(|_| component.digest.is_none());
                 let gap = open
-                    .filter(|_| joinable)
-                    .and_then(|last| gap_after(last, component));
-                let start = placement.push(
-                    PartId {
+                    .zip(joinable)
+                    .and_then(|(last, next)| gap_between(last, next));
+                let run = Run {
+                    first: PartId {
                         object,
                         component: index as u8,
                     },
-                    component,
-                    gap,
-                    mirrors,
-                );
+                    selection: match mirrored {
+                        Some(extent) => Selection::From(extent.offset - component.extent.offset),
+                        None => region.into(),
+                    },
+                    start: 0,
+                    len,
+                };
+                let start = placement.push(run, gap, mirrored);
                 if index == 0 {
                     placement.starts.push(start);
                 }
-                open = joinable.then_some(component.extent);
+                open = joinable;
             }
         }
         placement
     }
 
-    fn push(
-        &mut self,
-        part: PartId,
-        component: &Component,
-        gap: Option<u64>,
-        mirrors: bool,
-    ) -> u64 {
+    /// What the engine must fill of an arena of [`len`](Self::len) bytes.
+    pub(super) fn targets<'a>(&'a self, mut free: &'a mut [u8]) -> Vec<Target<'a>> {
+        let (mut targets, mut used) = (Vec::with_capacity(self.runs.len()), 0);
+        for run in &self.runs {
+            let (out, rest) = free[(run.start - used) as usize..].split_at_mut(run.len as usize);
+            targets.push(Target {
+                part: run.first,
+                selection: run.selection,
+                out,
+            });
+            (free, used) = (rest, run.start + run.len);
+        }
+        targets
+    }
+
+    fn push(&mut self, run: Run<'r>, gap: Option<u64>, mirrored: Option<Extent>) -> u64 {
+        let len = run.len;
         let joined = gap.map(|gap| self.len.saturating_add(gap));
         let start = match (joined, self.runs.last_mut()) {
-            (Some(start), Some(run)) => {
-                run.len = (start - run.start).saturating_add(component.size);
+            (Some(start), Some(last)) => {
+                last.len = (start - last.start).saturating_add(len);
                 start
             }
             (_, last) => {
-                let unit = if last.is_none() || component.size >= MIN_MIRRORED {
+                let unit = if last.is_none() || len >= MIN_MIRRORED {
                     BLOCK as u64
                 } else {
                     CACHE_LINE
                 };
-                let start = match mirrors {
-                    true => self
+                let start = match mirrored {
+                    Some(extent) => self
                         .len
-                        .saturating_add(component.extent.offset.wrapping_sub(self.len) % unit),
-                    false => slot_len(self.len),
+                        .saturating_add(extent.offset.wrapping_sub(self.len) % unit),
+                    None => slot_len(self.len),
                 };
-                self.runs.push(Run {
-                    first: part,
-                    start,
-                    len: component.size,
-                });
+                self.runs.push(Run { start, ..run });
                 start
             }
         };
-        self.len = start.saturating_add(component.size);
+        self.len = start.saturating_add(len);
         start
     }
 }
@@ -106,19 +124,25 @@ pub(super) fn slot_len(size: u64) -> u64 {
         .unwrap_or(u64::MAX)
 }
 
-/// Whether the values would be aligned at the same place in a cache line as they have in the file.
-fn can_mirror(component: &Component) -> bool {
+/// Where `len` wanted bytes lie in the file, if they are one run there, and would be aligned at the
+/// same place in a cache line.
+fn mirrored(component: &Component, region: Option<&Region>, len: u64) -> Option<Extent> {
     let width = component
         .element_type()
         .bits()
         .div_ceil(8)
         .max(component.dtype.byte_size() as u64);
-    component.is_viewable() && component.size > 0 && component.extent.offset & (width - 1) == 0
+    let offset = component.extent.offset + region.map_or(Some(0), Region::run_start)?;
+    (component.is_viewable() && len > 0 && offset & (width - 1) == 0).then_some(Extent {
+        offset,
+        len,
+        ..component.extent
+    })
 }
 
-/// The padding between two components, if it is little enough to load with them.
-fn gap_after(last: Extent, next: &Component) -> Option<u64> {
-    let gap = next.extent.offset.checked_sub(last.end())?;
-    (next.extent.file == last.file && gap <= (next.size / 32).clamp(CACHE_LINE, BLOCK as u64))
+/// The padding between two runs, if it is little enough to load with them.
+fn gap_between(last: Extent, next: Extent) -> Option<u64> {
+    let gap = next.offset.checked_sub(last.end())?;
+    (next.file == last.file && gap <= (next.len / 32).clamp(CACHE_LINE, BLOCK as u64))
         .then_some(gap)
 }

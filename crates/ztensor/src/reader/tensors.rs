@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::placement::{Placement, Run, slot_len};
-use crate::engine::{Engine, Target};
+use super::placement::{Placement, Slot, slot_len};
+use crate::engine::Engine;
 use crate::fault::Fault;
 use crate::model::cast_elements;
 use crate::platform::Arena;
@@ -23,28 +23,20 @@ pub struct Tensors {
 impl Tensors {
     pub(super) fn load(engine: Engine, catalog: Arc<Catalog>, positions: Vec<u32>) -> Result<Self> {
         let file = engine.files.name(0);
-        let Placement { starts, runs, len } = Placement::new(&catalog, &positions);
-        let mut arena = Arena::new(len, engine.options.huge_pages)
+        let slots = positions.iter().map(|&object| Slot {
+            object,
+            region: None,
+        });
+        let placement = Placement::new(&catalog, slots);
+        let mut arena = Arena::new(placement.len, engine.options.huge_pages)
             .map_err(|error| Fault::from(error).in_file(&file))?;
-
-        let (mut free, mut used) = (&mut arena[..], 0);
-        let mut targets = Vec::with_capacity(runs.len());
-        for Run { first, start, len } in runs {
-            let (out, rest) = free[(start - used) as usize..].split_at_mut(len as usize);
-            targets.push(Target {
-                part: first,
-                start: 0,
-                out,
-            });
-            (free, used) = (rest, start + len);
-        }
-        engine.fill(&mut targets)?;
+        engine.fill(&mut placement.targets(&mut arena))?;
         Ok(Self {
             arena,
             catalog,
             file,
             positions,
-            starts,
+            starts: placement.starts,
         })
     }
 
@@ -79,6 +71,7 @@ impl Tensors {
             file: &self.file,
             name,
             object,
+            len: object.main().size as usize,
             memory: &self.arena[self.starts[index] as usize..],
         }
     }
@@ -93,11 +86,13 @@ impl std::fmt::Debug for Tensors {
 /// One tensor of [`Tensors`].
 #[derive(Clone, Copy)]
 pub struct Tensor<'a> {
-    file: &'a str,
-    name: &'a str,
-    object: &'a Object,
+    pub(super) file: &'a str,
+    pub(super) name: &'a str,
+    pub(super) object: &'a Object,
+    /// Bytes of the first component that are there, which for a slice is not all of it.
+    pub(super) len: usize,
     /// The arena, from the first component on.
-    memory: &'a [u8],
+    pub(super) memory: &'a [u8],
 }
 
 impl<'a> Tensor<'a> {
@@ -124,7 +119,7 @@ impl<'a> Tensor<'a> {
     /// The values, row-major and little-endian. For a sparse tensor, the stored ones.
     #[inline]
     pub fn bytes(&self) -> &'a [u8] {
-        &self.memory[..self.object.main().size as usize]
+        &self.memory[..self.len]
     }
 
     /// [`bytes`](Self::bytes), as elements of the storage type.
@@ -139,15 +134,27 @@ impl<'a> Tensor<'a> {
         }
         let values = cast_elements(self.bytes())
             .map_err(|fault| fault.in_tensor(self.name).in_file(self.file))?;
-        Ok(values.expect("the arena aligns every tensor"))
+        // An arena aligns every tensor, but a private view lies as it does in the file.
+        values.ok_or_else(|| Error::NotViewable {
+            file: self.file.to_owned(),
+            name: self.name.to_owned(),
+            reason: format!("it is misaligned for {}", T::DTYPE),
+        })
     }
 
     /// The bytes of the component with this role.
     pub fn component(&self, role: &str) -> Option<&'a [u8]> {
+        if role == self.object.main().role() {
+            return Some(self.bytes());
+        }
         let mut start = 0;
         for (other, component) in self.object.components.iter() {
             if other == role {
-                return Some(&self.memory[start..][..component.size as usize]);
+                let end = start + component.size as usize;
+                return self
+                    .memory
+                    .get(start..end)
+                    .filter(|_| self.len as u64 == self.object.main().size);
             }
             start += slot_len(component.size) as usize;
         }

@@ -3,9 +3,11 @@
 use std::io::{Read, Seek};
 use std::ops::Range;
 
-use super::Reader;
+use super::{OwnedTensor, Reader, Request};
 use crate::engine::PartId;
 use crate::model::{DATA_ROLE, cast_elements};
+use crate::platform::Buffer;
+use crate::source::LocalFile;
 use crate::{Error, Result, TensorElement};
 
 impl<R: Read + Seek> Reader<R> {
@@ -27,9 +29,30 @@ impl<R: Read + Seek> Reader<R> {
 
     /// A range of the outermost dimension, as [`view`](Self::view) gives it.
     pub fn view_rows(&self, name: &str, rows: Range<u64>) -> Result<&[u8]> {
-        let part = self.part(name, DATA_ROLE)?;
-        let bytes = self.row_bytes(part, rows)?;
-        Ok(&self.view_part(part)?[bytes.start as usize..bytes.end as usize])
+        let slice = self.rows(name, rows)?;
+        let bytes = slice.run().expect("rows are one run");
+        Ok(&self.view_part(slice.part)?[bytes.start as usize..bytes.end as usize])
+    }
+
+    /// A writable view of a dense tensor, or of a slice that lies in one run, such as some rows.
+    ///
+    /// It outlives the reader. A page is copied when it is first written to, so neither the file nor
+    /// any other view sees the change. The file must stay as [`view`](Self::view) requires.
+    pub fn private_view(&self, request: impl Into<Request>) -> Result<OwnedTensor> {
+        let request = request.into();
+        let part = self.part(&request.name, DATA_ROLE)?;
+        let slice = self.resolve(&request)?;
+        let (file, offset) = self.viewable(part)?;
+        let Some(bytes) = slice.run().filter(|_| !slice.all_components) else {
+            return Err(self.not_viewable(part, "what is asked for is not one run of bytes".into()));
+        };
+        let buffer = match bytes.is_empty() {
+            true => Ok(Buffer::default()),
+            false => file.private_view(offset + bytes.start..offset + bytes.end),
+        };
+        let buffer = buffer.map_err(|error| self.engine().locate(part, error))?;
+        let name = self.engine().file_name(part).into();
+        Ok(OwnedTensor::new(&self.catalog, &name, &slice, buffer))
     }
 
     /// A dense tensor's values, as [`view`](Self::view) gives them. This fails if the file holds
@@ -49,7 +72,8 @@ impl<R: Read + Seek> Reader<R> {
         self.engine().prefetch_views()
     }
 
-    fn view_part(&self, part: PartId) -> Result<&[u8]> {
+    /// The file that holds a component's values as they are in memory, and where.
+    fn viewable(&self, part: PartId) -> Result<(&LocalFile, u64)> {
         let component = self.engine().component(part);
         if !component.is_viewable() {
             return Err(self.not_viewable(part, format!("it is stored as {}", component.storage())));
@@ -57,6 +81,12 @@ impl<R: Read + Seek> Reader<R> {
         let Some(file) = self.files.local(component.extent.file) else {
             return Err(self.not_viewable(part, "it is not in a local file".to_owned()));
         };
+        Ok((file, component.extent.offset))
+    }
+
+    fn view_part(&self, part: PartId) -> Result<&[u8]> {
+        let (file, _) = self.viewable(part)?;
+        let component = self.engine().component(part);
         if component.size == 0 {
             return Ok(&[]);
         }

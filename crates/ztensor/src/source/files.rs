@@ -234,6 +234,10 @@ impl Files {
         }
     }
 
+    pub(crate) fn path(&self, number: u32) -> Option<&Path> {
+        Some(&self.files.get(number as usize)?.path)
+    }
+
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
         self.files.iter().map(|file| &*file.path)
     }

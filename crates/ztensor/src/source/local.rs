@@ -2,12 +2,13 @@
 
 use std::fs::{self, File, Metadata};
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use super::{ReadAt, SourceEntry};
-use crate::platform::{self, Mapping};
+use crate::platform::{self, Buffer, Mapping, PrivateMappings};
 
 pub(crate) struct LocalFile {
     /// Absolute, since the process may change its folder.
@@ -17,6 +18,7 @@ pub(crate) struct LocalFile {
     handle: Option<File>,
     direct: OnceLock<Option<File>>,
     mapping: OnceLock<Mapping>,
+    private: Mutex<PrivateMappings>,
 }
 
 /// What tells one state of a file from another.
@@ -68,6 +70,7 @@ impl LocalFile {
             handle: keep_open.then_some(file),
             direct: OnceLock::new(),
             mapping: OnceLock::new(),
+            private: Mutex::default(),
         })
     }
 
@@ -105,6 +108,12 @@ impl LocalFile {
         self.direct
             .get_or_init(|| platform::reopen_direct(file, false))
             .as_ref()
+    }
+
+    /// A copy-on-write view of a range that is not empty.
+    pub(crate) fn private_view(&self, range: Range<u64>) -> io::Result<Buffer> {
+        let mut private = self.private.lock().unwrap_or_else(PoisonError::into_inner);
+        self.with_handle(|file| private.take(file, self.len(), range))
     }
 
     pub(crate) fn mapping(&self) -> io::Result<&Mapping> {

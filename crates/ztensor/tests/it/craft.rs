@@ -34,6 +34,14 @@ impl Sparse {
         self
     }
 
+    pub fn into_bytes(self) -> Vec<u8> {
+        let mut bytes = vec![0; self.len as usize];
+        for (start, piece) in self.pieces {
+            bytes[start as usize..][..piece.len()].copy_from_slice(&piece);
+        }
+        bytes
+    }
+
     pub fn join(mut self, other: &Self) -> Self {
         let base = self.len;
         for (start, bytes) in &other.pieces {
@@ -183,6 +191,29 @@ pub fn torch(instructions: &[u8], storage: Sparse) -> Sparse {
         ("m/data.pkl".to_owned(), pickle),
         ("m/data/0".to_owned(), storage),
     ])
+}
+
+/// As [`torch`], but with deflated members and their checksums.
+pub fn deflated_torch(instructions: &[u8], storage: &[u8]) -> Vec<u8> {
+    let pickle = [b"\x80\x02", instructions, b"."].concat();
+    let mut file = Vec::new();
+    let mut archive = rawzip::ZipArchiveWriter::new(&mut file);
+    for (name, bytes) in [("m/data.pkl", &pickle[..]), ("m/data/0", storage)] {
+        let entry = archive
+            .new_file(name)
+            .compression_method(rawzip::CompressionMethod::DEFLATE);
+        let (mut entry, config) = entry.start().unwrap();
+        let mut data = config.wrap(flate2::write::DeflateEncoder::new(
+            &mut entry,
+            flate2::Compression::none(),
+        ));
+        io::Write::write_all(&mut data, bytes).unwrap();
+        let (encoder, summary) = data.finish().unwrap();
+        encoder.finish().unwrap();
+        entry.finish(summary).unwrap();
+    }
+    archive.finish().unwrap();
+    file
 }
 
 /// One f32 matrix named `data` in each layout, by file name.

@@ -191,11 +191,12 @@ fn measure_zstd(extent: Extent, context: &Context, limits: &Limits) -> Outcome<u
     context.unmeasured.set(
         left.ok_or_else(|| Fault::unsupported("it shares zstd data and does not give its size"))?,
     );
-    let decoded = codec::zstd_stream(context.input.section(
-        context.input.offset_of(extent),
-        extent.len,
-        "its data",
-    )?)?;
+    let decoded = codec::zstd_stream(io::BufReader::with_capacity(
+        256 << 10,
+        context
+            .input
+            .section(context.input.offset_of(extent), extent.len, "its data")?,
+    ))?;
     let mut bounded = decoded.take(limits.decompressed_bytes.saturating_add(1));
     io::copy(&mut bounded, &mut io::sink()).map_err(codec::zstd_fault)
 }

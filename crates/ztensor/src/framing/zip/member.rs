@@ -4,7 +4,7 @@ use std::io::{BufReader, Read};
 use std::sync::Arc;
 
 use crate::catalog::{Builder, Extent, Recipe};
-use crate::codec::deflate::ZipDeflate;
+use crate::codec::zip_deflate::ZipDeflate;
 use crate::fault::{Fault, Outcome};
 use crate::limits::{Limit, Limits};
 use crate::source::Input;

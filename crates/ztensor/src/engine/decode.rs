@@ -1,0 +1,78 @@
+//! Decodes a batch that was read into a buffer.
+
+use std::borrow::Cow;
+
+use super::Engine;
+use super::execute::Report;
+use super::piece::{Coding, Piece};
+use crate::codec::{self, Decoder};
+use crate::fault::Outcome;
+use crate::{Result, platform};
+
+/// One thread's decoder, and its buffer for frames that do not go to one place whole.
+#[derive(Default)]
+pub(super) struct Decoding {
+    decoder: Decoder,
+    frame: Vec<u8>,
+}
+
+impl Engine<'_> {
+    /// Copies or decodes the pieces out of `staged`. Gives the bytes that it put in place.
+    pub(super) fn unstage(
+        self,
+        pieces: &mut [Piece],
+        staged: &[u8],
+        decoding: &mut Decoding,
+        report: &Report,
+    ) -> Result<u64> {
+        let (start, mut done) = (pieces[0].offset, 0);
+        for sharing in pieces.chunk_by_mut(Piece::shares_decoding) {
+            let first = &sharing[0];
+            let part = first.part;
+            let stored = &staged[(first.offset - start) as usize..][..first.len as usize];
+            for piece in sharing.iter().filter(|piece| piece.crc) {
+                self.note_crc(piece, codec::crc32c(stored), report)?;
+            }
+            done += self
+                .decode(sharing, stored, decoding)
+                .map_err(|fault| self.explain(part, fault))?;
+        }
+        Ok(done)
+    }
+
+    /// Decodes `stored` once for all the pieces.
+    fn decode(self, sharing: &mut [Piece], stored: &[u8], decoding: &mut Decoding) -> Outcome<u64> {
+        let (coding, len) = (sharing[0].coding, sharing[0].decoded_len());
+        if !matches!(coding, Coding::Plain) {
+            self.options.progress.count_decoded(len);
+        }
+        let Decoding { decoder, frame } = decoding;
+        let simd = self.options.simd;
+        let mut decode_into = |out: &mut [u8]| match coding {
+            Coding::Frame(encoding, _) => decoder.frame(encoding, simd, stored, out),
+            Coding::Blob(encoding, _) => decoder.blob(encoding, simd, stored, out),
+            _ => unreachable!("only frames and blobs have a decoder"),
+        };
+        let decoded = match (coding, &mut *sharing) {
+            (Coding::Plain, _) => Cow::Borrowed(stored),
+            (
+                Coding::Filtered {
+                    recipe, skipped, ..
+                },
+                _,
+            ) => recipe.undo_filters(stored, skipped, len)?,
+            (_, [only]) if only.run().len() as u64 == len => {
+                return decode_into(only.run_mut()).map(|()| len);
+            }
+            _ => {
+                if (frame.len() as u64) < len {
+                    *frame = platform::zeroed_vec(len)?;
+                }
+                decode_into(&mut frame[..len as usize])?;
+                Cow::Borrowed(&frame[..len as usize])
+            }
+        };
+        let take = |piece: &mut Piece| piece.out.take(piece.start, &decoded);
+        Ok(sharing.iter_mut().map(take).sum())
+    }
+}

@@ -1,0 +1,82 @@
+//! Finds the frames of compressed components.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use super::plan::Position;
+use super::{Engine, PartId, Target};
+use crate::codec::seek_table::{self, Frame};
+use crate::codec::{Decoder, Encoding};
+use crate::fault::Outcome;
+use crate::{Result, platform};
+
+/// A compressed blob of up to this size is decoded whole, without a look at its seek table.
+const SMALL_BLOB: u64 = 1 << 20;
+/// Holds the whole table of a tensor of up to 250 MiB or so.
+const FIRST_LOOK: u64 = 2048;
+
+/// zstd without a seek table has no entry.
+pub(super) type SeekTables = HashMap<PartId, Vec<(Position, Frame)>>;
+
+impl Engine<'_> {
+    /// Reads the tables that the targets need, side by side where each read has to wait.
+    pub(super) fn seek_tables(self, targets: &[Target]) -> Result<SeekTables> {
+        let framed = targets.iter().filter(|target| {
+            self.component(target.part).encoding != Encoding::Raw
+                && !target.out.is_empty()
+                && !self.is_small_blob(target)
+        });
+        let mut parts = Vec::from_iter(framed.map(|target| target.part));
+        parts.sort_unstable();
+        parts.dedup();
+        let tables = Mutex::new(SeekTables::new());
+        let threads = self.files.link().map_or(1, |_| self.waiting_threads());
+        self.for_each(parts, threads, |engine, (), part| {
+            let frames = engine
+                .frames(part)
+                .map_err(|fault| engine.explain(part, fault))?;
+            let mut tables = tables.lock().expect("inserting does not panic");
+            tables.extend(frames.map(|frames| (part, with_positions(frames))));
+            Ok(())
+        })?;
+        Ok(tables.into_inner().expect("inserting does not panic"))
+    }
+
+    pub(super) fn is_small_blob(self, target: &Target) -> bool {
+        let component = self.component(target.part);
+        target.out.len() as u64 == component.size
+            && component.size.max(component.extent.len) <= SMALL_BLOB
+    }
+
+    /// The frames of a compressed component, or `None` for zstd without a seek table.
+    pub(super) fn frames(self, part: PartId) -> Outcome<Option<Vec<Frame>>> {
+        let component = self.component(part);
+        let extent = component.extent;
+        let read_tail = |len: u64| -> Outcome<Vec<u8>> {
+            let mut tail = platform::zeroed_vec(len.min(extent.len))?;
+            self.read(extent.file, extent.end() - tail.len() as u64, &mut tail)?;
+            Ok(tail)
+        };
+        let mut tail = read_tail(FIRST_LOOK)?;
+        if let Some(len) =
+            seek_table::len_from_tail(&tail).filter(|len| (FIRST_LOOK..=extent.len).contains(len))
+        {
+            tail = read_tail(len)?;
+        }
+        match seek_table::decode(&tail, extent.len, component.size) {
+            None if component.encoding == Encoding::Planes => Err(Decoder::damaged_table()),
+            frames => Ok(frames),
+        }
+    }
+}
+
+fn with_positions(frames: Vec<Frame>) -> Vec<(Position, Frame)> {
+    let mut next = Position::default();
+    let placed = frames.into_iter().map(|frame| {
+        let at = next;
+        next.stored += u64::from(frame.stored_len);
+        next.decoded += u64::from(frame.decoded_len);
+        (at, frame)
+    });
+    placed.collect()
+}
