@@ -1,4 +1,17 @@
-#![doc = include_str!("../../../docs/library.md")]
+//! Reads the common tensor file formats through one API, and writes `.zt`, safetensors, GGUF and npz.
+//!
+//! | To | Start from |
+//! |---|---|
+//! | Open a file, a shard index or a model's folder, in any format | [`Reader::open`] |
+//! | Load a whole model | [`Reader::load_all`] |
+//! | Load many tensors or slices, and own each by itself | [`Reader::request`] |
+//! | Use a file's bytes without a copy | [`Reader::view`], [`Reader::private_view`] |
+//! | Read from somewhere other than a disk | [`Source`] |
+//! | Watch or cancel the work | [`Progress`] |
+//! | Write tensors | [`Writer`] |
+//!
+//! The repository's `docs/library.md` and `docs/saving.md` are the manual.
+
 #![deny(missing_docs)]
 // The catalog offers every format the same tools, and a build without some formats leaves some unused.
 #![cfg_attr(not(feature = "all-formats"), allow(dead_code, unused_imports))]
@@ -37,3 +50,9 @@ pub use progress::{Counters, Progress};
 pub use reader::*;
 pub use source::{Source, SourceEntry, SourceFile};
 pub use writer::*;
+
+/// Runs the manual's examples. It lies outside the crate, so nothing but its doctests may need it.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/saving.md")]
+mod manual {}

@@ -28,14 +28,14 @@ impl Engine<'_> {
         let (start, mut done) = (pieces[0].offset, 0);
         for sharing in pieces.chunk_by_mut(Piece::shares_decoding) {
             let first = &sharing[0];
-            let part = first.part;
+            let (file, part) = (first.file, first.part);
             let stored = &staged[(first.offset - start) as usize..][..first.len as usize];
             for piece in sharing.iter().filter(|piece| piece.crc) {
                 self.note_crc(piece, codec::crc32c(stored), report)?;
             }
             done += self
                 .decode(sharing, stored, decoding)
-                .map_err(|fault| self.explain(part, fault))?;
+                .map_err(|fault| self.explain(file, part, fault))?;
         }
         Ok(done)
     }

@@ -93,7 +93,7 @@ impl Engine<'_> {
             None if only_copies && pieces.len() == 1 => {
                 let (part, extent) = (pieces[0].part, pieces[0].extent());
                 self.read(extent.file, extent.offset, pieces[0].run_mut())
-                    .map_err(|error| self.locate(part, error))?;
+                    .map_err(|error| self.locate_in(extent.file, part, error))?;
                 self.note_crcs(pieces, report)?;
                 extent.len
             }
@@ -101,7 +101,7 @@ impl Engine<'_> {
                 let Scratch { staging, decoding } = scratch;
                 let staged = self
                     .stage(pieces, direct, staging)
-                    .map_err(|error| self.locate(pieces[0].part, error))?;
+                    .map_err(|error| self.locate_in(pieces[0].file, pieces[0].part, error))?;
                 self.unstage(pieces, staged, decoding, report)?
             }
         };
@@ -134,7 +134,7 @@ impl Engine<'_> {
             return self.note_crcs(pieces, report);
         }
         while let Some(first) = pieces.first() {
-            let (part, start) = (first.part, first.offset);
+            let (part, number, start) = (first.part, first.file, first.offset);
             let fits = |piece: &&Piece| !piece.crc || piece.end() - start <= CRC_LEN;
             let count = pieces
                 .iter()
@@ -144,7 +144,7 @@ impl Engine<'_> {
             let (call, rest) = pieces.split_at_mut(count.max(1));
             progress.count_request(stored_len(call), false);
             file.with_handle(|handle| scatter(handle, call, staging))
-                .map_err(|error| self.locate(part, error))?;
+                .map_err(|error| self.locate_in(number, part, error))?;
             self.note_crcs(call, report)?;
             pieces = rest;
         }
@@ -168,7 +168,7 @@ impl Engine<'_> {
             })
         };
         file.with_handle(read_all)
-            .map_err(|error| self.locate(pieces[0].part, error))
+            .map_err(|error| self.locate_in(pieces[0].file, pieces[0].part, error))
     }
 
     /// Reads a batch into the thread's buffer.

@@ -32,9 +32,10 @@ impl Engine<'_> {
         let tables = Mutex::new(SeekTables::new());
         let threads = self.files.link().map_or(1, |_| self.waiting_threads());
         self.for_each(parts, threads, |engine, (), part| {
+            let file = engine.component(part).extent.file;
             let frames = engine
                 .frames(part)
-                .map_err(|fault| engine.explain(part, fault))?;
+                .map_err(|fault| engine.explain(file, part, fault))?;
             let mut tables = tables.lock().expect("inserting does not panic");
             tables.extend(frames.map(|frames| (part, with_positions(frames))));
             Ok(())

@@ -132,10 +132,13 @@ impl<'a> Engine<'a> {
 
     /// Names the file and the tensor that a fault is in.
     pub(crate) fn locate(self, part: PartId, fault: impl Into<Fault>) -> Error {
-        fault
-            .into()
-            .in_tensor(self.name(part))
-            .in_file(&self.file_name(part))
+        self.locate_in(self.component(part).extent.file, part, fault)
+    }
+
+    /// As [`locate`](Self::locate), for a tensor that may lie in several files.
+    fn locate_in(self, file: u32, part: PartId, fault: impl Into<Fault>) -> Error {
+        let fault = fault.into().in_tensor(self.name(part));
+        fault.in_file(&self.files.name(file))
     }
 
     fn shape(self, part: PartId) -> &'a [u64] {

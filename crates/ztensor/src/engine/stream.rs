@@ -108,7 +108,7 @@ impl<'a> Engine<'a> {
         staging: &mut Staging,
         report: &Report,
     ) -> Result<()> {
-        let part = pieces[0].part;
+        let (file, part) = (pieces[0].file, pieces[0].part);
         let crc = Cell::new(pieces.iter().any(|piece| piece.crc).then_some(0));
         let mut decode = || match self.kept_storage(pieces)? {
             Some(decoded) => {
@@ -117,7 +117,7 @@ impl<'a> Engine<'a> {
             }
             None => self.stream_windows(pieces, &crc, staging, report),
         };
-        decode().map_err(|fault| self.explain(part, fault))?;
+        decode().map_err(|fault| self.explain(file, part, fault))?;
         let mut checked = pieces
             .iter()
             .filter(|piece| piece.crc)

@@ -171,14 +171,14 @@ impl Engine<'_> {
     }
 
     /// Locates a fault. Data that will not decode is reported as a checksum mismatch if it is one.
-    pub(super) fn explain(self, part: PartId, fault: Fault) -> Error {
+    pub(super) fn explain(self, file: u32, part: PartId, fault: Fault) -> Error {
         if self.options.verify
             && matches!(fault.cause(), Cause::Malformed(_))
             && let Err(mismatch @ Error::ChecksumMismatch { .. }) = self.check_stored(part)
         {
             return mismatch;
         }
-        self.locate(part, fault)
+        self.locate_in(file, part, fault)
     }
 
     pub(super) fn compare(self, part: PartId, found: Digest) -> Result<()> {

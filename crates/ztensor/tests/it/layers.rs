@@ -54,7 +54,10 @@ fn no_module_imports_one_above_it() {
     let src = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let root = code(&src.join("lib.rs"));
     let mut homes = HashMap::new();
-    for line in root.lines().filter_map(|line| line.strip_prefix("mod ")) {
+    for line in root
+        .lines()
+        .filter_map(|line| line.strip_prefix("mod ")?.strip_suffix(';'))
+    {
         let module = first_names(line)[0];
         assert!(
             LAYERS.contains(&module),

@@ -109,7 +109,10 @@ fn plain_slices_read_only_their_bytes_unless_the_gaps_are_short() {
     let half = count(&reader, [Request::new("m").range(1, 2048..4096)], true);
     assert_eq!(half.bytes, 2 * MIB);
     let most = count(&reader, [Request::new("m").range(1, 0..4000)], true);
-    assert!(most.requests <= SHAPE[0] / 16 && most.bytes <= 4 * MIB, "{most:?}");
+    assert!(
+        most.requests <= SHAPE[0] / 16 && most.bytes <= 4 * MIB,
+        "{most:?}"
+    );
 }
 
 #[cfg(target_os = "linux")]
