@@ -1,5 +1,6 @@
 //! The library, through its public API.
 
+mod containers;
 mod craft;
 mod cross_format;
 mod damage;

@@ -46,20 +46,22 @@ impl Dataset {
             return Err(damaged(WHAT));
         };
         file.limits.check(Limit::Rank, rank)?;
-        let (len, Extent { offset, .. }) = (8 * rank, self.extent);
-        let (offset, stored_len, skipped) = match &self.recipe.arrangement {
+        let len = 8 * rank;
+        let (extent, skipped) = match &self.recipe.arrangement {
             Arrangement::Chunked(chunks) => match chunks.written[..] {
-                [only] if chunks.shape == [rank] => (only.offset, only.len, only.skipped_filters),
+                [only] if chunks.shape == [rank] => (only.extent(), only.skipped_filters),
                 _ => {
                     return Err(Fault::unsupported(
                         "it is an empty matrix in several chunks",
                     ));
                 }
             },
-            _ => (offset, len, 0),
+            _ => (Extent { len, ..self.extent }, 0),
         };
-        file.spend(stored_len)?;
-        let stored = file.input.read(offset, stored_len, WHAT)?;
+        file.spend(extent.len)?;
+        let stored = file
+            .input
+            .read(file.input.offset_of(extent), extent.len, WHAT)?;
         let sizes = self.recipe.undo_filters(&stored, skipped, len)?;
         let size = match self.recipe.fixups.big_endian {
             true => u64::from_be_bytes,

@@ -25,10 +25,10 @@ fn sniff(head: &[u8], input: &Input) -> Fit {
         return Fit::Certain;
     }
     // Protocols 0 and 1 have no signature: they start with a dict, list, tuple or class.
-    let extension = input.path().and_then(Path::extension).unwrap_or_default();
-    let named = EXTENSIONS
-        .iter()
-        .any(|known| extension.eq_ignore_ascii_case(known));
+    // Any word of the name counts, since that of a compressed file ends otherwise.
+    let name = input.path().and_then(Path::file_name).unwrap_or_default();
+    let name = name.to_string_lossy().to_ascii_lowercase();
+    let named = name.split('.').skip(1).any(|it| EXTENSIONS.contains(&it));
     match head {
         [b'}' | b']', b'q', ..] | [b'(', b'd' | b'l', b'p', ..] => Fit::Plausible,
         [b'(' | b'c', ..] if named || head.starts_with(b"cnumpy.") => Fit::Plausible,

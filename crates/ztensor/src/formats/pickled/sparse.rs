@@ -7,6 +7,7 @@ use crate::framing::pickle::{Heap, Id};
 use crate::{Attributes, Format, Value};
 
 /// The arguments are `(layout, (tensors.., shape))`, and for coordinates perhaps a flag.
+/// TorchScript passes `(layout, shape, requires_grad, tensors.., hooks)`.
 pub(super) fn add(
     document: &Document,
     name: &str,
@@ -14,7 +15,7 @@ pub(super) fn add(
     builder: &mut Builder,
 ) -> Outcome<()> {
     let (heap, limits) = (document.heap, builder.limits);
-    let Some(&[layout, data]) = heap.tuple(arguments) else {
+    let Some(&[layout, data, ref rest @ ..]) = heap.tuple(arguments) else {
         return Err(misshapen("list of arguments"));
     };
     let layout = layout_name(heap, layout).ok_or_else(|| misshapen("layout"))?;
@@ -29,12 +30,13 @@ pub(super) fn add(
             )));
         }
     };
-    let split = heap
-        .tuple(data)
-        .and_then(|data| data.split_at_checked(roles.len()));
-    let Some((tensors, &[shape, ..])) = split else {
-        return Err(misshapen("list of arguments"));
+    let split = match rest {
+        [] => heap
+            .tuple(data)
+            .and_then(|data| Some((data.get(..roles.len())?, *data.get(roles.len())?))),
+        [_, tensors @ ..] => tensors.get(..roles.len()).zip(Some(data)),
     };
+    let (tensors, shape) = split.ok_or_else(|| misshapen("list of arguments"))?;
     let shape = dimensions(heap, shape, &limits)?;
     let mut parts = Vec::new();
     for (&role, &tensor) in roles.iter().zip(tensors) {

@@ -18,7 +18,9 @@ const USUAL_NAMES: &[(&str, &str)] = &[
 const TRAINER_STATE: &[&str] = &["optimizer", "rng_state", "random_states"];
 const TRAINER_SETTINGS: &[&str] = &["training_args", "scheduler", "scaler", "sampler"];
 /// Formats that Keras users keep a training history or data in.
-const ARRAYS: &[&str] = &["pkl", "pickle", "joblib", "npy", "npz"];
+const ARRAYS: &[&str] = &["pkl", "pickle", "npy", "npz"];
+/// Formats that usually hold a preprocessor or an export, where there is another model.
+const SECONDARY: &[&str] = &["joblib", "pt2"];
 const COMPRESSED: &[&str] = &["gz", "z", "bz2", "xz", "lzma", "lz4"];
 /// Weights that never open by themselves.
 const OTHER_WEIGHTS: &[&str] = &["distcp", "ot", "tflite"];
@@ -43,7 +45,7 @@ pub(super) enum Rank {
     Distributed,
     Index,
     Other,
-    BesideKeras,
+    Secondary,
 }
 
 /// The forms of one model, in the order that they are tried.
@@ -79,6 +81,7 @@ impl Candidate<'_> {
         };
         let is_usual =
             |(stem, ending): &(&str, &str)| words[0] == *stem && extensions.contains(ending);
+        let ends_in = |endings: &[&str]| endings.contains(&words[words.len() - 1]);
         match USUAL_NAMES.iter().position(is_usual) {
             Some(position) => Rank::Usual {
                 is_variant: words.len() > 2,
@@ -86,7 +89,9 @@ impl Candidate<'_> {
                 form,
             },
             None if form == Form::Index => Rank::Index,
-            None if has_keras && ARRAYS.contains(&&*extension(&name)) => Rank::BesideKeras,
+            None if has_keras && ends_in(ARRAYS) || ends_in(SECONDARY) || ends_in(COMPRESSED) => {
+                Rank::Secondary
+            }
             None => Rank::Other,
         }
     }

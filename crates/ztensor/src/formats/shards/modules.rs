@@ -86,8 +86,14 @@ fn parse_modules(top: &Folder, builder: &mut Builder) -> Outcome<Option<FileForm
         let folder = is_there.then(|| Folder::list(path, builder)).transpose()?;
         let mut found = None;
         if let Some(folder) = folder {
-            if may_route && folder.has_file(ROUTER) {
-                let Router { types } = json(&folder, ROUTER, builder)?;
+            // `Asym` is the earlier name of `Router`.
+            let routes = if class.ends_with(".Asym") {
+                "config.json"
+            } else {
+                ROUTER
+            };
+            if may_route && folder.has_file(routes) {
+                let Router { types } = json(&folder, routes, builder)?;
                 let routes = types.into_iter().rev();
                 modules.extend(routes.map(|(route, it)| (format!("{name}/{route}"), it, false)));
             }
