@@ -3,8 +3,9 @@
 use std::process::Command;
 
 /// What goes into the binary, relative to this package.
-const SOURCES: [&str; 5] = [
+const SOURCES: [&str; 6] = [
     "src",
+    "examples/tuning",
     "python",
     "../scenarios",
     "../crates/ztensor/src",

@@ -28,6 +28,7 @@ impl Fixture {
             shape: vec![4, 4],
             offset: index * BYTES,
             length: BYTES,
+            ..SpooledTensor::default()
         };
         Self::new(|spool| {
             let values = Vec::from_iter((0..count * BYTES / 4).map(|value| value as f32));

@@ -9,36 +9,22 @@ use memmap2::{Mmap, MmapMut};
 
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Maps a file that the harness made and leaves alone while a worker runs.
+/// Maps a file under test.
 #[allow(unsafe_code)]
 pub fn map_file(path: &Path) -> io::Result<Mmap> {
     let file = File::open(path)?;
-    // SAFETY: files under test lie in the run's own scratch folder, and the runner writes or
-    // deletes them only between workers.
+    // SAFETY: the runner writes or deletes its own files only between workers. If the user changes
+    // a model while it is being timed, a worker dies or fails its check, and so does its row.
     unsafe { Mmap::map(&file) }
 }
 
-/// How a mapping is about to be used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Hint {
-    Sequential,
-    HugePages,
-    /// Map the pages now, in one call instead of a fault for each.
-    Populate,
-}
-
-/// A system that lacks the hint or refuses it gives the same bytes, so there is no error.
-pub fn advise(map: &Mmap, hint: Hint, range: Range<usize>) {
-    let advice = match hint {
-        Hint::Sequential => memmap2::Advice::Sequential,
-        #[cfg(target_os = "linux")]
-        Hint::HugePages => memmap2::Advice::HugePage,
-        #[cfg(target_os = "linux")]
-        Hint::Populate => memmap2::Advice::PopulateRead,
-        #[cfg(not(target_os = "linux"))]
-        _ => return,
-    };
-    map.advise_range(advice, range.start, range.len()).ok();
+/// Makes a fault on a cold mapping read megabytes at once. A system that lacks the advice or
+/// refuses it gives the same bytes, so there is no error.
+pub fn prefer_huge_pages(map: &Mmap) {
+    #[cfg(target_os = "linux")]
+    map.advise(memmap2::Advice::HugePage).ok();
+    #[cfg(not(target_os = "linux"))]
+    let _ = map;
 }
 
 /// Zeroed, page-aligned memory. It is made of huge pages where it is large enough for one.

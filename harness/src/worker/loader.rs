@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 
 use super::timer::{nanoseconds_since, touch};
-use super::{Timer, share_out};
+use super::{Timer, ValueType, share_out};
 use crate::model::{BlockRead, Digest, Dtype, Manifest, Mode};
 use crate::platform::memory::Arena;
 use crate::protocol::{BlockTimes, Measurement};
@@ -146,7 +146,8 @@ pub struct Sink<'a> {
 }
 
 impl Sink<'_> {
-    pub fn put(&mut self, dtype: Dtype, rows: &[u8]) -> Result<()> {
+    pub fn put(&mut self, dtype: ValueType, rows: &[u8]) -> Result<()> {
+        let dtype = dtype.stored();
         touch(rows);
         self.stages.times.read_ns += self.lap();
 

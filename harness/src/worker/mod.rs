@@ -1,7 +1,10 @@
 //! `ztbench worker`: serves the Rust contenders over the [protocol].
 
+mod as_is;
+mod call;
 mod contenders;
 mod loader;
+mod slice;
 mod task;
 mod tensor;
 mod threads;
@@ -12,12 +15,18 @@ use std::panic::{self, AssertUnwindSafe};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
-use self::contenders::Unsupported;
+use self::contenders::{Entry, Unsupported};
+use crate::model::Role;
 use crate::protocol::{self, Action, Job, Measurement, Reply, Request};
 
+pub(crate) use as_is::for_each_file;
+#[cfg(test)]
+pub(crate) use call::Inputs;
+pub(crate) use call::{Call, Work, call};
 pub(crate) use loader::{Loader, Sink};
+pub(crate) use slice::{Runs, sliced_shape};
 pub(crate) use task::{Goal, Source, Task};
-pub(crate) use tensor::{AnyBytes, Shape, Tensor};
+pub(crate) use tensor::{AnyBytes, Shape, Tensor, ValueType};
 pub(crate) use threads::share_out;
 pub(crate) use timer::Timer;
 
@@ -32,7 +41,7 @@ pub fn serve(input: impl BufRead, output: impl Write) -> Result<()> {
                 debug_build: Some(cfg!(debug_assertions)),
             })?,
             Request::Prepare(job) => {
-                if let Err(error) = catch_panic(|| take_sample(*job, &mut runner)) {
+                if let Err(error) = take_sample(*job, &mut runner) {
                     runner.send(&refusal(&error))?;
                 }
             }
@@ -102,22 +111,45 @@ fn take_sample(job: Job, runner: &mut Runner<impl BufRead, impl Write>) -> Resul
     let entry = contenders::find(&job.contender)?;
     let (action, hold) = (job.action, job.hold);
     let task = Task::new(job, &entry)?;
-    match action {
-        Action::Write => {
-            let mut write = entry.library.prepare_write(&task)?;
-            let measurement = runner.time(false, |mut timer| {
-                if let Some(note) = write()? {
-                    timer.note(note);
-                }
-                Ok(timer.stop())
-            })?;
-            runner.done(measurement)
-        }
-        Action::Read => {
-            let measurement = runner.time(hold, entry.library.prepare_read(&task)?)?;
-            runner.done(measurement)
-        }
+    let outcome = catch_panic(|| match action {
+        Action::Write => write(&entry, &task, runner),
+        Action::Read => read(&entry, &task, hold, runner),
+    });
+    let is_rival = matches!(entry.loader.role, Role::Rival | Role::Tuned);
+    match is_rival && task.as_is.is_some() {
+        true => outcome.map_err(as_is::excuse),
+        false => outcome,
     }
+}
+
+fn write(entry: &Entry, task: &Task, runner: &mut Runner<impl BufRead, impl Write>) -> Result<()> {
+    let mut write = entry.library.prepare_write(task)?;
+    // Made ahead, since the runner starts to time the sync when the reply comes.
+    let call = Some(entry.call(task, None).code);
+    let measurement = runner.time(false, |mut timer| {
+        if let Some(note) = write()? {
+            timer.note(note);
+        }
+        Ok(timer.stop())
+    })?;
+    runner.done(Measurement {
+        call,
+        ..measurement
+    })
+}
+
+fn read(
+    entry: &Entry,
+    task: &Task,
+    hold: bool,
+    runner: &mut Runner<impl BufRead, impl Write>,
+) -> Result<()> {
+    let mut measurement = runner.time(hold, entry.library.prepare_read(task)?)?;
+    if task.as_is.is_some() {
+        as_is::reconcile(task, &mut measurement.tensors)?;
+    }
+    measurement.call = Some(entry.call(task, measurement.mode).code);
+    runner.done(measurement)
 }
 
 /// Some libraries panic on a full disk or an odd tensor.

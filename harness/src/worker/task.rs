@@ -1,14 +1,15 @@
 //! A job, in the terms that contenders need.
 
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::tensor::Elements;
-use super::{Loader, Tensor, share_out};
-use crate::model::{Manifest, Scenario, SpooledTensor};
+use super::{Loader, Tensor, ValueType, share_out};
+use crate::model::{Manifest, Role, Scenario, Slice, SpooledTensor};
 use crate::platform::host::cores;
 use crate::protocol::{Action, Job};
 use crate::worker::contenders::{Entry, OWNED_STRATEGY, Unsupported};
@@ -18,11 +19,18 @@ const SPOOL_PIECE: usize = 16 << 20;
 
 pub struct Task {
     pub path: PathBuf,
+    /// The files of the user's own model, if `path` is that.
+    pub as_is: Option<Vec<PathBuf>>,
+    /// `None` for a write.
+    pub scenario: Option<Scenario>,
     pub goal: Goal,
     /// The tensors that a read needs, where that is not all of them.
     pub names: Option<Vec<String>>,
     pub chunk_bytes: u64,
     pub strategy: Option<String>,
+    /// The library is to be called as an expert would call it.
+    pub is_tuned: bool,
+    real_types: Vec<&'static str>,
     manifest: PathBuf,
 }
 
@@ -30,6 +38,8 @@ pub struct Task {
 pub enum Goal {
     Owned,
     Views,
+    /// An owned copy of each, by the name of its tensor.
+    Slices(HashMap<String, Slice>),
     Blocks(Loader),
 }
 
@@ -40,13 +50,18 @@ impl Task {
     pub(super) fn new(job: Job, entry: &Entry) -> Result<Self> {
         let mut task = Self {
             path: job.path,
+            as_is: job.as_is,
+            scenario: None,
             goal: Goal::Owned,
             names: None,
+            is_tuned: entry.loader.role == Role::Tuned,
+            real_types: entry.library.real_types(),
             chunk_bytes: job.chunk_bytes.unwrap_or(DEFAULT_CHUNK_BYTES),
             strategy: job.strategy,
             manifest: job.manifest,
         };
         if job.action == Action::Write {
+            ensure!(task.as_is.is_none(), "a model as it is can only be read");
             return Ok(task);
         }
         let scenario = job.scenario.context("a read needs a `scenario`")?;
@@ -54,16 +69,20 @@ impl Task {
             let name = &entry.name;
             bail!(Unsupported(format!("{name} has no way to do {scenario}")));
         }
+        (task.scenario, task.names) = (Some(scenario), job.selection);
         let has_views = entry.loader.scenarios.contains(&Scenario::ZeroCopy);
         match scenario {
             Scenario::FullLoad => {}
-            Scenario::TensorParallel => bail!(Unsupported("it reads no slices".into())),
+            Scenario::TensorParallel => {
+                let slices = job.slices.context("`tensor_parallel` needs `slices`")?;
+                task.names = Some(slices.iter().map(|slice| slice.name.clone()).collect());
+                let by_name = slices.into_iter().map(|slice| (slice.name.clone(), slice));
+                task.goal = Goal::Slices(by_name.collect());
+            }
             Scenario::Fastest if task.strategy.as_deref() == Some(OWNED_STRATEGY) => {}
             Scenario::Fastest if !has_views => {}
             Scenario::Fastest | Scenario::ZeroCopy => task.goal = Goal::Views,
-            Scenario::Selective => {
-                task.names = Some(job.selection.context("`selective` needs a `selection`")?);
-            }
+            Scenario::Selective => ensure!(task.names.is_some(), "`selective` needs a `selection`"),
             Scenario::Blocks => {
                 let batches = job.batches.context("`blocks` needs `batches`")?;
                 let loader = Loader::new(batches, job.workers.unwrap_or(1), &task.manifest()?)?;
@@ -72,6 +91,34 @@ impl Task {
             }
         }
         Ok(task)
+    }
+
+    /// Whether an owned load will do where the file has no views.
+    pub fn takes_any_mode(&self) -> bool {
+        self.scenario == Some(Scenario::Fastest)
+    }
+
+    /// The file under test, or the files of a model other than its index.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let files = self
+            .as_is
+            .as_deref()
+            .unwrap_or(std::slice::from_ref(&self.path));
+        let is_index = |file: &Path| files.len() > 1 && file.extension() == Some("json".as_ref());
+        files
+            .iter()
+            .map(PathBuf::as_path)
+            .filter(move |file| !is_index(file))
+    }
+
+    /// The file under test, for a library that knows no shards.
+    pub fn only_file(&self) -> Result<&Path> {
+        match Vec::from_iter(self.files())[..] {
+            [file] => Ok(file),
+            _ => bail!(Unsupported(
+                "the library reads no model of several files".into()
+            )),
+        }
     }
 
     /// Read only on demand, so that it adds nothing to the peak memory of most reads.
@@ -84,7 +131,7 @@ impl Task {
     pub fn wanted(&self) -> Result<Vec<SpooledTensor>> {
         let mut tensors = self.manifest()?.tensors;
         if let Some(names) = &self.names {
-            let names: std::collections::HashSet<_> = names.iter().collect();
+            let names: HashSet<_> = names.iter().collect();
             tensors.retain(|tensor| names.contains(&tensor.name));
         }
         Ok(tensors)
@@ -95,15 +142,20 @@ impl Task {
         Ok(self.wanted()?.into_iter().map(|it| it.name).collect())
     }
 
-    /// The tensors that a read needs: each by its name, or else `all`.
-    pub fn gather<'a, T, All: IntoIterator<Item = Result<T>>>(
+    /// The tensors of the open `files` that a read needs: each by its name, or else `all` of each.
+    pub fn gather<'a, File, T, All: IntoIterator<Item = Result<T>>>(
         &'a self,
-        by_name: impl FnMut(&'a str) -> Result<T>,
-        all: impl FnOnce() -> All,
+        files: &'a [File],
+        by_name: impl Fn(&'a File, &'a str) -> Option<Result<T>>,
+        all: impl Fn(&'a File) -> All,
     ) -> Result<Vec<T>> {
+        let find = |name: &'a String| {
+            let found = files.iter().find_map(|file| by_name(file, name));
+            found.with_context(|| format!("the file has no tensor {name:?}"))?
+        };
         match &self.names {
-            Some(names) => names.iter().map(String::as_str).map(by_name).collect(),
-            None => all().into_iter().collect(),
+            Some(names) => names.iter().map(find).collect(),
+            None => files.iter().flat_map(all).collect(),
         }
     }
 
@@ -111,24 +163,35 @@ impl Task {
     pub fn source(&self, accept: impl Fn(&SpooledTensor) -> Result<()>) -> Result<Vec<Source>> {
         let manifest = self.manifest()?;
         manifest.tensors.iter().try_for_each(accept)?;
-        manifest.load()
+        self.load(&manifest)
     }
-}
 
-impl Manifest {
     /// Reads every tensor from the spool. The threads that do it have ended before any timer starts.
-    pub(crate) fn load(&self) -> Result<Vec<Source>> {
-        let unreadable = || format!("cannot read {}", self.spool.display());
-        let spool = File::open(&self.spool).with_context(unreadable)?;
+    pub fn load(&self, manifest: &Manifest) -> Result<Vec<Source>> {
+        let unreadable = || format!("cannot read {}", manifest.spool.display());
+        let spool = File::open(&manifest.spool).with_context(unreadable)?;
         let allocate = |tensor: &SpooledTensor| {
             let data = Elements::zeroed(tensor.length as usize);
-            let (name, shape) = (tensor.name.clone(), tensor.shape.iter().copied());
-            Ok(Tensor::new(name, tensor.element_type()?, shape, data))
+            let dtype = ValueType::of(tensor, &self.real_types)?;
+            let shape = match (dtype, &tensor.real) {
+                (ValueType::Real(_), Some(real)) => &real.shape,
+                _ => &tensor.shape,
+            };
+            Ok(Tensor::new(
+                tensor.name.clone(),
+                dtype,
+                shape.iter().copied(),
+                data,
+            ))
         };
-        let mut sources: Vec<Source> = self.tensors.iter().map(allocate).collect::<Result<_>>()?;
+        let mut sources: Vec<Source> = manifest
+            .tensors
+            .iter()
+            .map(allocate)
+            .collect::<Result<_>>()?;
         let pieces = sources
             .iter_mut()
-            .zip(&self.tensors)
+            .zip(&manifest.tensors)
             .flat_map(|(source, tensor)| {
                 let offsets = (tensor.offset..).step_by(SPOOL_PIECE);
                 source.data.as_mut().chunks_mut(SPOOL_PIECE).zip(offsets)

@@ -6,14 +6,57 @@ use std::ops::{Deref, Range};
 use anyhow::{Context, Result};
 use bytemuck::NoUninit;
 
-use crate::model::{Digest, Dtype};
+use crate::model::{Digest, Dtype, SpooledTensor};
 
 /// Inline, so that describing a tensor costs a library no allocation inside the timer.
 pub type Shape = smallvec::SmallVec<[u64; 4]>;
 
+/// What the bytes of a tensor stand for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ValueType {
+    Plain(Dtype),
+    /// The name of a [`RealType`](crate::model::RealType).
+    Real(&'static str),
+    /// Something that the manifest of a user's model lists as plain arrays, such as complex numbers.
+    Other,
+}
+
+impl ValueType {
+    /// The real type of `tensor` if that is among those `taken`, and otherwise its plain one.
+    pub fn of(tensor: &SpooledTensor, taken: &[&'static str]) -> Result<Self> {
+        let real = tensor.real.as_ref();
+        match real.and_then(|real| taken.iter().find(|name| **name == real.dtype)) {
+            Some(name) => Ok(Self::Real(name)),
+            None => tensor.element_type().map(Self::Plain),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Plain(dtype) => dtype.name(),
+            Self::Real(name) => name,
+            Self::Other => "other",
+        }
+    }
+
+    /// The type of the elements that store it.
+    pub fn stored(self) -> Dtype {
+        match self {
+            Self::Plain(dtype) => dtype,
+            Self::Real(_) | Self::Other => Dtype::U8,
+        }
+    }
+}
+
+impl From<Dtype> for ValueType {
+    fn from(dtype: Dtype) -> Self {
+        Self::Plain(dtype)
+    }
+}
+
 pub struct Tensor<'a, Data> {
     pub name: Cow<'a, str>,
-    pub dtype: Dtype,
+    pub dtype: ValueType,
     pub shape: Shape,
     pub data: Data,
 }
@@ -21,13 +64,13 @@ pub struct Tensor<'a, Data> {
 impl<'a, Data: AsRef<[u8]>> Tensor<'a, Data> {
     pub fn new(
         name: impl Into<Cow<'a, str>>,
-        dtype: Dtype,
+        dtype: impl Into<ValueType>,
         shape: impl IntoIterator<Item = u64>,
         data: Data,
     ) -> Self {
         Self {
             name: name.into(),
-            dtype,
+            dtype: dtype.into(),
             shape: shape.into_iter().collect(),
             data,
         }
@@ -46,8 +89,20 @@ impl<'a, Data: AsRef<[u8]>> Tensor<'a, Data> {
         Tensor::new(&*self.name, self.dtype, shape, self.bytes())
     }
 
+    /// Gives quantized blocks the form that slices count in: rows of `u8`, as in the manifest.
+    pub fn flatten_blocks(&mut self) {
+        let len = self.bytes().len() as u64;
+        if let (true, Some((last, outer))) = (
+            self.dtype.name().starts_with("gguf."),
+            self.shape.split_last_mut(),
+        ) {
+            *last = len.checked_div(outer.iter().product()).unwrap_or(0);
+            self.dtype = Dtype::U8.into();
+        }
+    }
+
     pub fn rows(&self, rows: Range<u64>) -> Result<&[u8]> {
-        let row = self.shape.iter().skip(1).product::<u64>() * self.dtype.size();
+        let row = self.bytes().len() as u64 / self.shape.first().map_or(1, |&rows| rows.max(1));
         let bytes = (rows.start * row) as usize..(rows.end * row) as usize;
         let found = self.bytes().get(bytes);
         found.with_context(|| format!("tensor {:?} has no rows {rows:?}", self.name))

@@ -2,14 +2,10 @@
 
 use anyhow::{Result, bail};
 
-use super::{Library, Read, Write, version};
-use crate::model::{Role, Scenario};
+use super::{Library, OWNED_STRATEGY, Read, VIEW_STRATEGY, Write, version};
+use crate::model::{Mode, Role, Scenario};
 use crate::protocol::{Contender, Strategy};
-use crate::worker::Task;
-
-/// Under `fastest`, a contender that has both views and owned reads is tried with each.
-pub(crate) const OWNED_STRATEGY: &str = "owned";
-const VIEW_STRATEGY: &str = "view";
+use crate::worker::{Call, Goal, Task, Work, for_each_file};
 
 pub(crate) struct Entry {
     pub name: String,
@@ -20,6 +16,7 @@ pub(crate) struct Entry {
     /// The formats that it reads as others wrote them.
     pub(super) reads: Vec<&'static str>,
     pub(super) usual_rank: Option<u8>,
+    pub(super) real_types: Vec<&'static str>,
 }
 
 #[derive(Clone)]
@@ -94,6 +91,7 @@ pub(super) fn entry(
 ) -> Entry {
     Entry {
         name: name.to_owned(),
+        real_types: library.real_types(),
         library: Box::new(library),
         file: file.clone(),
         loader,
@@ -144,20 +142,49 @@ impl Entry {
             role: Some(self.loader.role),
             reads: self.reads.iter().map(ToString::to_string).collect(),
             usual_rank: self.usual_rank,
+            real_types: self.real_types.iter().map(ToString::to_string).collect(),
+            strategies: self.strategies(),
             file_of: self.file_of.map(str::to_owned),
             ..Contender::default()
         };
-        if contender.supports(Scenario::ZeroCopy) && contender.supports(Scenario::Selective) {
-            contender
-                .strategies
-                .extend([VIEW_STRATEGY, OWNED_STRATEGY].map(|name| Strategy {
-                    name: name.to_owned(),
-                    tasks: vec![Scenario::Fastest.to_string()],
-                    cache: None,
-                }));
-        }
         self.library.describe(&mut contender);
         contender
+    }
+
+    /// Those of the library's strategies that this contender can follow.
+    fn strategies(&self) -> Vec<Strategy> {
+        let can = |scenario| self.loader.scenarios.contains(&scenario);
+        let has_both_modes = can(Scenario::ZeroCopy) && can(Scenario::Selective);
+        let mut strategies = self.library.strategies();
+        strategies.retain_mut(|Strategy { name, tasks, .. }| {
+            tasks.retain(|task| task.parse().map_or(self.file_of.is_none(), can));
+            let is_mode = [VIEW_STRATEGY, OWNED_STRATEGY].contains(&name.as_str());
+            !tasks.is_empty() && (has_both_modes || !is_mode) && self.loader.role != Role::Tuned
+        });
+        strategies
+    }
+
+    /// The line of code for `task`, whose read delivered this `mode`.
+    pub fn call(&self, task: &Task, mode: Option<Mode>) -> Call {
+        let work = match (task.scenario, &task.goal, mode) {
+            (None, ..) => Work::Write,
+            (_, Goal::Blocks(_), _) => Work::Rows,
+            (_, Goal::Slices(_), _) => Work::Slice,
+            (.., Some(Mode::View)) => Work::Views,
+            (Some(Scenario::Selective), ..) => Work::Select,
+            _ => Work::Load,
+        };
+        if task.is_tuned {
+            let name = &self.name;
+            return Call::comment(&format!(
+                "harness/examples/{name}.rs: cargo run --release --example {name} -- \"$path\""
+            ));
+        }
+        let mut call = self.library.call(work, task);
+        if self.loader.role == Role::Rival && task.as_is.is_some() {
+            call.code = for_each_file(call.code, &task.path, &self.library.opened_files(task));
+        }
+        call
     }
 }
 
@@ -175,6 +202,10 @@ impl std::fmt::Display for NotBuilt {
 }
 
 impl Library for NotBuilt {
+    fn call(&self, _: Work, _: &Task) -> Call {
+        Call::comment(&self.to_string())
+    }
+
     fn describe(&self, contender: &mut Contender) {
         contender.unavailable = Some(self.to_string());
     }

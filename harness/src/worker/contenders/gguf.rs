@@ -2,17 +2,17 @@
 
 use std::fs::File;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use ggus::{GGmlType, GGuf, GGufFileHeader, GGufFileWriter, GGufMetaDataValueType, GGufTensorMeta};
 
-use super::slices::{self, View, missing};
+use super::mapped::{self, View};
 use super::types::Types;
-use super::{Library, Read, Write, require};
+use super::{Library, Read, Write, calls, require};
 use crate::model::Dtype;
-use crate::platform::memory::map_file;
-use crate::worker::{Shape, Source, Task};
+use crate::worker::{Call, Shape, Source, Task, Work};
 
-const TYPES: Types<GGmlType> = Types(&[
+/// The library lacks the newest blocks, and has wrong sizes for Q8_K, IQ3_XXS, IQ4_NL and IQ4_XS.
+const TYPES: Types<GGmlType> = Types::plain(&[
     (Dtype::F32, GGmlType::F32),
     (Dtype::F16, GGmlType::F16),
     (Dtype::Bf16, GGmlType::BF16),
@@ -21,11 +21,38 @@ const TYPES: Types<GGmlType> = Types(&[
     (Dtype::I16, GGmlType::I16),
     (Dtype::I32, GGmlType::I32),
     (Dtype::I64, GGmlType::I64),
+])
+.with_real(&[
+    ("gguf.q4_0", GGmlType::Q4_0),
+    ("gguf.q4_1", GGmlType::Q4_1),
+    ("gguf.q5_0", GGmlType::Q5_0),
+    ("gguf.q5_1", GGmlType::Q5_1),
+    ("gguf.q8_0", GGmlType::Q8_0),
+    ("gguf.q8_1", GGmlType::Q8_1),
+    ("gguf.q2_k", GGmlType::Q2K),
+    ("gguf.q3_k", GGmlType::Q3K),
+    ("gguf.q4_k", GGmlType::Q4K),
+    ("gguf.q5_k", GGmlType::Q5K),
+    ("gguf.q6_k", GGmlType::Q6K),
+    ("gguf.iq1_s", GGmlType::IQ1S),
+    ("gguf.iq1_m", GGmlType::IQ1M),
+    ("gguf.iq2_xxs", GGmlType::IQ2XXS),
+    ("gguf.iq2_xs", GGmlType::IQ2XS),
+    ("gguf.iq2_s", GGmlType::IQ2S),
+    ("gguf.iq3_s", GGmlType::IQ3S),
 ]);
 
 pub(super) struct Gguf;
 
 impl Library for Gguf {
+    fn real_types(&self) -> Vec<&'static str> {
+        TYPES.real_names()
+    }
+
+    fn call(&self, work: Work, _: &Task) -> Call {
+        calls::gguf(work)
+    }
+
     fn prepare_write<'a>(&'a self, task: &'a Task) -> Result<Write<'a>> {
         let tensors = task.source(|tensor| {
             require(
@@ -42,20 +69,26 @@ impl Library for Gguf {
     }
 
     fn prepare_read<'a>(&'a self, task: &'a Task) -> Result<Read<'a>> {
+        // The library takes any number in a file for one of its types, so it must not see others.
+        if task.as_is.is_some() {
+            for tensor in &task.manifest()?.tensors {
+                let reason = "the library does not know this type of blocks, or has its size wrong";
+                require(TYPES.accept(tensor).is_ok(), tensor, reason)?;
+            }
+        }
         Ok(Box::new(move |mut timer| {
-            let map = map_file(&task.path)?;
-            let file = GGuf::new(&map)?;
+            let maps = mapped::map_files(task)?;
+            let files: Vec<_> = maps
+                .iter()
+                .map(|map| GGuf::new(map))
+                .collect::<Result<_, _>>()?;
             timer.opened();
             let views = task.gather(
-                |name| {
-                    view(
-                        &file,
-                        file.tensors.get(name).with_context(|| missing(name))?,
-                    )
-                },
-                || file.tensors.values().map(|tensor| view(&file, tensor)),
+                &files,
+                |file, name| Some(view(file, file.tensors.get(name)?)),
+                |file| file.tensors.values().map(move |tensor| view(file, tensor)),
             )?;
-            slices::deliver(task, timer, views)
+            mapped::deliver(task, timer, views)
         }))
     }
 }
@@ -91,4 +124,22 @@ fn view<'a>(file: &GGuf<'a>, tensor: &GGufTensorMeta<'a>) -> Result<View<'a>> {
         shape,
         bytes,
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_library_has_the_right_size_for_each_block_in_use() {
+        for (name, theirs) in super::TYPES.real {
+            let (ours, size) = (ztensor::GgmlType::from_name(name).unwrap(), theirs.size());
+            assert_eq!(
+                (
+                    *theirs as u32,
+                    size.block_size.into(),
+                    size.type_size.into()
+                ),
+                (ours.id(), ours.block_elements(), ours.block_bytes()),
+            );
+        }
+    }
 }

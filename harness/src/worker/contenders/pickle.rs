@@ -6,15 +6,15 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufWriter, Write as _};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_bytes::{ByteBuf, Bytes};
 use serde_pickle::{DeOptions, SerOptions};
 
-use super::slices::{View, missing};
-use super::{Library, Read, Write, require};
+use super::mapped::View;
+use super::{Library, Read, Write, calls, require};
 use crate::model::{Dtype, Mode};
-use crate::worker::{Source, Task};
+use crate::worker::{Call, Source, Task, Work};
 
 #[derive(Serialize, Deserialize)]
 struct Record<'a, Type, Data> {
@@ -41,6 +41,10 @@ impl Serialize for Records<'_> {
 pub(super) struct Pickle;
 
 impl Library for Pickle {
+    fn call(&self, work: Work, _: &Task) -> Call {
+        calls::pickle(work)
+    }
+
     fn prepare_write<'a>(&'a self, task: &'a Task) -> Result<Write<'a>> {
         let tensors = task.source(|tensor| {
             let reason = "the library writes protocol 3, whose byte strings hold under 4 GiB";
@@ -65,8 +69,9 @@ impl Library for Pickle {
                 timer.note("loads the whole file");
             }
             let wanted = task.gather(
-                |name| records.get_key_value(name).with_context(|| missing(name)),
-                || records.iter().map(Ok),
+                std::slice::from_ref(&records),
+                |records, name| records.get_key_value(name).map(Ok),
+                |records| records.iter().map(Ok),
             )?;
             Ok(timer.finish_with(Mode::Owned, || {
                 wanted.iter().map(|(name, record)| {

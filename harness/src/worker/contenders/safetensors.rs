@@ -4,19 +4,32 @@ use anyhow::{Result, bail};
 use safetensors::tensor::TensorView;
 use safetensors::{SafeTensorError, SafeTensors};
 
-use super::slices::{self, View};
+use super::mapped::{self, View};
 use super::types::{Types, numeric_types};
-use super::{Library, Read, Unsupported, Write, require};
+use super::{Library, Read, Unsupported, Write, calls, require};
 use crate::model::Dtype;
-use crate::platform::memory::map_file;
-use crate::worker::{Source, Task};
+use crate::worker::{Call, Source, Task, ValueType, Work};
 
 const TYPES: Types<safetensors::Dtype> =
-    numeric_types!(safetensors::Dtype, (Dtype::Bool, safetensors::Dtype::BOOL));
+    numeric_types!(safetensors::Dtype, (Dtype::Bool, safetensors::Dtype::BOOL)).with_real(&[
+        ("f8_e4m3fn", safetensors::Dtype::F8_E4M3),
+        ("f8_e5m2", safetensors::Dtype::F8_E5M2),
+        ("f8_e4m3fnuz", safetensors::Dtype::F8_E4M3FNUZ),
+        ("f8_e5m2fnuz", safetensors::Dtype::F8_E5M2FNUZ),
+        ("f8_e8m0", safetensors::Dtype::F8_E8M0),
+    ]);
 
 pub(super) struct Safetensors;
 
 impl Library for Safetensors {
+    fn real_types(&self) -> Vec<&'static str> {
+        TYPES.real_names()
+    }
+
+    fn call(&self, work: Work, _: &Task) -> Call {
+        calls::safetensors(work)
+    }
+
     fn prepare_write<'a>(&'a self, task: &'a Task) -> Result<Write<'a>> {
         let tensors = task.source(|tensor| {
             let reason = "the format keeps this name for itself";
@@ -38,24 +51,26 @@ impl Library for Safetensors {
 
     fn prepare_read<'a>(&'a self, task: &'a Task) -> Result<Read<'a>> {
         Ok(Box::new(move |mut timer| {
-            let map = map_file(&task.path)?;
-            let file = SafeTensors::deserialize(&map)?;
+            let maps = mapped::map_files(task)?;
+            let files = maps.iter().map(|map| SafeTensors::deserialize(map));
+            let files: Vec<_> = files.collect::<Result<_, _>>()?;
             timer.opened();
             let mut views = task.gather(
-                |name| view(name, &file.tensor(name)?),
-                || file.iter().map(|(name, tensor)| view(name, &tensor)),
+                &files,
+                |file, name| Some(Ok(view(name, &file.tensor(name).ok()?))),
+                |file| file.iter().map(|(name, tensor)| Ok(view(name, &tensor))),
             )?;
             // The library lists tensors in the order of a hash map, which would defeat read-ahead.
             views.sort_unstable_by_key(|view: &View| view.data.as_ptr());
-            slices::deliver(task, timer, views)
+            mapped::deliver(task, timer, views)
         }))
     }
 }
 
-fn view<'a>(name: &'a str, tensor: &TensorView<'a>) -> Result<View<'a>> {
-    let dtype = TYPES.ours(&tensor.dtype())?;
+fn view<'a>(name: &'a str, tensor: &TensorView<'a>) -> View<'a> {
+    let dtype = TYPES.ours(&tensor.dtype()).unwrap_or(ValueType::Other);
     let shape = tensor.shape().iter().map(|&extent| extent as u64);
-    Ok(View::new(name, dtype, shape, tensor.data()))
+    View::new(name, dtype, shape, tensor.data())
 }
 
 struct Input {

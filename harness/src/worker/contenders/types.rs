@@ -6,32 +6,76 @@ use anyhow::{Context, Result};
 
 use super::Unsupported;
 use crate::model::{Dtype, SpooledTensor};
+use crate::worker::ValueType;
 
-/// The element types that a library has, each with the library's word for it.
-pub(super) struct Types<'a, Theirs>(pub &'a [(Dtype, Theirs)]);
+/// The plain and the real types that a library has, each with the library's word for it.
+pub(super) struct Types<'a, Theirs> {
+    pub plain: &'a [(Dtype, Theirs)],
+    pub real: &'a [(&'static str, Theirs)],
+}
 
-impl<Theirs: Clone + Debug + PartialEq> Types<'_, Theirs> {
-    pub fn theirs(&self, dtype: Dtype) -> Result<Theirs> {
-        let pair = self.0.iter().find(|pair| pair.0 == dtype);
-        let missing = || Unsupported(format!("the library has no {dtype} type"));
+impl<'a, Theirs: Clone + Debug + PartialEq> Types<'a, Theirs> {
+    pub const fn plain(plain: &'a [(Dtype, Theirs)]) -> Self {
+        Self { plain, real: &[] }
+    }
+
+    pub const fn with_real(self, real: &'a [(&'static str, Theirs)]) -> Self {
+        Self { real, ..self }
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = (ValueType, &Theirs)> {
+        let plain = self
+            .plain
+            .iter()
+            .map(|(ours, theirs)| (ValueType::Plain(*ours), theirs));
+        plain.chain(
+            self.real
+                .iter()
+                .map(|(ours, theirs)| (ValueType::Real(ours), theirs)),
+        )
+    }
+
+    pub fn theirs(&self, dtype: ValueType) -> Result<Theirs> {
+        let pair = self.pairs().find(|pair| pair.0 == dtype);
+        let missing = || Unsupported(format!("the library has no {} type", dtype.name()));
         Ok(pair.ok_or_else(missing)?.1.clone())
     }
 
-    pub fn ours(&self, theirs: &Theirs) -> Result<Dtype> {
-        let pair = self.0.iter().find(|pair| pair.1 == *theirs);
+    pub fn ours(&self, theirs: &Theirs) -> Result<ValueType> {
+        let pair = self.pairs().find(|pair| pair.1 == theirs);
         let unknown = || format!("the file holds the unexpected type {theirs:?}");
         Ok(pair.with_context(unknown)?.0)
     }
 
-    pub fn accept(&self, tensor: &SpooledTensor) -> Result<()> {
-        self.theirs(tensor.element_type()?).map(drop)
+    pub fn real_names(&self) -> Vec<&'static str> {
+        self.real.iter().map(|pair| pair.0).collect()
     }
+
+    pub fn accept(&self, tensor: &SpooledTensor) -> Result<()> {
+        self.theirs(ValueType::of(tensor, &self.real_names())?)
+            .map(drop)
+    }
+}
+
+/// The 8-bit floats that `.zt` names, in both of its versions.
+pub(super) const FLOAT8: [&str; 5] = [
+    "f8_e4m3fn",
+    "f8_e5m2",
+    "f8_e4m3fnuz",
+    "f8_e5m2fnuz",
+    "f8_e8m0",
+];
+
+/// The type of a tensor for which a `.zt` file gives this logical type.
+pub(super) fn logical_type(name: &str) -> ValueType {
+    let known = FLOAT8.into_iter().find(|known| *known == name);
+    known.map_or(ValueType::Other, ValueType::Real)
 }
 
 /// The pairs for an enum that spells the numeric types as `F32` and `BF16`, and then any `more`.
 macro_rules! numeric_types {
     ($Theirs:ty $(, $more:expr)*) => {
-        $crate::worker::contenders::types::Types(&[
+        $crate::worker::contenders::types::Types::plain(&[
             ($crate::model::Dtype::F32, <$Theirs>::F32),
             ($crate::model::Dtype::F16, <$Theirs>::F16),
             ($crate::model::Dtype::Bf16, <$Theirs>::BF16),

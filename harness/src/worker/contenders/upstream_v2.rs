@@ -3,10 +3,12 @@
 use anyhow::Result;
 use upstream_v2::{DType, Part, Source, Writer};
 
-use super::types::{Types, numeric_types};
-use super::{Library, Read, Write, require, slices};
-use crate::model::{Dtype, Mode};
-use crate::worker::{Goal, Task, Tensor};
+use super::types::{FLOAT8, Types, logical_type, numeric_types};
+use super::{Library, OWNED_STRATEGY, Read, Write, calls, mapped, require, strategy};
+use crate::model::Scenario::{Fastest, FullLoad, Selective, ZeroCopy};
+use crate::model::{Cache, Dtype, Mode};
+use crate::protocol::Strategy;
+use crate::worker::{Call, Goal, Task, Tensor, ValueType, Work};
 
 const TYPES: Types<DType> = numeric_types!(DType);
 /// The library stores `bool` as a logical type over `u8`.
@@ -15,9 +17,39 @@ const BOOL: &str = "bool";
 /// and the library's documentation advises a smaller one.
 const SMALL_TENSOR: usize = 256 << 10;
 
+const PREFETCH: &str = "prefetch";
+
 pub(super) struct UpstreamV2;
 
+fn prefetches(task: &Task) -> bool {
+    task.strategy.as_deref() == Some(PREFETCH)
+}
+
 impl Library for UpstreamV2 {
+    fn real_types(&self) -> Vec<&'static str> {
+        FLOAT8.into()
+    }
+
+    fn strategies(&self) -> Vec<Strategy> {
+        // Prefetching a cached file only costs time.
+        let (cold, reads) = (&[Cache::Cold], &[FullLoad, ZeroCopy, Fastest, Selective]);
+        [
+            strategy("plain", reads, cold),
+            strategy(PREFETCH, reads, cold),
+            strategy(OWNED_STRATEGY, &[Fastest], cold),
+        ]
+        .concat()
+    }
+
+    fn call(&self, work: Work, task: &Task) -> Call {
+        calls::upstream_v2(work, prefetches(task))
+    }
+
+    fn opened_files<'a>(&self, task: &'a Task) -> Vec<&'a std::path::Path> {
+        // The library finds the shards itself.
+        vec![&task.path]
+    }
+
     fn prepare_write<'a>(&'a self, task: &'a Task) -> Result<Write<'a>> {
         let mut tensors = task.source(|tensor| {
             let name = &tensor.name;
@@ -37,12 +69,16 @@ impl Library for UpstreamV2 {
             for tensor in &tensors {
                 let (name, shape, bytes) = (&*tensor.name, tensor.shape.to_vec(), tensor.bytes());
                 match tensor.dtype {
-                    Dtype::Bool => writer.object(name, |object| {
-                        let object = object.shape(shape);
-                        object.part("data", |part| {
-                            part.dtype(DType::U8).logical(BOOL).bytes(bytes)
-                        })
-                    })?,
+                    ValueType::Plain(Dtype::Bool) | ValueType::Real(_) => {
+                        writer.object(name, |object| {
+                            let object = object.shape(shape);
+                            object.part("data", |part| {
+                                part.dtype(DType::U8)
+                                    .logical(tensor.dtype.name())
+                                    .bytes(bytes)
+                            })
+                        })?
+                    }
                     dtype => writer.add(name, shape, TYPES.theirs(dtype)?, bytes)?,
                 }
             }
@@ -61,14 +97,20 @@ impl Library for UpstreamV2 {
         Ok(Box::new(move |mut timer| {
             let names = names.as_deref();
             // Without a mapping, the library reads each tensor into a buffer of its own.
-            let is_owned = matches!(task.goal, Goal::Owned);
+            let is_owned = matches!(task.goal, Goal::Owned) && !task.is_tuned && !prefetches(task);
             let file = Source::options().map(!is_owned).open(&task.path)?;
             timer.opened();
             if is_owned {
                 let tensors = fetch(names, &file, |part| Ok(part.bytes()?.into_owned()))?;
                 return Ok(timer.finish(Mode::Owned, &tensors));
             }
-            slices::deliver(task, timer, fetch(names, &file, |part| Ok(part.map()?))?)
+            let views = fetch(names, &file, |part| {
+                if prefetches(task) {
+                    part.prefetch()?;
+                }
+                Ok(part.map()?)
+            })?;
+            mapped::deliver(task, timer, views)
         }))
     }
 }
@@ -81,8 +123,9 @@ fn fetch<'a, Data: AsRef<[u8]>>(
     let fetch_one = |tensor: upstream_v2::Tensor<'a>| {
         let part = tensor.data()?;
         let dtype = match part.logical() {
-            Some(BOOL) => Dtype::Bool,
-            _ => TYPES.ours(&part.dtype())?,
+            Some(BOOL) => Dtype::Bool.into(),
+            Some(logical) => logical_type(logical),
+            None => TYPES.ours(&part.dtype())?,
         };
         let shape = tensor.shape().iter().copied();
         Ok(Tensor::new(tensor.name(), dtype, shape, data(&part)?))

@@ -1,23 +1,28 @@
 //! Our library, through its public API at its defaults, except that the runner does the syncing.
 
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use anyhow::{Context, Result};
-use ztensor::{Checksum, Compression, DType, Object, Reader, WriteOptions};
+use anyhow::{Context, Result, bail};
+use ztensor::{Checksum, Compression, DType, ElementType, Format, GgmlType, IoMode, Object};
+use ztensor::{ReadOptions, Reader, Request, WriteOptions};
 
-use super::slices::{View, missing};
-use super::types::{Types, numeric_types};
-use super::{Library, Read, Write};
-use crate::model::{Dtype, Mode};
-use crate::protocol::Measurement;
-use crate::worker::{Goal, Loader, Sink, Task, Timer};
+use super::mapped::{View, check_sliceable, missing};
+use super::types::{FLOAT8, Types, logical_type, numeric_types};
+use super::{Library, Read, Unsupported, Write, calls, view_then_owned};
+use crate::model::{Cache, Dtype, Mode, Slice};
+use crate::protocol::{Measurement, Strategy};
+use crate::worker::{Call, Goal, Loader, Sink, Task, Timer, ValueType, Work};
 
 const TYPES: Types<DType> = numeric_types!(DType, (Dtype::Bool, DType::Bool));
+pub(super) const DATA: &str = "data";
 
 #[derive(Clone, Copy)]
 pub(super) struct Ztensor {
     pub compression: Compression,
     pub checksum: Checksum,
+    pub io_mode: IoMode,
     /// Gives views whatever the scenario asks for.
     pub always_views: bool,
 }
@@ -26,20 +31,38 @@ impl Ztensor {
     pub const PLAIN: Self = Self {
         compression: Compression::Raw,
         checksum: Checksum::None,
+        io_mode: IoMode::Auto,
         always_views: false,
     };
 }
 
 impl Library for Ztensor {
+    fn real_types(&self) -> Vec<&'static str> {
+        let blocks = (0..u8::MAX.into()).filter_map(GgmlType::from_id);
+        FLOAT8
+            .into_iter()
+            .chain(blocks.map(GgmlType::as_str))
+            .collect()
+    }
+
+    fn strategies(&self) -> Vec<Strategy> {
+        // Our writer leaves the cache cold.
+        view_then_owned(&[Cache::Cold, Cache::Saved])
+    }
+
+    fn call(&self, work: Work, _: &Task) -> Call {
+        calls::ztensor(work, self)
+    }
+
     fn prepare_write<'a>(&'a self, task: &'a Task) -> Result<Write<'a>> {
         let tensors = task.source(|_| Ok(()))?;
         Ok(Box::new(move || {
             let mut writer = WriteOptions::new().sync(false).create(&task.path)?;
             for tensor in &tensors {
-                let dtype = TYPES.theirs(tensor.dtype)?;
-                let entry =
-                    writer.add_bytes(&tensor.name, &tensor.shape[..], dtype, tensor.bytes());
-                entry
+                let (format, element) = stored_as(tensor.dtype)?;
+                let object = writer.add_object(&tensor.name, &tensor.shape[..], format);
+                let object = object.component_bytes(DATA, element, tensor.bytes());
+                object
                     .compress(self.compression)
                     .checksum(self.checksum)
                     .write()?;
@@ -51,40 +74,167 @@ impl Library for Ztensor {
 
     fn prepare_read<'a>(&'a self, task: &'a Task) -> Result<Read<'a>> {
         Ok(Box::new(move |mut timer| {
-            let file = ztensor::open(&task.path)?;
+            let file = ReadOptions::new().io_mode(self.io_mode).open(&task.path)?;
             timer.opened();
             match &task.goal {
                 Goal::Blocks(loader) => read_blocks(&file, loader, timer),
+                Goal::Slices(slices) => load_slices(&file, task, slices, timer),
                 Goal::Owned if !self.always_views => load(&file, task, timer),
-                Goal::Owned | Goal::Views => view(&file, timer),
+                Goal::Owned | Goal::Views => match views(&file, task) {
+                    Ok(views) => {
+                        // The call fetches the whole model, which a part of it must not pay for.
+                        if task.names.is_none() {
+                            file.prefetch_views()?;
+                        }
+                        Ok(timer.finish(Mode::View, &views))
+                    }
+                    Err(error) => match error.downcast_ref() {
+                        Some(ztensor::Error::NotViewable { .. }) if task.takes_any_mode() => {
+                            load(&file, task, timer)
+                        }
+                        Some(ztensor::Error::NotViewable { .. }) => {
+                            bail!(Unsupported(error.to_string()))
+                        }
+                        _ => Err(error),
+                    },
+                },
             }
         }))
     }
 }
 
-fn load(file: &Reader, task: &Task, timer: Timer) -> Result<Measurement> {
-    let tensors = match &task.names {
-        Some(names) => file.load(names)?,
-        None => file.load_all()?,
+/// How our library describes a tensor of this type.
+pub(super) fn stored_as(dtype: ValueType) -> Result<(Format, ElementType)> {
+    let ValueType::Real(name) = dtype else {
+        return Ok((Format::Dense, TYPES.theirs(dtype)?.into()));
     };
+    let blocks = GgmlType::from_name(name).map(|blocks| (Format::Ggml(blocks), DType::U8.into()));
+    let values = || Some((Format::Dense, ElementType::from_name(name)?));
+    blocks
+        .or_else(values)
+        .with_context(|| format!("the library has no {name} type"))
+}
+
+fn value_type(object: &Object) -> ValueType {
+    match (&object.format, object.element_type().logical()) {
+        (Format::Ggml(blocks), _) => ValueType::Real(blocks.as_str()),
+        (Format::Dense, Some(logical)) => logical_type(logical.as_str()),
+        (Format::Dense, None) => TYPES.ours(&object.dtype()).unwrap_or(ValueType::Other),
+        _ => ValueType::Other,
+    }
+}
+
+/// One array of a tensor, as the manifest names it. A sparse tensor, say, has several.
+fn array<'a>(name: &'a str, object: &Object, role: &str, bytes: &'a [u8]) -> View<'a> {
+    let (name, dtype) = match object.is_dense() && role == DATA {
+        true => (Cow::Borrowed(name), value_type(object)),
+        false => (format!("{name}.{role}").into(), ValueType::Other),
+    };
+    View::new(name, dtype, object.shape.iter().copied(), bytes)
+}
+
+/// The tensor and the role of the array that the manifest calls `name`.
+fn find<'a>(file: &'a Reader, name: &'a str) -> Result<(&'a str, &'a Object, &'a str)> {
+    let whole = file.get(name).map(|object| (name, object, DATA));
+    let part = || {
+        name.rsplit_once('.')
+            .and_then(|(name, role)| Some((name, file.get(name)?, role)))
+    };
+    whole.or_else(part).with_context(|| missing(name))
+}
+
+fn load(file: &Reader, task: &Task, timer: Timer) -> Result<Measurement> {
+    let Some(names) = &task.names else {
+        let tensors = file.load_all()?;
+        return Ok(timer.finish_with(Mode::Owned, || arrays(&tensors)));
+    };
+    if task.as_is.is_none() {
+        let tensors = file.load(names)?;
+        return Ok(timer.finish_with(Mode::Owned, || arrays(&tensors)));
+    }
+    let owners = names.iter().map(|name| Ok(find(file, name)?.0));
+    let mut owners: Vec<_> = owners.collect::<Result<_>>()?;
+    owners.dedup();
+    let (tensors, wanted) = (
+        file.load(owners)?,
+        HashSet::<_>::from_iter(names.iter().map(String::as_str)),
+    );
+    let is_wanted = |array: &View| wanted.contains(&*array.name);
+    Ok(timer.finish_with(Mode::Owned, || arrays(&tensors).filter(is_wanted)))
+}
+
+fn load_slices(
+    file: &Reader,
+    task: &Task,
+    slices: &HashMap<String, Slice>,
+    timer: Timer,
+) -> Result<Measurement> {
+    let requests = task
+        .names
+        .iter()
+        .flatten()
+        .map(|name| request(file, &slices[name]));
+    let tensors = file
+        .request(requests.collect::<Result<Vec<_>>>()?)?
+        .load()?;
     Ok(timer.finish_with(Mode::Owned, || {
-        // A type that the dataset does not have shows as a missing tensor.
-        tensors.iter().filter_map(|tensor| {
-            let dtype = TYPES.ours(&tensor.dtype()).ok()?;
-            let shape = tensor.shape().iter().copied();
-            Some(View::new(tensor.name(), dtype, shape, tensor.bytes()))
+        tensors.iter().map(|tensor| {
+            let (dtype, shape) = (value_type(tensor.object()), tensor.shape().iter().copied());
+            let mut view = View::new(tensor.name(), dtype, shape, tensor.bytes());
+            view.flatten_blocks();
+            view
         })
     }))
 }
 
-fn view(file: &Reader, timer: Timer) -> Result<Measurement> {
-    file.prefetch_views()?;
-    let views = file.tensors().iter().map(|(name, object)| {
-        let (dtype, shape) = (TYPES.ours(&object.dtype())?, object.shape.iter().copied());
-        Ok(View::new(name, dtype, shape, file.view(name)?))
-    });
-    let views: Vec<_> = views.collect::<Result<_>>()?;
-    Ok(timer.finish(Mode::View, &views))
+fn request(file: &Reader, slice: &Slice) -> Result<Request> {
+    let &Slice {
+        ref name,
+        axis,
+        start,
+        end,
+    } = slice;
+    let (_, object, _) = find(file, name)?;
+    let refuse = |cause| bail!(Unsupported(format!("tensor {name:?} {cause}")));
+    check_sliceable(value_type(object), object.shape.len(), slice)?;
+    match (&object.format, axis) {
+        _ if !object.is_dense() => refuse("is part of one that is not dense"),
+        (_, None) => Ok(Request::new(name)),
+        // The slice counts bytes, and the library counts values.
+        (Format::Ggml(blocks), Some(axis)) if axis + 1 == object.shape.len() => {
+            let (bytes, values) = (blocks.block_bytes(), blocks.block_elements());
+            match start % bytes + end % bytes {
+                0 => Ok(
+                    Request::new(name).range(axis, start / bytes * values..end / bytes * values)
+                ),
+                _ => refuse("would be cut within a block"),
+            }
+        }
+        (_, Some(axis)) => Ok(Request::new(name).range(axis, start..end)),
+    }
+}
+
+fn arrays(tensors: &ztensor::Tensors) -> impl Iterator<Item = View<'_>> {
+    tensors.iter().flat_map(|tensor| {
+        let (name, object) = (tensor.name(), tensor.object());
+        let roles = object.components.iter();
+        roles.filter_map(move |(role, _)| Some(array(name, object, role, tensor.component(role)?)))
+    })
+}
+
+fn views<'a>(file: &'a Reader, task: &'a Task) -> Result<Vec<View<'a>>> {
+    let view =
+        |(name, object, role)| Ok(array(name, object, role, file.view_component(name, role)?));
+    if let Some(names) = &task.names {
+        return names.iter().map(|name| view(find(file, name)?)).collect();
+    }
+    let mut views = Vec::with_capacity(file.tensors().len());
+    for (name, object) in file.tensors().iter() {
+        for (role, _) in object.components.iter() {
+            views.push(view((name, object, role))?);
+        }
+    }
+    Ok(views)
 }
 
 fn read_blocks(file: &Reader, loader: &Loader, timer: Timer) -> Result<Measurement> {

@@ -52,6 +52,10 @@ pub(super) type Owned<'a> = Tensor<'a, AnyBytes>;
 
 /// The library has checked that the file holds `dtype`, the type of `T`.
 pub(super) fn owned<T: NoUninit>(name: &str, dtype: Dtype, array: ArrayD<T>) -> Owned<'_> {
+    let array = match array.is_standard_layout() {
+        true => array,
+        false => array.as_standard_layout().into_owned(),
+    };
     let shape = array.raw_dim();
     let shape = ndarray::Dimension::as_array_view(&shape);
     let data = AnyBytes::new(array.into_raw_vec_and_offset().0);

@@ -8,12 +8,14 @@ use ndarray::ArrayViewD;
 use ndarray_npy::{ViewNpyExt, read_npy, write_npy};
 
 use super::element::{self, with_element};
-use crate::model::{Mode, SpooledTensor};
+use crate::model::{Cache, Mode, SpooledTensor};
 use crate::platform::memory::map_file;
-use crate::protocol::Measurement;
-use crate::worker::contenders::slices::{self, View};
-use crate::worker::contenders::{Library, Read, Unsupported, Write, require};
-use crate::worker::{Goal, Task, Timer};
+use crate::protocol::{Measurement, Strategy};
+use crate::worker::contenders::mapped::{self, View};
+use crate::worker::contenders::{
+    Library, Read, Unsupported, Write, calls, require, view_then_owned,
+};
+use crate::worker::{Call, Goal, Task, Timer, Work};
 
 /// Linux gives a process 65,530 mappings unless it is told otherwise.
 const MAX_MAPPINGS: usize = 60_000;
@@ -21,6 +23,19 @@ const MAX_MAPPINGS: usize = 60_000;
 pub(in crate::worker::contenders) struct Npy;
 
 impl Library for Npy {
+    fn strategies(&self) -> Vec<Strategy> {
+        view_then_owned(&[Cache::Cold])
+    }
+
+    fn call(&self, work: Work, task: &Task) -> Call {
+        match (calls::npy(work), &task.as_is) {
+            (call, None) if work != Work::Write => {
+                call.remark("with each file of the folder as path")
+            }
+            (call, _) => call,
+        }
+    }
+
     fn prepare_write<'a>(&'a self, task: &'a Task) -> Result<Write<'a>> {
         let tensors = task.source(|tensor| {
             let fits = file_name(&tensor.name).len() <= 255;
@@ -31,13 +46,14 @@ impl Library for Npy {
             fs::create_dir(&task.path)?;
             for tensor in &tensors {
                 let path = path_of(task, &tensor.name);
-                with_element!(tensor.dtype, T => write_npy(path, &element::array::<T>(tensor)?)?);
+                with_element!(tensor.dtype.stored(), T => write_npy(path, &element::array::<T>(tensor)?)?);
             }
             Ok(None)
         }))
     }
 
     fn prepare_read<'a>(&'a self, task: &'a Task) -> Result<Read<'a>> {
+        task.only_file()?;
         let wanted = task.wanted()?;
         if matches!(task.goal, Goal::Owned) {
             return Ok(Box::new(move |timer| load(task, &wanted, timer)));
@@ -75,11 +91,14 @@ fn map(task: &Task, wanted: &[SpooledTensor], mut timer: Timer) -> Result<Measur
         }));
     }
     timer.opened();
-    slices::deliver(task, timer, views)
+    mapped::deliver(task, timer, views)
 }
 
 fn path_of(task: &Task, name: &str) -> PathBuf {
-    task.path.join(file_name(name))
+    match task.as_is {
+        Some(_) => task.files().next().unwrap_or(&task.path).to_owned(),
+        None => task.path.join(file_name(name)),
+    }
 }
 
 /// Escapes what a file name cannot hold, so that no name leads out of the folder.

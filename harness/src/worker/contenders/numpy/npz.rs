@@ -10,12 +10,16 @@ use zip::write::SimpleFileOptions;
 
 use super::element::{self, Owned, with_element};
 use crate::model::Mode;
-use crate::worker::Task;
-use crate::worker::contenders::{Library, Read, Write, require};
+use crate::worker::contenders::{Library, Read, Write, calls, require};
+use crate::worker::{Call, Task, Work};
 
 pub(in crate::worker::contenders) struct Npz;
 
 impl Library for Npz {
+    fn call(&self, work: Work, _: &Task) -> Call {
+        calls::npz(work)
+    }
+
     fn prepare_write<'a>(&'a self, task: &'a Task) -> Result<Write<'a>> {
         let tensors = task.source(|tensor| {
             let fits = tensor.name.len() < 65_000 && !tensor.name.contains('\0');
@@ -27,7 +31,7 @@ impl Library for Npz {
             let stored = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
             for tensor in &tensors {
                 let options = stored.large_file(tensor.bytes().len() > i32::MAX as usize);
-                with_element!(tensor.dtype, T => {
+                with_element!(tensor.dtype.stored(), T => {
                     let array = element::array::<T>(tensor)?;
                     archive.add_array_with_options(&*tensor.name, &array, options)?
                 });
@@ -38,9 +42,9 @@ impl Library for Npz {
     }
 
     fn prepare_read<'a>(&'a self, task: &'a Task) -> Result<Read<'a>> {
-        let wanted = task.wanted()?;
+        let (wanted, path) = (task.wanted()?, task.only_file()?);
         Ok(Box::new(move |mut timer| {
-            let mut archive = NpzReader::new(BufReader::new(File::open(&task.path)?))?;
+            let mut archive = NpzReader::new(BufReader::new(File::open(path)?))?;
             timer.opened();
             timer.note("the library always checks CRC-32");
             let mut tensors: Vec<Owned> = Vec::with_capacity(wanted.len());

@@ -36,6 +36,17 @@ pub struct Initializer {
     pub dims: Vec<i64>,
     #[prost(int32, tag = "2")]
     pub data_type: i32,
+    #[prost(float, repeated, tag = "4")]
+    pub float_data: Vec<f32>,
+    /// All three kinds of integers are the same on the wire.
+    #[prost(uint64, repeated, tag = "5")]
+    pub int32_data: Vec<u64>,
+    #[prost(uint64, repeated, tag = "7")]
+    pub int64_data: Vec<u64>,
+    #[prost(uint64, repeated, tag = "11")]
+    pub uint64_data: Vec<u64>,
+    #[prost(double, repeated, tag = "10")]
+    pub double_data: Vec<f64>,
     #[prost(string, tag = "8")]
     pub name: String,
     /// As `Bytes`, it is decoded without a copy.
@@ -45,6 +56,13 @@ pub struct Initializer {
     pub external_data: Vec<Property>,
     #[prost(int32, tag = "14")]
     pub data_location: i32,
+}
+
+impl Initializer {
+    pub fn property(&self, key: &str) -> Option<&str> {
+        let found = self.external_data.iter().find(|entry| entry.key == key);
+        found.map(|entry| entry.value.as_str())
+    }
 }
 
 #[derive(Message)]

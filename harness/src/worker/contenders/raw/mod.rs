@@ -1,40 +1,47 @@
 //! The ceiling: no format, and no code shared with the library. Where each tensor lies is known
 //! before the timer starts, so only the moving of bytes is timed.
 
-mod blob;
+mod files;
+mod plan;
 mod strategies;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
 use std::io::Read as _;
 use std::ops::Range;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
-use super::slices::{View, missing};
+use super::mapped::{View, missing};
 use super::{Library, Read, Write};
-use crate::model::{Dtype, Mode, Scenario, SpooledTensor};
+use crate::model::{Cache, Mode, SpooledTensor};
 use crate::platform::direct_io::BLOCK;
-use crate::platform::memory::{self, Arena, Hint, map_file};
-use crate::protocol::{Contender, Measurement, Strategy};
-use crate::worker::{Goal, Loader, Sink, Task, Timer, share_out};
-use blob::{Blob, LoadPlan, range_of};
-use strategies::{Io, STRATEGIES, Split, Way};
+use crate::platform::memory::Arena;
+use crate::protocol::{Measurement, Strategy};
+use crate::worker::{Call, Goal, Loader, Runs, Sink, Task, Tensor, Timer, Work, sliced_shape};
+use files::Files;
+use plan::{Extent, Plan};
+use strategies::{Io, Method, STRATEGIES};
 
 pub(super) struct Raw;
 
 impl Library for Raw {
-    fn describe(&self, contender: &mut Contender) {
-        let describe = |&(name, cache, way): &(&str, _, Way)| Strategy {
-            name: name.to_owned(),
-            tasks: tasks(way).into_iter().map(str::to_owned).collect(),
-            cache,
-        };
-        contender.strategies = STRATEGIES.iter().map(describe).collect();
+    fn strategies(&self) -> Vec<Strategy> {
+        let each = STRATEGIES.iter();
+        each.flat_map(|(name, scenarios, caches, _)| super::strategy(name, scenarios, caches))
+            .collect()
+    }
+
+    fn call(&self, _: Work, task: &Task) -> Call {
+        let (name, _) = choose(task).unwrap_or(("", Method::Rows(Io::Mapped)));
+        Call::comment(&format!(
+            "no library: `{name}` on path, in harness/src/worker/contenders/raw"
+        ))
     }
 
     fn prepare_write<'a>(&'a self, task: &'a Task) -> Result<Write<'a>> {
-        let (note, Way::Write(io, split)) = choose(task, "write")? else {
+        let (name, Method::Write(io, split)) = choose(task)? else {
             bail!("this strategy does not write");
         };
         let mut spool = File::open(task.manifest()?.spool)?;
@@ -42,169 +49,132 @@ impl Library for Raw {
         let mut bytes = Arena::new(len.next_multiple_of(BLOCK))?;
         spool.read_exact(&mut bytes[..len])?;
         Ok(Box::new(move || {
-            blob::write(&bytes, &task.path, io, split).map(|()| Some(note.clone()))
+            files::write(&bytes, &task.path, io, split).map(|()| Some(format!("by {name}")))
         }))
     }
 
     fn prepare_read<'a>(&'a self, task: &'a Task) -> Result<Read<'a>> {
-        let scenario = match task.goal {
-            Goal::Owned => Scenario::FullLoad,
-            Goal::Views => Scenario::ZeroCopy,
-            Goal::Blocks(_) => Scenario::Blocks,
-        };
-        let (note, way) = choose(task, scenario.name())?;
-        let tensors = Tensors::new(task.wanted()?)?;
-        let plan = match way {
-            Way::Load(io, _) => LoadPlan::new(&tensors.entries, io),
-            _ => LoadPlan::default(),
+        let (name, method) = choose(task)?;
+        let index = Index::new(task)?;
+        let (io, plan) = match method {
+            Method::Load(io, split) => (io, Some(Plan::new(&index.extents, io, split))),
+            Method::View(split) => (
+                Io::Mapped,
+                Some(Plan::new(&index.extents, Io::Mapped, split)),
+            ),
+            Method::Rows(io) | Method::Write(io, _) => (io, None),
         };
         Ok(Box::new(move |mut timer| {
-            timer.note(note);
-            match (way, &task.goal) {
-                (Way::Load(io, split), Goal::Owned | Goal::Views) => {
-                    let blob = Blob::open(&task.path, io)?;
-                    timer.opened();
-                    let arena = plan.load(&blob, split)?;
-                    let bytes = |index: usize| &arena[plan.places[index].clone()];
-                    Ok(timer.finish_with(Mode::Owned, || tensors.views(bytes)))
+            timer.note(format!("by {name}"));
+            let files = Files::open(&index.paths, io)?;
+            timer.opened();
+            match (method, &plan, &task.goal) {
+                (Method::Load(..), Some(plan), _) => {
+                    let arena = plan.load(&files)?;
+                    let bytes = || plan.places.iter().map(|place| &arena[place.clone()]);
+                    Ok(timer.finish_with(Mode::Owned, || index.views(bytes())))
                 }
-                (Way::View(hints, populate), Goal::Views) => {
-                    view(task, &tensors, hints, populate, timer)
+                (Method::View(_), Some(plan), _) => {
+                    plan.prefault(&files)?;
+                    let view = |&Extent { file, runs }| {
+                        files.mapped(file, runs.start..runs.start + runs.bytes())
+                    };
+                    let bytes: Vec<_> = index.extents.iter().map(view).collect::<Result<_>>()?;
+                    Ok(timer.finish_with(Mode::View, || index.views(bytes.iter().copied())))
                 }
-                (Way::MappedRows(whole, each), Goal::Blocks(loader)) => {
-                    map_rows(task, &tensors, (whole, each), loader, timer)
+                (Method::Rows(_), _, Goal::Blocks(loader)) => {
+                    index.read_rows(&files, loader, timer)
                 }
-                (Way::ReadRows(io), Goal::Blocks(loader)) => {
-                    read_rows(task, &tensors, io, loader, timer)
-                }
-                _ => bail!("this strategy does not do {scenario}"),
+                _ => bail!("this strategy does not read"),
             }
         }))
     }
 }
 
-fn tasks(way: Way) -> Vec<&'static str> {
-    use Scenario::{Blocks, Fastest, FullLoad, Selective, ZeroCopy};
-    let scenarios: &[Scenario] = match way {
-        Way::Write(..) => return vec!["write"],
-        Way::Load(..) => &[FullLoad, Selective, Fastest],
-        Way::View(..) => &[ZeroCopy, Fastest],
-        Way::MappedRows(..) | Way::ReadRows(_) => &[Blocks],
-    };
-    scenarios.iter().map(|scenario| scenario.name()).collect()
+/// The strategy that `task` names, or else the first that can do it.
+fn choose(task: &Task) -> Result<(&'static str, Method)> {
+    let found = STRATEGIES.iter().find(|(name, scenarios, caches, _)| {
+        let can = task
+            .scenario
+            .map_or(scenarios.is_empty(), |it| scenarios.contains(&it));
+        let asked = task.strategy.as_ref();
+        can && asked.map_or(*caches != [Cache::Saved], |asked| asked == name)
+    });
+    let (name, .., method) = found.context("there is no such strategy for this task")?;
+    Ok((name, *method))
 }
 
-/// The strategy that `task` names, or else the first for `work`, and the note that names it.
-fn choose(task: &Task, work: &str) -> Result<(String, Way)> {
-    let found = STRATEGIES
-        .iter()
-        .find(|(name, _, way)| match &task.strategy {
-            Some(asked) => asked == name,
-            None => tasks(*way).contains(&work),
-        });
-    let (name, _, way) = found.context("there is no such strategy")?;
-    Ok((format!("by {name}"), *way))
+/// What a format would say about the tensors that a read needs, in the order of their files.
+struct Index {
+    paths: Vec<PathBuf>,
+    tensors: Vec<Tensor<'static, [u8; 0]>>,
+    extents: Vec<Extent>,
 }
 
-/// What a format would say about the tensors that a read needs.
-struct Tensors {
-    entries: Vec<SpooledTensor>,
-    dtypes: Vec<Dtype>,
-}
-
-impl Tensors {
-    fn new(entries: Vec<SpooledTensor>) -> Result<Self> {
-        let dtypes = entries.iter().map(SpooledTensor::element_type);
-        let dtypes = dtypes.collect::<Result<_>>()?;
-        Ok(Self { entries, dtypes })
-    }
-
-    fn views<'a>(&'a self, bytes: impl Fn(usize) -> &'a [u8]) -> impl Iterator<Item = View<'a>> {
-        self.entries.iter().enumerate().map(move |(index, entry)| {
-            let shape = entry.shape.iter().copied();
-            View::new(&entry.name, self.dtypes[index], shape, bytes(index))
-        })
-    }
-
-    /// A way to find the type of a tensor, and where some of its rows lie.
-    fn row_finder(&self) -> impl Fn(&str, Range<u64>) -> Result<(Dtype, Range<usize>)> {
-        let names = self.entries.iter().map(|entry| entry.name.as_str());
-        let indices: HashMap<&str, usize> = names.zip(0..).collect();
-        move |name, rows| {
-            let index = *indices.get(name).with_context(|| missing(name))?;
-            let entry = &self.entries[index];
-            let position = |row: u64| (entry.offset + row * entry.row_bytes()) as usize;
-            Ok((self.dtypes[index], position(rows.start)..position(rows.end)))
+impl Index {
+    fn new(task: &Task) -> Result<Self> {
+        let mut entries = task.wanted()?;
+        entries.sort_by(|a, b| (&a.file, a.offset).cmp(&(&b.file, b.offset)));
+        let path_of = |entry: &SpooledTensor| entry.file.as_ref().unwrap_or(&task.path).clone();
+        let paths = Vec::from_iter(BTreeSet::from_iter(entries.iter().map(path_of)));
+        let (mut tensors, mut extents) = (Vec::new(), Vec::new());
+        for entry in &entries {
+            let len = entry.length as usize;
+            let (shape, mut runs) = match &task.goal {
+                Goal::Slices(slices) => {
+                    let slice = &slices[&entry.name];
+                    (
+                        sliced_shape(&entry.shape, slice)?,
+                        Runs::of(slice, &entry.shape, len)?,
+                    )
+                }
+                _ => (entry.shape[..].into(), Runs::contiguous(0..len)),
+            };
+            runs.start += entry.offset as usize;
+            let own = path_of(entry);
+            let file = paths.partition_point(|path| *path < own);
+            extents.push(Extent { file, runs });
+            tensors.push(Tensor::new(
+                entry.name.clone(),
+                entry.element_type()?,
+                shape,
+                [],
+            ));
         }
-    }
-}
-
-fn view(
-    task: &Task,
-    tensors: &Tensors,
-    hints: &[Hint],
-    populate: Option<Split>,
-    mut timer: Timer,
-) -> Result<Measurement> {
-    let map = map_file(&task.path)?;
-    for &hint in hints {
-        memory::advise(&map, hint, 0..map.len());
-    }
-    timer.opened();
-    if let Some(Split(threads, piece)) = populate {
-        share_out(threads.count(), (0..map.len()).step_by(piece), |starts| {
-            for start in starts {
-                memory::advise(&map, Hint::Populate, start..map.len().min(start + piece));
-            }
-            Ok(())
-        })?;
-    }
-    let bytes = |index: usize| &map[range_of(&tensors.entries[index])];
-    Ok(timer.finish_with(Mode::View, || tensors.views(bytes)))
-}
-
-fn map_rows(
-    task: &Task,
-    tensors: &Tensors,
-    (whole, each): (&[Hint], &[Hint]),
-    loader: &Loader,
-    mut timer: Timer,
-) -> Result<Measurement> {
-    let (map, find) = (map_file(&task.path)?, tensors.row_finder());
-    for &hint in whole {
-        memory::advise(&map, hint, 0..map.len());
-    }
-    timer.opened();
-    loader.run(timer, || {
-        Ok(|name: &str, rows, sink: &mut Sink| {
-            let (dtype, range) = find(name, rows)?;
-            for &hint in each {
-                memory::advise(&map, hint, range.clone());
-            }
-            sink.put(dtype, &map[range])
+        Ok(Self {
+            paths,
+            tensors,
+            extents,
         })
-    })
-}
+    }
 
-fn read_rows(
-    task: &Task,
-    tensors: &Tensors,
-    io: Io,
-    loader: &Loader,
-    mut timer: Timer,
-) -> Result<Measurement> {
-    let (blob, find) = (&Blob::open(&task.path, io)?, &tensors.row_finder());
-    timer.opened();
-    loader.run(timer, || {
-        let mut buffer = Arena::new(0)?;
-        Ok(move |name: &str, rows, sink: &mut Sink| {
-            let (dtype, exact) = find(name, rows)?;
-            let wide = blob::widen(&exact, io);
-            if buffer.len() < wide.len() {
-                buffer = Arena::new(wide.len() + BLOCK)?;
-            }
-            blob.read(wide.start, &mut buffer[..wide.len()])?;
-            sink.put(dtype, &buffer[exact.start - wide.start..][..exact.len()])
+    fn views<'a>(
+        &'a self,
+        bytes: impl Iterator<Item = &'a [u8]>,
+    ) -> impl Iterator<Item = View<'a>> {
+        let tensors = self.tensors.iter().zip(bytes);
+        tensors.map(|(tensor, data)| Tensor {
+            data,
+            ..tensor.borrowed()
         })
-    })
+    }
+
+    fn read_rows(&self, files: &Files, loader: &Loader, timer: Timer) -> Result<Measurement> {
+        let entries = self.tensors.iter().zip(&self.extents);
+        let by_name: &HashMap<_, _> = &entries.map(|entry| (&*entry.0.name, entry)).collect();
+        loader.run(timer, || {
+            let mut reader = files.reader();
+            Ok(move |name: &str, rows: Range<u64>, sink: &mut Sink| {
+                let (tensor, Extent { file, runs }) =
+                    by_name.get(name).with_context(|| missing(name))?;
+                let row_bytes = runs
+                    .bytes()
+                    .checked_div(tensor.shape[0] as usize)
+                    .unwrap_or(0);
+                let position = |row: u64| runs.start + row as usize * row_bytes;
+                let range = position(rows.start)..position(rows.end);
+                reader.lend(*file, range, |bytes| sink.put(tensor.dtype, bytes))?
+            })
+        })
+    }
 }

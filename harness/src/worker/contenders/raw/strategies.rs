@@ -1,54 +1,55 @@
-//! The plain ways to move bytes, of which the runner picks the quickest for each cell.
+//! The plain ways to move bytes. Each one costs every run a trial, so only those that can win
+//! are here.
 
-use crate::model::Cache::{self, Cold, Warm};
+use crate::model::Cache::{self, Cold, Reload, Saved, Warm};
+use crate::model::Scenario::{
+    self, Blocks, Fastest, FullLoad, Selective, TensorParallel, ZeroCopy,
+};
 use crate::platform::host::cores;
-use crate::platform::memory::Hint::{self, HugePages, Populate, Sequential};
 
+use Io::{Buffered, Direct, Mapped};
+use Method::{Load, Rows, View, Write};
 use Threads::{Cores, Fixed};
-use Way::{Load, MappedRows, ReadRows, View, Write};
 
-const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
-/// Name, the only cache state that it suits, and how it works. A worker that is given no
-/// strategy takes the first that can do its task.
+const ANY: &[Cache] = &[];
+const CACHED: &[Cache] = &[Warm, Reload, Saved];
+const WRITE: &[Scenario] = &[];
+const VIEWS: &[Scenario] = &[ZeroCopy, Fastest];
+const WHOLE: &[Scenario] = &[FullLoad, Selective];
+const OWNED: &[Scenario] = &[FullLoad, Selective, TensorParallel];
+
+/// The name, the scenarios, the cache states and the method of each, best first.
 #[rustfmt::skip]
-pub(super) const STRATEGIES: &[(&str, Option<Cache>, Way)] = &[
-    ("direct, 4 threads",        None,       Write(Io::Direct,   Split(Fixed(4), 8 * MIB))),
-    ("direct, 16 threads",       None,       Write(Io::Direct,   Split(Fixed(16), 2 * MIB))),
-    ("buffered",                 None,       Write(Io::Buffered, Split(Fixed(1), 8 * MIB))),
+pub(super) const STRATEGIES: &[(&str, &[Scenario], &[Cache], Method)] = &[
+    // A direct write would leave nothing in the cache for the read that follows it.
+    ("buffered writes",      WRITE,             &[Saved], Write(Buffered, Split(Fixed(1), 8 * MIB))),
+    ("direct, 2 threads",    WRITE,             ANY,      Write(Direct, Split(Fixed(2), 32 * MIB))),
+    ("direct, 8 threads",    WRITE,             ANY,      Write(Direct, Split(Fixed(8), 4 * MIB))),
 
-    ("pread on all cores",       Some(Warm), Load(Io::Buffered,  Split(Cores, 8 * MIB))),
-    ("pread, small pieces",      Some(Warm), Load(Io::Buffered,  Split(Cores, 2 * MIB))),
-    ("copy from a mapping",      Some(Warm), Load(Io::Mapped,    Split(Cores, 2 * MIB))),
-    ("direct, 8 threads",        Some(Cold), Load(Io::Direct,    Split(Fixed(8), 8 * MIB))),
-    ("direct, 32 threads",       Some(Cold), Load(Io::Direct,    Split(Fixed(32), 512 * KIB))),
-    ("sequential pread",         Some(Cold), Load(Io::Buffered,  Split(Fixed(1), 8 * MIB))),
+    ("mapping on all cores", VIEWS,             CACHED,   View(Split(Cores, 8 * MIB))),
+    ("mapping, 8 threads",   VIEWS,             &[Cold],  View(Split(Fixed(8), 8 * MIB))),
 
-    ("plain mapping",            None,       View(&[], None)),
-    ("sequential mapping",       Some(Cold), View(&[Sequential], None)),
-    ("huge-page mapping",        None,       View(&[HugePages], None)),
-    ("populated on all cores",   Some(Warm), View(&[], Some(Split(Cores, 8 * MIB)))),
-    ("populated by 8 threads",   Some(Cold), View(&[HugePages], Some(Split(Fixed(8), 8 * MIB)))),
+    ("pread on all cores",   WHOLE,             CACHED,   Load(Buffered, Split(Cores, 4 * MIB))),
+    ("direct, 16 threads",   OWNED,             &[Cold],  Load(Direct, Split(Fixed(16), 2 * MIB))),
+    ("direct, 16 threads",   &[Fastest],        &[Cold],  Load(Direct, Split(Fixed(16), 2 * MIB))),
+    ("copy from a mapping",  OWNED,             CACHED,   Load(Mapped, Split(Cores, 2 * MIB))),
+    ("copy by 8 threads",    OWNED,             &[Cold],  Load(Mapped, Split(Fixed(8), 8 * MIB))),
 
-    ("mapped rows",              None,       MappedRows(&[], &[])),
-    ("populated rows",           None,       MappedRows(&[], &[Populate])),
-    ("rows of huge pages",       None,       MappedRows(&[HugePages], &[])),
-    ("pread of rows",            None,       ReadRows(Io::Buffered)),
-    ("direct read of rows",      Some(Cold), ReadRows(Io::Direct)),
+    ("mapped rows",          &[Blocks],         ANY,      Rows(Mapped)),
+    ("direct read of rows",  &[Blocks],         &[Cold],  Rows(Direct)),
 ];
 
 #[derive(Clone, Copy)]
-pub(super) enum Way {
+pub(super) enum Method {
     Write(Io, Split),
     /// Into one huge-page arena.
     Load(Io, Split),
-    /// A mapping with these hints, which threads may populate before it is touched.
-    View(&'static [Hint], Option<Split>),
-    /// Slices of a mapping, with hints for the whole and for each slice.
-    MappedRows(&'static [Hint], &'static [Hint]),
-    /// Into a buffer that each thread reuses.
-    ReadRows(Io),
+    /// A mapping, whose faults several threads take before it is touched.
+    View(Split),
+    /// Slices of a mapping, or reads into a buffer that each thread reuses.
+    Rows(Io),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,7 +57,7 @@ pub(super) enum Io {
     Buffered,
     /// Falls back to buffered where the file system refuses it.
     Direct,
-    /// For reads only.
+    /// With the advice to use huge pages. For reads only.
     Mapped,
 }
 

@@ -1,13 +1,15 @@
 //! Every contender, driven through the protocol as the runner drives it.
 
+mod as_is;
 mod bench;
+mod calls;
 
 use std::collections::HashSet;
 
 use super::{describe, version};
-use crate::model::{Dtype, Mode, Scenario};
+use crate::model::{Cache, Dtype, Mode, Scenario};
 use crate::protocol::{Action, Contender, Job, Reply, Request};
-use bench::{Bench, ask, converse};
+use bench::{Bench, ask, claimed, converse};
 
 fn built() -> Vec<Contender> {
     let mut all = describe(&["ztensor_zstd7".to_owned()]);
@@ -17,10 +19,18 @@ fn built() -> Vec<Contender> {
     all
 }
 
+fn named(name: &str) -> Contender {
+    built().into_iter().find(|it| it.name == name).unwrap()
+}
+
 /// Every contender either gives back these tensors in each scenario that it claims, or is one of
 /// the `refusers` and says so before it writes.
 fn check(tensors: &[(&str, Dtype, &[u64])], refusers: &[&str]) {
-    let bench = Bench::new(tensors);
+    check_bench(&Bench::new(tensors), refusers);
+}
+
+fn check_bench(bench: &Bench, refusers: &[&str]) {
+    let tensors = &bench.tensors;
     for contender in built() {
         let writer = contender.file_of.as_ref().unwrap_or(&contender.name);
         let refuses = refusers.contains(&writer.as_str());
@@ -31,10 +41,7 @@ fn check(tensors: &[(&str, Dtype, &[u64])], refusers: &[&str]) {
                 reply => panic!("{writer} on {tensors:?}: {reply:?}"),
             }
         }
-        let claimed = Scenario::ALL[..5]
-            .iter()
-            .filter(|&&s| contender.supports(s));
-        for &scenario in claimed.filter(|_| !refuses) {
+        for scenario in claimed(&contender).filter(|_| !refuses) {
             bench.verify(&bench.job(&contender, Some(scenario)));
         }
     }
@@ -75,26 +82,46 @@ fn scalars_and_empty_tensors_round_trip() {
 fn a_set_beyond_one_onnx_message_round_trips() {
     let tensors: [(_, _, &[u64]); 2] = [("a", Dtype::I8, &[3, 11]), ("b", Dtype::F32, &[16_000])];
     let bench = Bench::new(&tensors);
-    let all = built();
-    let named = |name: &str| all.iter().find(|c| c.name == name).unwrap();
-    let Reply::Done(written) = ask(&bench.job(named("onnx"), None)) else {
+    let Reply::Done(written) = ask(&bench.job(&named("onnx"), None)) else {
         panic!("the write failed");
     };
     assert_eq!(written.note.unwrap(), "with external data");
     for &scenario in &Scenario::ALL[..5] {
-        bench.verify(&bench.job(named("onnx"), Some(scenario)));
-        bench.verify(&bench.job(named("zt_read_onnx"), Some(scenario)));
+        bench.verify(&bench.job(&named("onnx"), Some(scenario)));
+        bench.verify(&bench.job(&named("zt_read_onnx"), Some(scenario)));
     }
 }
 
 #[test]
 fn a_missing_type_is_unsupported() {
-    check(&[("a", Dtype::Bf16, &[7, 3])], &["hdf5", "npz", "npy"]);
+    check(
+        &[("a", Dtype::Bf16, &[7, 3])],
+        &["hdf5", "npz", "npy", "zt_write_npz"],
+    );
     let unsigned = [Dtype::U8, Dtype::U16, Dtype::U32, Dtype::U64, Dtype::Bool];
     check(
         &unsigned.map(|dtype| (dtype.name(), dtype, &[7_u64, 3][..])),
-        &["gguf"],
+        &["gguf", "zt_write_gguf"],
     );
+}
+
+#[test]
+fn real_types_round_trip_where_a_library_has_them() {
+    let floats = Bench::new(&[("a", Dtype::U8, &[7, 3]), ("b", Dtype::U8, &[5])]);
+    let floats = floats.with_real(0, "f8_e4m3fn", &[7, 3]);
+    check_bench(
+        &floats.with_real(1, "f8_e8m0", &[5]),
+        &["gguf", "zt_write_gguf"],
+    );
+    let blocks = Bench::new(&[("q", Dtype::U8, &[6, 576]), ("norm", Dtype::F32, &[9])]);
+    check_bench(&blocks.with_real(0, "gguf.q4_k", &[6, 1024]), &[]);
+    for (name, real) in [
+        ("safetensors", "f8_e5m2"),
+        ("zt_read_gguf", "gguf.q4_k"),
+        ("ztensor", "gguf.mxfp4"),
+    ] {
+        assert!(named(name).real_types.iter().any(|it| it == real), "{name}");
+    }
 }
 
 #[test]
@@ -103,30 +130,46 @@ fn odd_names_survive_or_are_unsupported() {
         let tensors = names.iter().map(|&name| (name, Dtype::F32, &[5_u64][..]));
         check(&Vec::from_iter(tensors), refusers);
     };
-    named(&["a/b/c", "a/d", "é \"x\"\n", "%2F", "x.npy", "x"], &[]);
+    named(&["a/b/c", "a/d", "é \"x\"\n", "%2F", "x.npy"], &[]);
+    // numpy would find one array under both names.
+    named(&["x.npy", "x"], &["zt_write_npz"]);
     named(
         &["/top", "../up", "a", "a/b"],
         &["hdf5", ZARRS[0], ZARRS[1]],
     );
     named(&[&"n".repeat(300)], &["gguf", "npy", ZARRS[0], ZARRS[1]]);
-    named(&["__metadata__"], &["safetensors", ZARRS[0], ZARRS[1]]);
+    named(
+        &["__metadata__"],
+        &["safetensors", "zt_write_st", ZARRS[0], ZARRS[1]],
+    );
 }
 
 #[test]
 fn every_strategy_delivers_the_same_tensors() {
-    // The middle tensor spans several pieces, and the selection leaves gaps.
-    let bench = Bench::new(&[
-        ("a", Dtype::I8, &[5001]),
-        ("b", Dtype::F32, &[3000]),
-        ("c", Dtype::F32, &[300, 1001]),
-        ("d", Dtype::F16, &[17]),
-        ("e", Dtype::F16, &[40, 3]),
-    ]);
-    for contender in built()
-        .iter()
-        .filter(|c| ["raw", "safetensors"].contains(&&*c.name))
-    {
-        assert!(matches!(ask(&bench.job(contender, None)), Reply::Done(_)));
+    let with_rows = |rows| {
+        Bench::new(&[
+            ("a", Dtype::I8, &[5001]),
+            ("b", Dtype::F32, &[3000]),
+            ("c", Dtype::F32, &[rows, 1001]),
+            ("d", Dtype::F16, &[17]),
+            ("e", Dtype::F16, &[40, 3]),
+        ])
+    };
+    // The large middle tensor spans several pieces, and the selection leaves gaps.
+    let (small, large) = (with_rows(9), with_rows(1100));
+    ask(&large.job(&named("safetensors"), None));
+    for scenario in [Scenario::FullLoad, Scenario::TensorParallel] {
+        large.verify(&large.job(&named("safetensors_tuned"), Some(scenario)));
+    }
+    for contender in &built() {
+        let bench = if contender.name == "raw" {
+            &large
+        } else {
+            &small
+        };
+        if contender.file_of.is_none() {
+            assert!(matches!(ask(&bench.job(contender, None)), Reply::Done(_)));
+        }
         for strategy in &contender.strategies {
             for task in &strategy.tasks {
                 let job = Job {
@@ -134,13 +177,25 @@ fn every_strategy_delivers_the_same_tensors() {
                     ..bench.job(contender, task.parse().ok())
                 };
                 if job.action == Action::Write {
-                    std::fs::remove_file(&job.path).unwrap();
+                    std::fs::remove_dir_all(job.path.parent().unwrap()).unwrap();
+                    std::fs::create_dir(job.path.parent().unwrap()).unwrap();
                     assert!(matches!(ask(&job), Reply::Done(_)), "{strategy:?}");
                     bench.verify(&bench.job(contender, Some(Scenario::FullLoad)));
                 } else if let (mode, "owned") = (bench.verify(&job).mode, &*strategy.name) {
                     assert_eq!(mode, Some(Mode::Owned));
                 }
             }
+        }
+    }
+}
+
+#[test]
+fn raw_has_one_or_two_strategies_for_every_read() {
+    let raw = named("raw");
+    for scenario in claimed(&raw) {
+        for &cache in Cache::ALL {
+            let count = raw.strategies_for(Some(scenario), Some(cache)).count();
+            assert!((1..=2).contains(&count), "{scenario} {cache}: {count}");
         }
     }
 }
@@ -168,7 +223,7 @@ fn a_held_read_stops_and_gives_its_digests_once_it_is_released() {
         if contender.file_of.is_none() {
             ask(&bench.job(&contender, None));
         }
-        for &scenario in Scenario::ALL.iter().filter(|&&s| contender.supports(s)) {
+        for scenario in claimed(&contender) {
             let mut job = bench.job(&contender, Some(scenario));
             job.hold = true;
             let before = crate::platform::usage::monotonic_ns();

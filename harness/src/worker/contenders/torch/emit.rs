@@ -103,9 +103,12 @@ impl Pickler {
     }
 
     fn tensor(&mut self, key: usize, tensor: &Source) {
-        let class = storage_class(tensor.dtype);
+        let class = storage_class(tensor.dtype.stored());
         let (rebuild, unit) = match class {
-            Ok(_) => ("torch._utils\n_rebuild_tensor_v2\n", tensor.dtype.size()),
+            Ok(_) => (
+                "torch._utils\n_rebuild_tensor_v2\n",
+                tensor.dtype.stored().size(),
+            ),
             Err(_) => ("torch._utils\n_rebuild_tensor_v3\n", 1),
         };
         self.shared(rebuild, Self::global);

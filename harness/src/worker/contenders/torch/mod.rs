@@ -7,16 +7,20 @@ use pytorch_reader::{DType, MAX_TENSOR_SIZE, PytorchReader};
 
 use crate::model::{Dtype, Mode};
 use crate::protocol::{Contender, Measurement};
-use crate::worker::contenders::slices::missing;
+use crate::worker::contenders::mapped::missing;
 use crate::worker::contenders::types::{Types, numeric_types};
-use crate::worker::contenders::{Library, Read, Unsupported, Write};
-use crate::worker::{Task, Tensor, Timer};
+use crate::worker::contenders::{Library, Read, Unsupported, Write, calls};
+use crate::worker::{Call, Task, Tensor, Timer, Work};
 
 const TYPES: Types<DType> = numeric_types!(DType, (Dtype::Bool, DType::Bool));
 
 pub(super) struct Torch;
 
 impl Library for Torch {
+    fn call(&self, work: Work, _: &Task) -> Call {
+        calls::torch(work)
+    }
+
     fn describe(&self, contender: &mut Contender) {
         contender.untimed_write = true;
     }
@@ -36,17 +40,19 @@ impl Library for Torch {
 
 /// `order` lists the tensors as they lie in the file, which the library's hash map forgets.
 fn read(task: &Task, order: &[String], mut timer: Timer) -> Result<Measurement> {
-    let file = match PytorchReader::new(&task.path) {
+    let open = |path| match PytorchReader::new(path) {
         Err(error) if error.to_string().contains("memo bomb") => {
             let reason = "the library takes this many tensors for an attack on its memory";
             bail!(Unsupported(reason.into()))
         }
-        outcome => outcome?,
+        outcome => Ok(outcome?),
     };
+    let files: Vec<_> = task.files().map(open).collect::<Result<_>>()?;
     timer.opened();
     let mut tensors = Vec::with_capacity(order.len());
     for name in order {
-        let tensor = file.get(name).with_context(|| missing(name))?;
+        let tensor = files.iter().find_map(|file| file.get(name));
+        let tensor = tensor.with_context(|| missing(name))?;
         if tensor.byte_len() > MAX_TENSOR_SIZE {
             bail!(Unsupported(
                 "the library reads tensors of up to 10 GiB".into()
