@@ -1,6 +1,7 @@
 """A contender of your own, in plain Python. Its format is a line of JSON, then all the bytes."""
 
 import json
+import mmap
 import sys
 import time
 import zlib
@@ -32,7 +33,7 @@ def read(job: Message) -> Iterator[Message]:
         data = memoryview(file.read())
     tensors = [data[entry["offset"] :][: entry["length"]] for entry in index]
     for tensor in tensors:
-        bytes(tensor[::4096])  # Touch every page.
+        bytes(tensor[:: mmap.PAGESIZE])  # Touch every page.
     total_ns = time.perf_counter_ns() - start
 
     digests = [

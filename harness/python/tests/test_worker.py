@@ -184,6 +184,11 @@ class WorkerTest(unittest.TestCase):
                     job = data.job(contender, backend=backend)
                     self.write(contender, job)
                     self.check_read(data, {**job, "action": "read", "scenario": "fastest"})
+                    if "blocks" in contender["scenarios"]:
+                        batches = [[{"tensors": types[:1], "start": 0, "end": 4}]]
+                        reply = self.done(action="read", scenario="blocks", batches=batches, **job)
+                        as_bytes = data.arrays[types[0]].view("u1").astype("f4").ravel()
+                        self.assertEqual(reply["tensors"], [digest("0", "f32", as_bytes)])
 
     def test_quantized_blocks_keep_their_type(self):
         data = self.dataset([("w", "u8", (3, 68))])
@@ -202,8 +207,8 @@ class WorkerTest(unittest.TestCase):
         for tensor, refusers in [
             (("w", "bf16", (5, 3)), {"py_h5py", "py_npz", "py_npy", "py_zarr"}),
             (("w", "bool", (5,)), {"py_gguf"}),
-            (("w", "f64", ()), {"py_ztensor"}),
-            (("w", "u8", (0, 3)), {"py_gguf"}),
+            (("w", "f64", ()), {"py_ztensor", "py_flashpack"}),
+            (("w", "u8", (0, 3)), {"py_gguf", "py_flashpack"}),
             (("a/b c%/größe", "i32", (2,)), set()),
             (("../up", "i32", (2,)), set()),
             ((".", "i32", (2,)), {"py_h5py"}),

@@ -37,8 +37,6 @@ class Adapter(ABC):
 
     # The library maps the file and unmaps it again before it returns.
     unmaps = False
-    # Cleared by `open` if this file, unlike others of its format, cannot be mapped.
-    has_views = True
 
     def __init__(self, job: Job, native: Backend) -> None:
         self.job = job

@@ -13,6 +13,9 @@ from .protocol import Skipped, Unsupported
 Tensor = Any
 Tensors = dict[str, Tensor]
 
+# `blocks` casts these as the bytes that other contenders get, so that all have one right answer.
+FLOAT8 = {kind for name, kind in ML_DTYPES.items() if name.startswith("float8")}
+
 
 class Backend:
     """numpy arrays. Conversions to and from numpy share memory wherever they can."""
@@ -33,6 +36,8 @@ class Backend:
         return np.asarray(tensor, order="C")
 
     def to_f32(self, tensor: Tensor) -> Tensor:
+        if tensor.dtype.type in FLOAT8:
+            tensor = tensor.view(np.uint8)
         return tensor.astype(np.float32, copy=False)
 
     def collate(self, tensors: Sequence[Tensor]) -> Tensor:
@@ -91,6 +96,8 @@ class TorchBackend(Backend):
         return tensor.contiguous()
 
     def to_f32(self, tensor: Tensor) -> Tensor:
+        if self.numpy_types.get(tensor.dtype) in FLOAT8:
+            tensor = tensor.view(self.torch.uint8)
         return tensor.float()
 
     def collate(self, tensors: Sequence[Tensor]) -> Tensor:

@@ -131,11 +131,12 @@ class Read(Sample):
                 self.names = listed
         elif self.kind.stores_by_name and not as_is:
             self.names = sorted(self.names)
-        self.wants_views = job.scenario == "zero_copy" or (
+        views = job.scenario == "zero_copy" or (
             job.scenario == "fastest"
             and contenders.no_views(job) is None
             and job.strategy in (None, "mmap")
         )
+        self.mode = "view" if views else "owned"
 
     def take(self) -> None:
         try:
@@ -182,17 +183,11 @@ class Read(Sample):
             "blocks": stages,
         }
 
-    @property
-    def mode(self) -> str:
-        return "view" if self.wants_views and self.adapter.has_views else "owned"
-
     def fetch(self) -> Tensors:
         if self.job.scenario == "tensor_parallel":
             return self.adapter.load_parts(self.job.slices)
         if self.mode == "view":
             return self.adapter.views(self.names)
-        if self.job.scenario == "zero_copy":
-            raise Unsupported(f"{self.entry.package} cannot map a file of this layout")
         return self.adapter.load(self.names)
 
     def rows(self, read: BlockRead) -> list[Tensor]:

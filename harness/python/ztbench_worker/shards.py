@@ -36,7 +36,6 @@ class Shards(Adapter):
     def open(self) -> None:
         for shard in self.shards:
             shard.open()
-        self.has_views = all(shard.has_views for shard in self.shards)
 
     @cached_property
     def holder(self) -> dict[str, Adapter]:

@@ -23,10 +23,9 @@ def describe(forks: bool) -> list[Message]:
             "library": f"Python {entry.package}",
             "version": _version(entry.package) or "",
             "format": entry.format,
-            # Every one of them writes plain values.
-            "encoding": "",
+            "encoding": entry.encoding,
             "loader": entry.loader,
-            "role": entry.role,
+            "role": "rival",
             "reads": [entry.format] if entry.reads else [],
             "usual_rank": entry.usual_rank,
             "real_types": entry.real_types,

@@ -1,17 +1,18 @@
 """torch.save and torch.load."""
 
+import pickle
+import re
 import zipfile
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
 
 import torch
 
-from ..adapter import COPIED, LOADS_EVERYTHING, OWNING, Adapter, Names, pick
+from ..adapter import COPIED, OWNING, Adapter, Names, pick
 from ..backends import Backend, Tensor, Tensors
 from ..calls import Code
 from ..nesting import flatten, is_flat
-from ..protocol import Index, Job
+from ..protocol import Index, Job, Unsupported
 
 
 class Contender(Adapter):
@@ -19,6 +20,8 @@ class Contender(Adapter):
 
     def __init__(self, job: Job, native: Backend) -> None:
         super().__init__(job, native)
+        if any(file.suffix == ".distcp" for file in self.files) or self.path.name == ".metadata":
+            raise Unsupported("torch.load cannot read a distributed checkpoint")
         self.maps = job.scenario != "full_load" or job.strategy == "mmap" or bool(job.selection)
         # The documented way to save faster, since 2.6. Our own default has no checksum either.
         self.skips_crc = hasattr(torch.serialization, "set_crc32_options")
@@ -28,9 +31,7 @@ class Contender(Adapter):
     def note(self, task: str) -> str | None:
         if task == "write":
             return "saved without CRC-32" if self.skips_crc else None
-        if self.maps:
-            return COPIED if task in OWNING else None
-        return LOADS_EVERYTHING if task in ("selective", "tensor_parallel") else None
+        return COPIED if self.maps and task in OWNING else None
 
     def code(self) -> Code:
         unchecked = "torch.serialization.set_crc32_options(False); " if self.skips_crc else ""
@@ -39,7 +40,7 @@ class Contender(Adapter):
             "import torch",
             write=f"{unchecked}torch.save($tensors, $file)",
             opened=f"torch.load($file, {how}, weights_only=True)",
-            lazy=self.maps or self.job.scenario == "tensor_parallel",
+            lazy=self.maps,
             nested=self.nested,
             everything="f",
         )
@@ -48,24 +49,27 @@ class Contender(Adapter):
         torch.save(tensors, self.path)
 
     def open(self) -> None:
-        if not self.maps:
-            return
-        try:
-            self.everything = self.named(torch.load(self.path, "cpu", weights_only=True, mmap=True))
-        except RuntimeError:
-            if zipfile.is_zipfile(self.path):
-                raise
-            # The layout from before torch 1.6 can only be read.
-            self.maps = self.has_views = False
+        if self.maps:
+            self.everything = self.read("cpu", mmap=True)
 
     @cached_property
     def everything(self) -> Tensors:
-        return self.named(torch.load(self.path, self.native.device, weights_only=True))
+        return self.read(self.native.device, mmap=False)
 
-    def named(self, loaded: Any) -> Tensors:
-        self.loaded = loaded
-        self.nested = not is_flat(loaded, torch.Tensor)
-        return flatten(loaded, torch.Tensor) if self.nested else loaded
+    def read(self, device: str, mmap: bool) -> Tensors:
+        try:
+            self.loaded = torch.load(self.path, device, weights_only=True, mmap=mmap)
+        except (RuntimeError, pickle.UnpicklingError) as error:
+            # torch's own messages bury the cause in advice to turn `weights_only` off.
+            if not zipfile.is_zipfile(self.path):
+                raise Unsupported(
+                    f"{self.path.name} is no zip archive, and torch cannot load its older layout safely"
+                ) from error
+            if named := re.search(r"GLOBAL (\S+)", str(error)):
+                raise Unsupported(f"loading {self.path.name} would run `{named[1]}`") from error
+            raise
+        self.nested = not is_flat(self.loaded, torch.Tensor)
+        return flatten(self.loaded, torch.Tensor) if self.nested else self.loaded
 
     def names(self) -> Iterable[str]:
         return self.everything

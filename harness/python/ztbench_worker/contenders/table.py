@@ -5,8 +5,7 @@ from dataclasses import dataclass
 NUMPY, TORCH, BOTH = ("numpy",), ("torch",), ("numpy", "torch")
 OWNED = ("full_load", "fastest", "selective")
 PARTS = ("blocks", "tensor_parallel")
-COMMON_FLOAT8 = ("f8_e4m3fn", "f8_e5m2")
-FLOAT8 = (*COMMON_FLOAT8, "f8_e4m3fnuz", "f8_e5m2fnuz", "f8_e8m0")
+FLOAT8 = ("f8_e4m3fn", "f8_e5m2", "f8_e4m3fnuz", "f8_e5m2fnuz", "f8_e8m0")
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Entry:
     format: str
     extension: str
     loader: str
+    encoding: str = ""
     scenarios: tuple[str, ...] = OWNED
     # The backends whose tensors the library handles itself, and those in which it gives views.
     backends: tuple[str, ...] = NUMPY
@@ -35,7 +35,6 @@ class Entry:
     # Whether it reads its format as others wrote it.
     reads: bool = True
     usual_rank: int | None = None
-    role: str = "rival"
     real_types: tuple[str, ...] = ()
     file_of: str | None = None
     chunked: bool = False
@@ -44,6 +43,12 @@ class Entry:
     def backend_for(self, asked: str) -> str:
         return "torch" if self.only_torch else asked
 
+
+# Direct reads are for a cold cache. In any other state they would pass over what it holds.
+BY_CACHE = (
+    Strategy("direct", cache="cold"),
+    *(Strategy("buffered", cache=cache) for cache in ("warm", "reload", "saved")),
+)
 
 TABLE = {
     "py_safetensors": Entry(
@@ -156,5 +161,66 @@ TABLE = {
         real_types=FLOAT8,
         chunked=True,
         strategies=(Strategy("default", (*OWNED, *PARTS)), Strategy("memmap", (*OWNED, *PARTS))),
+    ),
+    "py_runai": Entry(
+        "runai-model-streamer",
+        format="safetensors",
+        extension="safetensors",
+        loader="Python Run:ai Model Streamer",
+        backends=TORCH,
+        only_torch=True,
+        real_types=FLOAT8,
+        file_of="safetensors",
+        strategies=BY_CACHE,
+    ),
+    "py_fastsafetensors": Entry(
+        "fastsafetensors",
+        format="safetensors",
+        extension="safetensors",
+        loader="Python fastsafetensors",
+        backends=TORCH,
+        only_torch=True,
+        real_types=("f8_e4m3fn", "f8_e5m2", "f8_e8m0"),
+        file_of="safetensors",
+        strategies=BY_CACHE,
+    ),
+    "py_flashpack": Entry(
+        "flashpack",
+        format="flashpack",
+        extension="flashpack",
+        loader="Python FlashPack",
+        scenarios=(*OWNED, "zero_copy", *PARTS),
+        backends=TORCH,
+        views=TORCH,
+        only_torch=True,
+        reads=False,
+        real_types=FLOAT8,
+        strategies=(
+            Strategy("buffered", ("full_load",)),
+            Strategy("direct", ("full_load",), "cold"),
+            Strategy("mmap", ("fastest",)),
+            Strategy("buffered", ("fastest",), "cold"),
+        ),
+    ),
+    "py_tensorizer": Entry(
+        "tensorizer",
+        format="tensorizer",
+        extension="tensors",
+        loader="Python Tensorizer",
+        backends=TORCH,
+        only_torch=True,
+        reads=False,
+        real_types=FLOAT8,
+    ),
+    "py_dcp": Entry(
+        "torch",
+        format="torch",
+        encoding="distributed checkpoint",
+        extension="dcp",
+        loader="Python torch.distributed.checkpoint",
+        backends=TORCH,
+        only_torch=True,
+        usual_rank=2,
+        real_types=FLOAT8,
     ),
 }
