@@ -21,6 +21,8 @@ use crate::model::{Backend, BlockRead, Cache, Digest, Mode, Role, Scenario, Slic
 
 /// Rises when a field or message is added.
 pub const VERSION: u32 = 2;
+/// The first version with [`Job::hold`].
+pub const FIRST_WITH_HOLD: u32 = 2;
 
 /// From the runner to a worker.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -102,7 +104,7 @@ pub struct Contender {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub role: Option<Role>,
     /// The formats that it reads as others wrote them. `*` stands for those that no other
-    /// contender of its role lists.
+    /// contender with its loader lists.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reads: Vec<String>,
     /// Set if it is a usual way to load those formats. The lowest that can run is the baseline.

@@ -6,10 +6,12 @@ use anyhow::Result;
 
 use super::Exit;
 use super::output::{print, warn};
-use crate::report::compare::Comparison;
-use crate::results::StoredRun;
+use crate::analysis::Run;
+use crate::render::compare::Comparison;
+use crate::store::{self};
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  ztbench compare results/0.1.0 results/local/RUN")]
 pub struct Args {
     /// A result folder or a summary CSV file, ours or upstream's
     old: PathBuf,
@@ -18,7 +20,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let comparison = Comparison::new(&StoredRun::read(&args.old)?, &StoredRun::read(&args.new)?);
+    let comparison = Comparison::new(
+        &Run::from(store::read(&args.old)?),
+        &Run::from(store::read(&args.new)?),
+    );
     warn(&comparison.warnings);
     print(comparison)
 }

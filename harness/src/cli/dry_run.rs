@@ -1,92 +1,83 @@
 //! What `--dry-run` prints.
 
-use std::collections::BTreeSet;
-use std::path::Path;
+use crate::plan::{Capacity, Plan};
+use crate::stats::LEAST_ROUNDS;
+use crate::text::{self, Table, rough_time};
 
-use crate::plan::Plan;
-use crate::plan::estimate::Room;
-use crate::runner::{rough_time, wave_size};
-use crate::text::{self, Table};
-
-pub fn render(plan: &Plan, scratch: &Path, keep: bool) -> String {
-    let room = Room::under(&std::path::absolute(scratch).unwrap_or_default());
-    let mut cells = Table::new(["Dataset", "Task", "Contender", "Will not run"]);
+pub fn render(plan: &Plan, capacity: Capacity, keep: bool) -> String {
+    let settings = &plan.settings;
+    let timed = settings.runs.unwrap_or(LEAST_ROUNDS as u32);
+    let mut cells = String::new();
     let mut datasets = Table::new([
         "Dataset", "Size", "Tensors", "Cells", "Memory", "Disk", "Time",
     ]);
     let (mut running, mut seconds, mut memory, mut disk, mut kept) = (0, 0.0, 0, 0, 0);
-    for dataset in plan
-        .datasets
-        .iter()
-        .filter(|dataset| !dataset.cells.is_empty())
-    {
-        let label = dataset.key.dataset_label();
-        let mut open = Vec::new();
-        for cell in &dataset.cells {
-            let obstacle = plan.obstacle(dataset, cell, room);
-            let status = obstacle
-                .as_ref()
-                .and_then(|miss| Some(format!("{}: {miss}", miss.status()?)));
-            open.extend(obstacle.is_none().then_some(cell));
-            let key = &cell.key;
-            cells.row([
-                label.clone(),
-                key.task_label(),
-                key.contender_label(),
-                status.unwrap_or_default(),
+    for dataset in plan.datasets.iter().filter(|it| !it.races.is_empty()) {
+        let mut table = Table::new(["Task", "Contender", "Will not run"]);
+        let mut open = 0;
+        for (race, cell) in dataset.reads() {
+            let obstacle = dataset.obstacle(race, cell, capacity);
+            let why = obstacle.and_then(|it| Some(format!("{}: {it}", it.status()?)));
+            open += usize::from(why.is_none());
+            table.row([
+                race.task.label(),
+                cell.contender.label(),
+                why.unwrap_or_default(),
             ]);
         }
-        let stores = open
-            .iter()
-            .map(|cell| &cell.write)
-            .collect::<BTreeSet<_>>()
-            .len();
-        let free = room.disk.map(|free| free.saturating_sub(dataset.bytes));
-        let at_once = if keep {
-            stores
-        } else {
-            wave_size(stores, dataset.store_bytes(), free)
-        };
-        let own_disk = dataset.bytes + at_once as u64 * dataset.store_bytes();
-        let own_memory = dataset
-            .cells
-            .iter()
-            .map(|cell| dataset.memory_bytes(cell))
-            .max()
-            .unwrap_or(0);
-        let own_seconds = plan.seconds(dataset, &open);
+        cells += &format!("{}{table}\n", text::paragraph(&dataset.key.label(), ""));
+
+        let mut own_disk = dataset.scratch_bytes();
+        if !keep {
+            let wave = dataset.files_that_fit(capacity) as u64 * dataset.file_bytes();
+            own_disk = own_disk.min(dataset.spool_bytes() + wave);
+        }
+        let own_memory =
+            dataset.most_memory_bytes() + u64::from(capacity.disk_is_memory) * own_disk;
+        let rounds = f64::from(settings.warmup + timed);
+        let own_seconds =
+            f64::from(open > 0) * (dataset.setup_seconds() + dataset.round_seconds() * rounds);
         datasets.row([
-            label,
+            dataset.key.label(),
             text::bytes(dataset.bytes),
             dataset.tensor_count.to_string(),
-            dataset.cells.len().to_string(),
+            dataset.reads().count().to_string(),
             text::bytes(own_memory),
             text::bytes(own_disk),
             rough_time(own_seconds),
         ]);
-        (running, seconds) = (running + open.len(), seconds + own_seconds);
+        (running, seconds) = (running + open, seconds + own_seconds);
         (memory, disk) = (memory.max(own_memory), disk.max(kept + own_disk));
-        kept += if keep { own_disk - dataset.bytes } else { 0 };
+        kept += u64::from(keep) * (own_disk - dataset.spool_bytes());
     }
     let of = |free: Option<u64>| {
-        free.map(|free| format!(", of {} available", text::bytes(free)))
-            .unwrap_or_default()
+        free.map_or(String::new(), |it| {
+            format!(", of {} available", text::bytes(it))
+        })
     };
-    let settings = plan.settings;
+    let (more, budget) = match settings.time_limit() {
+        Some(limit) => (
+            ", and more until the verdicts are in",
+            format!(
+                "Budget: {} in all, which only those rounds may overrun\n",
+                rough_time(limit.as_secs_f64())
+            ),
+        ),
+        None => ("", String::new()),
+    };
     format!(
-        "{cells}\n{datasets}\n\
+        "{cells}{datasets}\n\
          Cells:  {}, of which {running} can run here\n\
-         Rounds: {} warm-up and {} timed\n\
+         Rounds: {} warm-up and {timed} timed{more}\n\
          Memory: {}{}\n\
          Disk:   up to {}{}\n\
-         Time:   about {} on two cores and a fast SSD\n",
-        plan.cells().count(),
+         Time:   about {} for {timed} timed rounds, on two cores and a fast SSD\n{budget}",
+        plan.reads().count(),
         settings.warmup,
-        settings.runs,
         text::bytes(memory),
-        of(room.memory),
+        of(capacity.memory),
         text::bytes(disk),
-        of(room.disk),
+        of(capacity.disk),
         rough_time(seconds),
     )
 }

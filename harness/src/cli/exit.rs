@@ -1,15 +1,17 @@
 //! Exit statuses.
 
+use std::io::{self, ErrorKind};
 use std::process::ExitCode;
 use std::{error, fmt};
 
-use crate::runner::Miss;
+use crate::model::SampleError;
+use crate::plan::UnreadableModel;
 
-/// How a command ended. An error is [`Exit::Usage`] unless [`Exit::because`] says otherwise.
+/// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Fine = 0,
-    /// A failed row, a regression or an unreadable tensor file.
+    /// A failed row, a regression, an unreadable tensor file, or results that could not be written.
     Failed = 1,
     /// Bad usage, or a bad scenario or results file.
     Usage = 2,
@@ -18,19 +20,33 @@ pub enum Exit {
 }
 
 impl Exit {
-    /// Makes `error` end the process with this status.
+    /// Makes `error` end the process with this status, unless it is an interruption.
     pub fn because(self, error: impl Into<anyhow::Error>) -> anyhow::Error {
-        WithExit(self, error.into()).into()
+        match error.into() {
+            error if Self::of(&error) == Self::Interrupted => error,
+            error => WithExit(self, error).into(),
+        }
     }
 
-    /// The status that `error` ends the process with.
+    /// The status that `error` ends the process with. What the machine lacks is no bad usage.
     pub fn of(error: &anyhow::Error) -> Self {
-        if error.downcast_ref() == Some(&Miss::Interrupted) {
-            return Self::Interrupted;
+        use ErrorKind::{FileTooLarge, OutOfMemory, QuotaExceeded, StorageFull, WouldBlock};
+        let is_lack = |cause: &(dyn error::Error + 'static)| {
+            let kind = cause.downcast_ref().map(io::Error::kind);
+            matches!(
+                kind,
+                Some(StorageFull | QuotaExceeded | FileTooLarge | OutOfMemory | WouldBlock)
+            ) || matches!(cause.downcast_ref(), Some(SampleError::Spoilt(_)))
+        };
+        if error.downcast_ref() == Some(&SampleError::Interrupted) {
+            Self::Interrupted
+        } else if let Some(WithExit(exit, _)) = error.downcast_ref() {
+            *exit
+        } else if error.is::<UnreadableModel>() || error.chain().any(is_lack) {
+            Self::Failed
+        } else {
+            Self::Usage
         }
-        error
-            .downcast_ref()
-            .map_or(Self::Usage, |WithExit(exit, _)| *exit)
     }
 }
 
@@ -50,3 +66,17 @@ impl fmt::Display for WithExit {
 }
 
 impl error::Error for WithExit {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_is_a_failure_and_a_missing_file_is_bad_usage() {
+        let status = |kind: ErrorKind| {
+            Exit::of(&anyhow::Error::from(io::Error::from(kind)).context("cannot write"))
+        };
+        assert_eq!(status(ErrorKind::StorageFull), Exit::Failed);
+        assert_eq!(status(ErrorKind::NotFound), Exit::Usage);
+    }
+}

@@ -6,12 +6,14 @@ use anyhow::Result;
 
 use super::Exit;
 use super::output::{print, warn};
+use crate::analysis::Run;
 use crate::model::Status;
-use crate::report::export::{Tracker, export};
-use crate::report::provenance;
-use crate::results::StoredRun;
+use crate::render::export::{Tracker, export};
+use crate::render::provenance;
+use crate::store::{self};
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  ztbench export results/local/RUN --to bencher > bencher.json")]
 pub struct Args {
     /// A result folder or a summary CSV file
     run: PathBuf,
@@ -21,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let run = StoredRun::read(&args.run)?;
+    let run = Run::from(store::read(&args.run)?);
     warn(provenance::caveats(&run));
     let failed = run.rows.iter().filter(|row| row.status == Status::Failed);
     warn(failed.map(|row| format!("left out, since it failed: {}", row.key())));

@@ -7,10 +7,11 @@ use anyhow::{Result, ensure};
 use super::Exit;
 use super::output::print;
 use crate::publish::{main_sweeps, named_runs};
-use crate::report::{self, LOCAL_PLOTS, history, tables};
+use crate::render::{self, LOCAL_PLOTS, history, tables};
 use crate::text::visible;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  ztbench history results/local")]
 pub struct Args {
     /// The folder that holds one folder for each run [default: the published runs in results]
     results: Option<PathBuf>,
@@ -34,7 +35,7 @@ pub fn run(args: Args) -> Result<Exit> {
     );
     print(format_args!("{}\n\n", visible(&charts[0].subtitle)))?;
     for chart in &charts {
-        report::add_chart(chart, &args.out)?;
+        render::add_chart(chart, &args.out)?;
         for (caption, table) in tables::of_chart(chart) {
             print(format_args!("{caption}\n{table}\n"))?;
         }

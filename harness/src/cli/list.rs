@@ -10,10 +10,11 @@ use super::Exit;
 use super::output::print;
 use crate::model::{Distribution, Scenario, Style};
 use crate::peers;
-use crate::plan::{Roster, SETS, SWEEPS, Sweep};
+use crate::plan::{Roster, SETS, SWEEPS, Sweep, Workers};
 use crate::text::Table;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  ztbench list --python .venv/bin/python")]
 pub struct Args {
     /// List the Python contenders of this interpreter
     #[arg(long, value_name = "PATH")]
@@ -22,13 +23,20 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Exit> {
     let python: Vec<String> = peers::names().map(str::to_owned).collect();
-    let roster = Roster::gather(&python, &BTreeMap::new(), args.python.as_deref())?;
-    let mut contenders = Table::new(["--formats", "Library", "Reads the file of", "Scenarios"]);
+    let roster = Roster::gather(
+        &python,
+        &BTreeMap::new(),
+        Workers {
+            python: args.python.as_deref(),
+            ..Workers::default()
+        },
+    )?;
+    let mut contenders = Table::new(["--formats", "Library", "File of", "Scenarios"]);
     for entry in roster.iter() {
         let contender = &entry.contender;
         contenders.row([
             contender.name.clone(),
-            entry.library(),
+            entry.profile.library.clone(),
             contender.file_of.clone().unwrap_or_default(),
             contender
                 .unavailable
@@ -48,7 +56,7 @@ pub fn run(args: Args) -> Result<Exit> {
         sweeps.row([*name, &Sweep::find(Path::new(name))?.description]);
     }
     print(format_args!(
-        "{contenders}ztensor_zstdN is ztensor_zstd at level N.\n\n{sets}\n{sweeps}\n{}\n{}\n{}",
+        "{contenders}ztensor_zstdN is ztensor_zstd at level N, and control is a twin of the baseline.\n\n{sets}\n{sweeps}\n{}\n{}\n{}",
         values::<Scenario>("--scenario", "Delivers"),
         values::<Distribution>("--dist", "Tensors"),
         values::<Style>("--data-style", "Values"),

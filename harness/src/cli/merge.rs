@@ -6,11 +6,13 @@ use anyhow::{Result, ensure};
 
 use super::Exit;
 use super::output::{print, warn};
+use crate::analysis::Run;
 use crate::model::Status;
-use crate::report;
-use crate::results::{RUN_FILE, Recording, SAMPLES_FILE, SUMMARY_FILE, StoredRun};
+use crate::render;
+use crate::store;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  ztbench merge part-1 part-2 --out merged")]
 pub struct Args {
     /// The result folders of the shards
     #[arg(required = true, value_name = "SHARD")]
@@ -21,18 +23,16 @@ pub struct Args {
 }
 
 pub fn run(Args { shards, out }: Args) -> Result<Exit> {
+    let shown = out.display();
     ensure!(
-        ![SAMPLES_FILE, SUMMARY_FILE, RUN_FILE]
-            .iter()
-            .any(|file| out.join(file).exists()),
-        "{} already holds results; choose another --out",
-        out.display()
+        !store::holds_results(&out),
+        "{shown} already holds results; choose another --out"
     );
-    let (merged, gaps) = Recording::merge(&shards)?;
+    let (merged, gaps) = store::merge(&shards)?;
     warn(&gaps);
-    merged.write(&out)?;
-    let run = StoredRun::read(&out)?;
-    report::write(&run, &out, &out)?;
+    let run = Run::of_samples(Some(&merged.info), &merged.samples);
+    store::write_folder(&out, &merged.info, &merged.samples, &run.rows)?;
+    render::write(&run, &out, &out)?;
 
     let failed = run
         .rows

@@ -1,6 +1,8 @@
 //! The command line. Each subcommand is a file with an `Args` and a `run`.
 
+mod advise;
 mod compare;
+mod completions;
 mod dry_run;
 mod exit;
 mod export;
@@ -14,8 +16,8 @@ mod plot;
 mod publish;
 mod regress;
 mod run;
+mod session;
 mod sweep;
-mod table;
 mod worker;
 
 use clap::{Parser, Subcommand};
@@ -32,6 +34,8 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Find the fastest way to load your model, and whether converting it pays
+    Advise(advise::Args),
     /// Measure a built-in sweep or a scenario file, and draw its charts
     Sweep(Box<sweep::Args>),
     /// Measure the cells that the flags describe
@@ -47,7 +51,7 @@ enum Command {
     Plot(plot::Args),
     /// Show the ratios between two stored runs
     Compare(compare::Args),
-    /// Race this build against another, and say whether it is slower
+    /// Race this build against another, or two contenders, and say whether the new is slower
     Regress(regress::Args),
     /// Chart the headline cells across stored runs
     History(history::Args),
@@ -57,11 +61,37 @@ enum Command {
     Merge(merge::Args),
     /// Copy a run to results/, and update plots/ and the marked tables
     Publish(publish::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> Exit {
-    let outcome = match Cli::parse().command {
+    execute(Cli::parse().command).unwrap_or_else(|error| {
+        for line in format!("error: {error:#}").lines() {
+            output::say(line);
+        }
+        Exit::of(&error)
+    })
+}
+
+fn execute(command: Command) -> anyhow::Result<Exit> {
+    // Left to start by itself, the pool would panic where threads are refused.
+    if !matches!(
+        command,
+        Command::Worker | Command::List(_) | Command::Completions(_)
+    ) {
+        rayon::ThreadPoolBuilder::new()
+            .build_global()
+            .map_err(|error| {
+                Exit::Failed.because(anyhow::anyhow!(
+                    "cannot start a thread: {error}; raise the limit on processes (ulimit -u)"
+                ))
+            })?;
+    }
+    match command {
+        Command::Advise(args) => advise::run(args),
+        Command::Completions(args) => completions::run(args),
         Command::Sweep(args) => sweep::run(*args),
         Command::Run(args) => run::run(*args),
         Command::List(args) => list::run(args),
@@ -74,11 +104,5 @@ pub fn main() -> Exit {
         Command::Export(args) => export::run(args),
         Command::Merge(args) => merge::run(args),
         Command::Publish(args) => publish::run(args),
-    };
-    outcome.unwrap_or_else(|error| {
-        for line in format!("error: {error:#}").lines() {
-            output::say(line);
-        }
-        Exit::of(&error)
-    })
+    }
 }

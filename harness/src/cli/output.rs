@@ -18,7 +18,7 @@ pub fn print(text: impl Display) -> Result<Exit> {
 
 pub fn warn(warnings: impl IntoIterator<Item = impl AsRef<str>>) {
     for warning in warnings {
-        eprintln!("warning: {}", text::visible(warning.as_ref()));
+        say(&format!("warning: {}", warning.as_ref()));
     }
 }
 

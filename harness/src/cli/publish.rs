@@ -9,6 +9,7 @@ use super::output::{print, warn};
 use crate::publish::{Publication, add_run};
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  ztbench publish results/local/RUN 1.0.0")]
 pub struct Args {
     /// The result folder to publish; without it, only the charts and tables are made afresh
     #[arg(requires = "name")]

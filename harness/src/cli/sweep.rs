@@ -11,7 +11,8 @@ use crate::plan::{Group, SWEEPS, Shard, Sweep};
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "--formats, --scenario, --dist and --data-style choose among the sweep's cells. \
-    The other flags under Cells replace its values. Defaults apply where the sweep gives none."
+    The other flags under Cells replace its values. Defaults apply where the sweep gives none.\n\n\
+    Examples:\n  ztbench sweep\n  ztbench sweep serving --dir /mnt/nvme --budget 10"
 )]
 pub struct Args {
     /// A built-in sweep, as `ztbench list` names them, or a scenario file

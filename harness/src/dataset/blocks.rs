@@ -1,8 +1,6 @@
 //! The reads of the `blocks` scenario, and the batches that they must deliver.
 
 use std::collections::HashMap;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, ensure};
 use rand::RngExt;
@@ -77,11 +75,9 @@ impl Layout {
 }
 
 impl Dataset {
-    /// The right answer for each batch, worked out from the spool.
+    /// The right answer for each batch, worked out from the values.
     pub fn block_digests(&self, plan: &BlockPlan) -> Result<Vec<Digest>> {
-        let path = &self.manifest.spool;
-        let unreadable = || format!("cannot read the dataset in {}", path.display());
-        let spool = File::open(path).with_context(unreadable)?;
+        let rows = self.rows()?;
         let tensors = self.manifest.tensors.iter();
         let by_name: HashMap<_, _> = tensors.map(|t| (t.name.as_str(), t)).collect();
 
@@ -91,11 +87,7 @@ impl Dataset {
                 for name in &read.tensors {
                     let tensor = by_name.get(name.as_str());
                     let tensor = tensor.with_context(|| format!("no tensor {name:?}"))?;
-                    let row = tensor.row_bytes();
-                    let mut bytes = vec![0; ((read.end - read.start) * row) as usize];
-                    let offset = tensor.offset + read.start * row;
-                    let outcome = spool.read_exact_at(&mut bytes, offset);
-                    outcome.with_context(unreadable)?;
+                    let bytes = rows.read(tensor, read.start..read.end)?;
                     tensor.element_type()?.extend_f32(&bytes, &mut values);
                 }
             }

@@ -14,6 +14,8 @@ pub struct Layout {
     pub tensors: Vec<SpooledTensor>,
     /// What the user should know, such as the parts of a checkpoint that were left out.
     pub notes: Vec<String>,
+    /// Set for the user's own model.
+    pub checkpoint: Option<super::Checkpoint>,
     /// This many tensors in a row make up one training sample.
     pub(super) tensors_per_sample: usize,
 }
@@ -57,6 +59,7 @@ impl Layout {
         Ok(Self {
             tensors: tensors.context("the dataset is too large for any file")?,
             notes: Vec::new(),
+            checkpoint: None,
             tensors_per_sample: 1,
         })
     }
@@ -80,7 +83,8 @@ impl Layout {
 
     /// The type of every tensor, or `mixed`.
     pub fn dtype_label(&self) -> &str {
-        let mut dtypes = self.tensors.iter().map(|tensor| tensor.dtype.as_str());
+        let mut dtypes =
+            (self.tensors.iter()).map(|it| it.real.as_ref().map_or(&it.dtype, |real| &real.dtype));
         match dtypes.next() {
             Some(first) if dtypes.all(|dtype| dtype == first) => first,
             _ => "mixed",

@@ -6,8 +6,11 @@
 //! ```
 
 mod blocks;
+mod hub;
 mod layout;
 mod model;
+mod parallel;
+mod rows;
 mod selection;
 mod shapes;
 mod spool;
@@ -17,15 +20,18 @@ mod values;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand_chacha::ChaCha8Rng;
 
-use crate::model::{Digest, Distribution, Dtype, Manifest, Style};
+use crate::model::{Digest, Distribution, Dtype, Manifest, SampleError, Style};
+use crate::platform::signals;
 
 pub use blocks::BlockPlan;
+pub use hub::find_model;
 pub use layout::Layout;
+pub use model::{Checkpoint, disk_under};
 pub use selection::Selection;
 
 /// Everything that decides the bytes of a dataset.
@@ -41,6 +47,8 @@ pub struct DatasetSpec {
     pub elements: u64,
     /// For `model`, which ignores all the other fields.
     pub model: Option<PathBuf>,
+    /// For `model`: keep only its first tensors, up to about this many bytes.
+    pub part_bytes: Option<u64>,
     pub seed: u64,
 }
 
@@ -53,6 +61,7 @@ impl Default for DatasetSpec {
             size_bytes: 512 << 20,
             elements: 1_000_000_000,
             model: None,
+            part_bytes: None,
             seed: 0,
         }
     }
@@ -62,7 +71,7 @@ impl DatasetSpec {
     /// Names, types and shapes, without making any data. An error means a bad spec.
     pub fn layout(&self) -> Result<Layout> {
         match self.distribution {
-            Distribution::Model => model::layout(self.model_path()?),
+            Distribution::Model => model::layout(self.model_path()?, self.part_bytes),
             _ => shapes::layout(self),
         }
     }
@@ -73,19 +82,16 @@ impl DatasetSpec {
         let layout = self.layout()?;
         let crcs = spool::fill(self, &layout, spool)
             .with_context(|| format!("cannot write the dataset to {}", spool.display()))?;
-        let digests = layout.tensors.iter().zip(crcs);
-        let digests = digests.map(|(tensor, crc32)| Digest {
-            name: tensor.name.clone(),
-            dtype: tensor.dtype.clone(),
-            shape: tensor.shape.clone(),
-            crc32,
-        });
+        Ok(Dataset::new(layout, crcs, spool.to_owned()))
+    }
+
+    /// A checkpoint with its right answers, and without a spool file.
+    pub fn read_in_place(&self) -> Result<Dataset> {
+        let (layout, path) = (self.layout()?, self.model_path()?);
+        let crcs = model::read(path, self.part_bytes, &layout, None)?;
         Ok(Dataset {
-            digests: digests.collect(),
-            manifest: Manifest {
-                spool: spool.to_owned(),
-                tensors: layout.tensors,
-            },
+            model: Some(path.to_owned()),
+            ..Dataset::new(layout, crcs, PathBuf::new())
         })
     }
 
@@ -102,6 +108,33 @@ pub struct Dataset {
     pub manifest: Manifest,
     /// The right answers, in the manifest's order.
     pub digests: Vec<Digest>,
+    /// Where the values lie if there is no spool file.
+    pub model: Option<PathBuf>,
+}
+
+impl Dataset {
+    fn new(layout: Layout, crcs: Vec<u32>, spool: PathBuf) -> Self {
+        let digests = layout.tensors.iter().zip(crcs);
+        Self {
+            digests: digests.map(|(tensor, crc)| tensor.digest(crc)).collect(),
+            manifest: Manifest {
+                spool,
+                tensors: layout.tensors,
+            },
+            model: None,
+        }
+    }
+
+    /// Differs between any two datasets, so that one's files and samples never pass for another's.
+    pub fn fingerprint(&self) -> u32 {
+        crc32fast::hash(&serde_json::to_vec(&self.digests).expect("digests are plain data"))
+    }
+}
+
+/// Long work calls this for each piece, so that Ctrl-C ends it.
+fn check_interrupt() -> Result<()> {
+    ensure!(!signals::stop_requested(), SampleError::Interrupted);
+    Ok(())
 }
 
 /// What a stream of random numbers is for, so that no two uses of a seed share one.

@@ -1,96 +1,242 @@
 //! The user's own checkpoint as a dataset. It is only read.
 //!
-//! Contenders share the plain element types and nothing else, so a tensor of any other kind goes
-//! in as the plain arrays that store it: the same bytes, which is what a benchmark moves.
+//! All contenders share the plain element types, so a tensor of any other kind goes in as the plain
+//! arrays that store it: the same bytes, which is what a benchmark moves. 8-bit floats and quantized
+//! blocks also keep their real type, for the contenders that take it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use crc32fast::Hasher;
-use ztensor::{Component, Object, Reader};
+use ztensor::{Component, Format, Object, Reader};
 
 use super::layout::Slot;
-use super::{Dtype, Layout};
+use super::{Layout, check_interrupt};
+use crate::model::{Disk, Dtype, ModelInfo, RealType, SpooledTensor};
+use crate::platform::disk;
 
-pub(super) fn layout(path: &Path) -> Result<Layout> {
-    let layout = layout_of(&Reader::open(path)?)?;
-    ensure!(
-        layout.bytes() > 0,
-        "{} holds no tensor data",
-        path.display()
-    );
+/// Where a checkpoint lies, for loaders that read it as it is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Checkpoint {
+    pub info: ModelInfo,
+    /// What a loader is given: the user's path, or the one file that it comes down to.
+    pub path: PathBuf,
+    /// Each file with the length, from its start, that holds the timed tensors.
+    pub files: Vec<(PathBuf, u64)>,
+    /// The timed tensors with their places in those files, if all are stored plainly.
+    pub places: Option<Vec<SpooledTensor>>,
+}
+
+/// `limit` keeps only the first tensors, up to about that many bytes.
+pub(super) fn layout(path: &Path, limit: Option<u64>) -> Result<Layout> {
+    let reader = Reader::open(path)?;
+    let parts = parts(&reader, limit);
+    let mut layout = pack(&parts)?;
+    let shown = path.display();
+    ensure!(layout.bytes() > 0, "{shown} holds no tensor data");
     let mut names = HashSet::new();
     if let Some(twice) = layout.tensors.iter().find(|t| !names.insert(&t.name)) {
-        let (path, name) = (path.display(), &twice.name);
+        let name = &twice.name;
         return Err(anyhow!(
-            "{path}: {name:?} names a tensor and a part of another"
+            "{shown}: {name:?} names a tensor and a part of another"
         ));
     }
+    layout.notes = notes(&reader);
+    layout.checkpoint = Some(checkpoint(path, &reader, &parts, &layout)?);
     Ok(layout)
 }
 
-/// Gives the CRC-32 of each tensor.
-pub(super) fn copy(path: &Path, layout: &Layout, spool: &File) -> Result<Vec<u32>> {
+/// Gives the CRC-32 of each tensor, and copies it into `spool` if there is one.
+pub(super) fn read(
+    path: &Path,
+    limit: Option<u64>,
+    layout: &Layout,
+    spool: Option<&File>,
+) -> Result<Vec<u32>> {
     let reader = Reader::open(path)?;
-    let unchanged = layout_of(&reader)?.tensors == layout.tensors;
+    let parts = parts(&reader, limit);
+    let unchanged = pack(&parts)?.tensors == layout.tensors;
     ensure!(unchanged, "{} changed while it was read", path.display());
-    let copy_one = |((name, _, role, _), tensor): (Part, &crate::model::SpooledTensor)| {
+    let read_one = |((name, _, role, _), tensor): (Part, &SpooledTensor)| {
         let (mut crc, mut offset) = (Hasher::new(), tensor.offset);
         reader.for_each_piece(name, role, |piece| {
+            check_interrupt()?;
             crc.update(piece);
-            spool.write_all_at(piece, offset)?;
+            if let Some(spool) = spool {
+                spool.write_all_at(piece, offset)?;
+            }
             offset += piece.len() as u64;
             anyhow::Ok(())
         })?;
         Ok(crc.finalize())
     };
-    parts(&reader).zip(&layout.tensors).map(copy_one).collect()
+    let parts = parts.into_iter().zip(&layout.tensors);
+    parts.map(read_one).collect()
 }
 
 /// A tensor's name and description, and the role and description of one of its arrays.
 type Part<'a> = (&'a str, &'a Object, &'a str, &'a Component);
 
-fn parts(reader: &Reader) -> impl Iterator<Item = Part<'_>> {
-    reader.tensors().iter().flat_map(|(name, object)| {
+fn parts(reader: &Reader, limit: Option<u64>) -> Vec<Part<'_>> {
+    let mut tensors = Vec::from_iter(reader.tensors().iter());
+    if let Some(mut left) = limit {
+        tensors.sort_by_key(|(name, _)| reader.location(name));
+        let fitting = tensors.iter().take_while(|(_, object)| {
+            let had_room = left > 0;
+            left = left.saturating_sub(object.byte_len());
+            had_room
+        });
+        tensors.truncate(fitting.count());
+    }
+    let parts = tensors.into_iter().flat_map(|(name, object)| {
         let components = object.components.iter();
         components.map(move |(role, component)| (name, object, role, component))
-    })
+    });
+    parts.collect()
 }
 
-fn layout_of(reader: &Reader) -> Result<Layout> {
-    let mut layout = Layout::pack(parts(reader).map(slot).collect::<Result<_>>()?)?;
-    let is_plain =
-        |object: &Object| object.is_dense() && object.type_name().parse::<Dtype>().is_ok();
-    let mut odd = reader
-        .tensors()
-        .iter()
-        .filter(|(_, object)| !is_plain(object));
+fn pack(parts: &[Part]) -> Result<Layout> {
+    let mut layout = Layout::pack(parts.iter().copied().map(slot).collect::<Result<_>>()?)?;
+    for (tensor, (_, object, ..)) in layout.tensors.iter_mut().zip(parts) {
+        tensor.real = has_real_type(object).then(|| RealType {
+            dtype: type_name(object).to_owned(),
+            shape: object.shape.to_vec(),
+        });
+    }
+    Ok(layout)
+}
+
+fn type_name(object: &Object) -> &str {
+    match &object.format {
+        Format::Ggml(blocks) => blocks.as_str(),
+        _ => object.type_name(),
+    }
+}
+
+fn has_real_type(object: &Object) -> bool {
+    let is_small_float = object.is_dense() && object.type_name().starts_with("f8_");
+    (is_small_float || matches!(object.format, Format::Ggml(_))) && object.components.len() == 1
+}
+
+fn notes(reader: &Reader) -> Vec<String> {
+    let is_plain = |it: &Object| it.is_dense() && it.type_name().parse::<Dtype>().is_ok();
+    let tensors = reader.tensors().iter();
+    let mut odd = tensors.filter(|(_, it)| !is_plain(it) && !has_real_type(it));
+    let mut notes = Vec::new();
     if let Some((name, _)) = odd.next() {
         let (count, all) = (odd.count() + 1, reader.tensors().len());
-        layout.notes.push(format!(
+        notes.push(format!(
             "{count} of {all} tensors, such as {name:?}, are measured as the plain arrays that store them"
         ));
     }
     if let [first, ..] = reader.skipped() {
         let (count, name, reason) = (reader.skipped().len(), &first.name, &first.reason);
-        layout.notes.push(format!(
-            "unreadable tensors are left out ({count}), such as {name:?}: {reason}"
+        notes.push(format!(
+            "what our reader skips is left out ({count}), such as {name:?}: {reason}"
         ));
     }
-    Ok(layout)
+    notes
+}
+
+fn checkpoint(
+    given: &Path,
+    reader: &Reader,
+    parts: &[Part],
+    layout: &Layout,
+) -> Result<Checkpoint> {
+    // Not resolved any further: a link in the Hugging Face cache has the name that loaders go by.
+    let absolute = |path: &Path| std::path::absolute(path);
+    let sized = |path: &Path| Ok((absolute(path)?, path.metadata()?.len()));
+    let mut files: Vec<_> = reader.paths().map(sized).collect::<Result<_>>()?;
+    let place = |((name, ..), tensor): (&Part, &SpooledTensor)| {
+        let (file, offset) = match tensor.length {
+            0 => (reader.paths().next()?, 0),
+            _ => reader.location(name)?,
+        };
+        Some(SpooledTensor {
+            file: Some(absolute(file).ok()?),
+            offset,
+            real: None,
+            ..tensor.clone()
+        })
+    };
+    let mut places: Option<Vec<_>> = parts.iter().zip(&layout.tensors).map(place).collect();
+    (places.iter_mut())
+        .for_each(|it| it.sort_by(|a, b| (&a.file, a.offset).cmp(&(&b.file, b.offset))));
+
+    let mut types = BTreeMap::new();
+    for (_, object) in reader.tensors().iter() {
+        *types.entry(type_name(object).to_owned()).or_default() += object.byte_len();
+    }
+    let timed = parts
+        .iter()
+        .map(|part| part.0)
+        .collect::<HashSet<_>>()
+        .len();
+    let is_part = timed < reader.tensors().len();
+    let info = ModelInfo {
+        name: model_name(given),
+        format: reader.file_format().to_string(),
+        files: files.len(),
+        file_bytes: files.iter().map(|(_, length)| length).sum(),
+        tensors: reader.tensors().len(),
+        types,
+        timed_tensors: is_part.then_some(timed),
+        timed_bytes: is_part.then(|| layout.bytes()),
+        file_system: disk::file_system(given).unwrap_or_default(),
+        disk: disk_under(given),
+    };
+    let stands_alone = |file| Reader::open(file).is_ok_and(|alone| alone.keys() == reader.keys());
+    let path = match &files[..] {
+        [(file, _)] if given.is_dir() && stands_alone(file) => file.clone(),
+        _ => absolute(given)?,
+    };
+    if let Some(places) = places.as_ref().filter(|_| is_part) {
+        let ends = places
+            .iter()
+            .filter_map(|it| Some((it.file.clone()?, it.offset + it.length)));
+        let ends = BTreeMap::from_iter(ends);
+        files.retain(|(file, _)| ends.contains_key(file));
+        files
+            .iter_mut()
+            .for_each(|(file, length)| *length = ends[file]);
+    }
+    Ok(Checkpoint {
+        info,
+        path,
+        files,
+        places,
+    })
+}
+
+pub fn disk_under(path: &Path) -> Option<Disk> {
+    let (device, model, bytes) = disk::device(path)?;
+    Some(Disk {
+        device,
+        model,
+        bytes,
+    })
+}
+
+/// A name that tells nothing of the user's folders: the file's, or its Hugging Face repository's.
+fn model_name(path: &Path) -> String {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let repository = (path.iter()).find_map(|part| part.to_str()?.strip_prefix("models--"));
+    let name = match (repository, path.file_name()) {
+        (Some(repository), _) => repository.replacen("--", "/", 1),
+        (None, Some(file)) => file.to_string_lossy().into_owned(),
+        (None, None) => "model".to_owned(),
+    };
+    crate::text::visible(&name).into_owned()
 }
 
 fn slot((name, object, role, component): Part) -> Result<Slot> {
-    let dtype: Dtype = component
-        .dtype
-        .as_str()
-        .parse()
-        .map_err(anyhow::Error::msg)?;
+    let dtype: Dtype = (component.dtype.as_str().parse()).map_err(anyhow::Error::msg)?;
     let count = component.byte_len() / dtype.size();
-    if !object.is_dense() {
+    if !object.is_dense() && !has_real_type(object) {
         return Ok(Slot::new(format!("{name}.{role}"), dtype, &[count]));
     }
     let name = match role {

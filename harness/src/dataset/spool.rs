@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use crc32fast::Hasher;
 use rayon::prelude::*;
 
-use super::{DatasetSpec, Layout, Stream, model, rng, values};
+use super::{DatasetSpec, Layout, Stream, check_interrupt, model, rng, values};
 use crate::model::{Distribution, SpooledTensor};
 
 /// Each piece has its own random stream, so the bytes do not depend on who draws them.
@@ -21,7 +21,9 @@ pub(super) fn fill(spec: &DatasetSpec, layout: &Layout, path: &Path) -> Result<V
     let file = File::create(path)?;
     file.set_len(layout.spool_bytes())?;
     let crcs = match spec.distribution {
-        Distribution::Model => model::copy(spec.model_path()?, layout, &file)?,
+        Distribution::Model => {
+            model::read(spec.model_path()?, spec.part_bytes, layout, Some(&file))?
+        }
         _ => draw_distinct(spec, &layout.tensors, &file)?,
     };
     file.sync_all()?;
@@ -56,6 +58,7 @@ fn write_tensor(
     let dtype = tensor.element_type()?;
     let count = tensor.length / dtype.size();
     let write_piece = |piece: u64| -> Result<Hasher> {
+        check_interrupt()?;
         let start = piece * PIECE_ELEMENTS;
         let elements = start..count.min(start + PIECE_ELEMENTS);
         let stream = Stream::Values {

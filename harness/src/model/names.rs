@@ -159,6 +159,19 @@ names! { "role"
     }
 }
 
+names! { "verdict"
+    /// What the interval of a cell's speed-up over another shows.
+    pub enum Verdict {
+        /// It lies wholly beyond the margin.
+        Faster,
+        Slower,
+        /// It lies within the tolerance.
+        Same,
+        #[default]
+        Undecided,
+    }
+}
+
 /// The message for a mistyped name, with the nearest valid one.
 pub fn unknown<'a>(kind: &str, given: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let lower = given.to_lowercase();

@@ -46,6 +46,15 @@ impl SpooledTensor {
         self.dtype.parse().map_err(anyhow::Error::msg)
     }
 
+    pub fn digest(&self, crc32: u32) -> Digest {
+        Digest {
+            name: self.name.clone(),
+            dtype: self.dtype.clone(),
+            shape: self.shape.clone(),
+            crc32,
+        }
+    }
+
     /// The bytes of one step along the first axis.
     pub fn row_bytes(&self) -> u64 {
         let rows = self.shape.first().copied().unwrap_or(1);

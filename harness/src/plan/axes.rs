@@ -1,26 +1,34 @@
 //! Multiplying the axes of one group out.
 
-use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
 use super::group::or;
 use super::values::Device;
-use super::{Cell, Count, Group, Roster};
+use super::{Count, Entry, Group, Loader, MOST_CELLS, Roster};
 use crate::dataset::DatasetSpec;
-use crate::model::{Backend, Cache, Distribution, Scenario, Style};
-use crate::protocol::Contender;
-use crate::results::{CellKey, MIB};
+use crate::model::{Backend, Cache, ContenderKey, Distribution, MIB, Scenario, Style, Task};
 
 const DEFAULT_WORKERS: u64 = 4;
+const DEFAULT_PARALLEL_PROCESSES: u64 = 2;
 const DEFAULT_CHUNK_KB: u64 = 1024;
 
-/// The datasets of `group` under `scenario`.
-pub(super) fn specs(group: &Group, scenario: Scenario, seed: u64) -> Result<Vec<DatasetSpec>> {
-    let default = DatasetSpec {
-        seed,
-        ..DatasetSpec::default()
-    };
+/// A reader, and the writer of its file unless that is the user's own.
+#[derive(Clone, Debug)]
+pub(super) struct Pairing {
+    pub reader: Loader,
+    pub writer: Option<Loader>,
+    pub times_write: bool,
+}
+
+/// The datasets of `group` under `scenario`. `default` has the settings that are no axes.
+pub(super) fn specs(
+    group: &Group,
+    scenario: Scenario,
+    default: &DatasetSpec,
+) -> Result<Vec<DatasetSpec>> {
+    let mut specs = vec![default.clone()];
     if !group.model.is_empty() {
         ensure!(
             group.dist.iter().all(|&dist| dist == Distribution::Model)
@@ -28,100 +36,94 @@ pub(super) fn specs(group: &Group, scenario: Scenario, seed: u64) -> Result<Vec<
                 && (group.data_style.is_empty() && group.dtype.is_empty()),
             "`model` brings its own tensors: drop `dist`, `size`, `elements`, `data_style` and `dtype`"
         );
-        let of_model = |path: &Path| DatasetSpec {
-            distribution: Distribution::Model,
-            style: Style::Real,
-            model: Some(path.to_owned()),
-            ..default.clone()
-        };
-        return Ok(group.model.iter().map(|path| of_model(path)).collect());
+        vary(&mut specs, &group.model, |spec, path| {
+            (spec.distribution, spec.style) = (Distribution::Model, Style::Real);
+            spec.model = Some(path.clone());
+        })?;
+        return Ok(specs);
     }
+    ensure!(!group.as_is, "`as_is` needs a `model`");
     let distributions = group.distributions(scenario);
     ensure!(
         group.elements.is_empty() || distributions.contains(&Distribution::Single),
         "`elements` is the size of the distribution `single` only"
     );
-    let dtypes: Vec<_> = group.dtype.iter().copied().map(Some).collect();
-    let mut specs = vec![default.clone()];
     vary(&mut specs, &distributions, |spec, it| {
         spec.distribution = *it
-    });
-    vary(&mut specs, &group.styles(), |spec, it| spec.style = *it);
-    vary(&mut specs, &dtypes, |spec, it| spec.dtype = *it);
+    })?;
+    vary(&mut specs, &group.styles(), |spec, it| spec.style = *it)?;
+    vary(&mut specs, &group.dtype, |spec, it| spec.dtype = Some(*it))?;
     vary(&mut specs, &group.size, |spec, it| {
         spec.size_bytes = it.0 * MIB
-    });
-    vary(&mut specs, &group.elements, |spec, it| spec.elements = it.0);
+    })?;
+    vary(&mut specs, &group.elements, |spec, it| spec.elements = it.0)?;
     Ok(specs)
 }
 
-/// The cells of `group` for `names` on one dataset. Some may be equal.
-pub(super) fn cells(
-    group: &Group,
-    dataset: &CellKey,
-    scenario: Scenario,
-    names: &[String],
-    roster: &Roster,
-) -> Result<Vec<Cell>> {
-    if names.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut keys = vec![CellKey {
-        scenario: Some(scenario),
-        ..dataset.clone()
-    }];
-    vary(
-        &mut keys,
-        &or(&group.cache, &[Cache::Cold, Cache::Warm]),
-        |key, it| key.cache = Some(*it),
-    );
+pub(super) fn tasks(group: &Group, scenario: Scenario) -> Result<Vec<Task>> {
+    let mut tasks = vec![Task::read(scenario, Cache::Cold)];
+    let caches = or(&group.cache, &[Cache::Cold, Cache::Warm]);
+    vary(&mut tasks, &caches, |task, it| task.cache = Some(*it))?;
     if scenario == Scenario::Blocks {
         let workers = or(&group.workers, &[Count(DEFAULT_WORKERS)]);
-        vary(&mut keys, &workers, |key, it| {
-            key.workers = Some(it.0 as usize)
-        });
+        vary(&mut tasks, &workers, |task, it| {
+            task.workers = Some(it.0 as usize)
+        })?;
     }
-    vary(&mut keys, names, |key, it| key.format.clone_from(it));
-    let chunks = or(&group.chunk_kb, &[Count(DEFAULT_CHUNK_KB)]);
-    vary(&mut keys, &chunks, |key, it| key.chunk_kb = Some(it.0));
-    vary(&mut keys, &placements(group)?, |key, (backend, device)| {
-        (key.backend, key.device) = (Some(*backend), device.0.clone());
-    });
-
-    let cell = |key: CellKey| {
-        let reader = &roster[&key.format].contender;
-        let name = reader.file_of.as_ref().unwrap_or(&reader.name);
-        let writer = roster.get(name).map(|entry| &entry.contender);
-        let Some(writer) = writer.filter(|writer| writer.file_of.is_none()) else {
-            bail!(
-                "`{}` reads the file of `{name}`, which is no contender that writes",
-                reader.name
-            );
-        };
-        Ok(Cell {
-            times_write: reader.file_of.is_none()
-                && !writer.untimed_write
-                && group.time_writes != Some(false),
-            write: only_settings_of(writer, writer.chunked, key.write()),
-            key: only_settings_of(reader, writer.chunked, key),
-        })
+    let processes = match scenario {
+        Scenario::TensorParallel => or(&group.processes, &[Count(DEFAULT_PARALLEL_PROCESSES)]),
+        _ => group.processes.clone(),
     };
-    keys.into_iter().map(cell).collect()
+    vary(&mut tasks, &processes, |task, it| {
+        task.processes = it.0 as usize
+    })?;
+    Ok(tasks)
 }
 
-/// `key` for `contender`, without the settings that mean nothing to it.
-fn only_settings_of(contender: &Contender, chunked: bool, key: CellKey) -> CellKey {
-    CellKey {
-        format: contender.name.clone(),
-        chunk_kb: key.chunk_kb.filter(|_| chunked),
-        backend: key.backend.filter(|_| contender.has_backend),
-        device: if contender.has_backend {
-            key.device
-        } else {
-            String::new()
+/// The ways in which `group` runs `entry`. Some may be equal.
+pub(super) fn pairings(group: &Group, entry: &Arc<Entry>, roster: &Roster) -> Result<Vec<Pairing>> {
+    let reader = &entry.contender;
+    let writer = match reader.file_of.as_ref() {
+        _ if group.as_is => None,
+        None => Some(entry),
+        Some(name) => match roster.get(name).filter(|it| it.contender.file_of.is_none()) {
+            None => bail!(
+                "`{}` reads the file of `{name}`, which is no contender that writes",
+                reader.name
+            ),
+            writer => writer,
         },
-        ..key
+    };
+    let mut keys = vec![ContenderKey {
+        as_is: group.as_is,
+        ..ContenderKey::default()
+    }];
+    if writer.is_some_and(|writer| writer.contender.chunked) {
+        let chunks = or(&group.chunk_kb, &[Count(DEFAULT_CHUNK_KB)]);
+        vary(&mut keys, &chunks, |key, it| key.chunk_kb = Some(it.0))?;
     }
+    vary(&mut keys, &placements(group)?, |key, (backend, device)| {
+        (key.backend, key.device) = (Some(*backend), device.0.clone());
+    })?;
+
+    let prefers_own_backend = group.as_is && group.backend.is_empty();
+    let loader = |entry: &Arc<Entry>, key: &ContenderKey| {
+        let (it, mut key) = (&entry.contender, key.clone());
+        key.name.clone_from(&it.name);
+        if !it.has_backend {
+            (key.backend, key.device) = (None, String::new());
+        } else if it.only_own_backend || (prefers_own_backend && key.is_on_cpu()) {
+            key.backend = it.own_backend.or(key.backend);
+        }
+        Loader::new(entry.clone(), key)
+    };
+    let times_write = !group.as_is && reader.file_of.is_none() && !reader.untimed_write;
+    let pairing = |key| Pairing {
+        reader: loader(entry, key),
+        writer: writer.map(|writer| loader(writer, key)),
+        times_write: times_write && group.time_writes != Some(false),
+    };
+    Ok(keys.iter().map(pairing).collect())
 }
 
 /// The pairs of backend and device that exist.
@@ -132,27 +134,29 @@ fn placements(group: &Group) -> Result<Vec<(Backend, Device)>> {
             or(&group.backend, &[Backend::Numpy])
         } else {
             let has_torch = group.backend.is_empty() || group.backend.contains(&Backend::Torch);
-            ensure!(
-                has_torch,
-                "the device `{}` needs the backend `torch`",
-                device.0
-            );
+            let name = &device.0;
+            ensure!(has_torch, "the device `{name}` needs the backend `torch`");
             vec![Backend::Torch]
         };
-        pairs.extend(
-            backends
-                .into_iter()
-                .map(|backend| (backend, device.clone())),
-        );
+        pairs.extend(backends.into_iter().map(|it| (it, device.clone())));
     }
     Ok(pairs)
 }
 
+pub(super) fn check_count(cells: usize) -> Result<()> {
+    ensure!(
+        cells <= MOST_CELLS,
+        "this makes more than {MOST_CELLS} cells, which is the limit; split the sweep"
+    );
+    Ok(())
+}
+
 /// Replaces each item by one copy for each value, if there are any.
-fn vary<T: Clone, V>(items: &mut Vec<T>, values: &[V], set: impl Fn(&mut T, &V)) {
+fn vary<T: Clone, V>(items: &mut Vec<T>, values: &[V], set: impl Fn(&mut T, &V)) -> Result<()> {
     if values.is_empty() {
-        return;
+        return Ok(());
     }
+    check_count(items.len().saturating_mul(values.len()))?;
     for item in std::mem::take(items) {
         for value in values {
             let mut copy = item.clone();
@@ -160,4 +164,5 @@ fn vary<T: Clone, V>(items: &mut Vec<T>, values: &[V], set: impl Fn(&mut T, &V))
             items.push(copy);
         }
     }
+    Ok(())
 }

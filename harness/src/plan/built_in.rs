@@ -13,6 +13,7 @@ pub const SWEEPS: &[(&str, &str)] = &[
         "single-tensor",
         include_str!("../../../scenarios/single-tensor.toml"),
     ),
+    ("serving", include_str!("../../../scenarios/serving.toml")),
     ("regress", include_str!("../../../scenarios/regress.toml")),
 ];
 
@@ -23,6 +24,9 @@ pub const SETS: &[(&str, &[&str])] = &[
     ("cross_read", &["zt_read_st", "zt_read_pt", "zt_read_gguf", "zt_read_npz", "zt_read_onnx", "zt_read_h5"]),
     ("upstream", &["upstream_v1", "upstream_v1_zstd", "upstream_v2"]),
 ];
+
+/// The baseline's twin, which a group names like any contender.
+pub const CONTROL: &str = "control";
 
 pub(super) const PYTHON_SET: &str = "python";
 

@@ -1,59 +1,170 @@
-//! Rough costs, for dry runs, the progress bar, and telling what fits. No result depends on them.
+//! Rough costs, for dry runs, sharing out a budget, and telling what fits. No result depends on
+//! them, and a run corrects the times by what its first rounds took.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
-use super::{Cell, DatasetPlan, Plan, is_timed};
-use crate::model::Scenario;
-use crate::results::{CellKey, GIB, MIB};
-use crate::runner::Miss;
+use super::{Cell, DatasetPlan, Loader, Race};
+use crate::model::{Cache, GIB, MIB, SampleError, Scenario, Task};
+use crate::platform::{disk, host};
 use crate::text;
 
-impl DatasetPlan {
-    /// What a sample needs: the file in the page cache or the source data, and a copy.
-    pub fn memory_bytes(&self, cell: &Cell) -> u64 {
-        let copy = match cell.key.scenario {
-            Some(Scenario::Blocks) => self.bytes.max(self.block_bytes),
-            _ => self.bytes,
-        };
-        self.bytes + copy + self.tensor_count * 1024 + 64 * MIB
+/// What this machine has to offer. `None` where it does not say.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Capacity {
+    pub memory: Option<u64>,
+    /// The free space of the scratch folder.
+    pub disk: Option<u64>,
+    /// Whether scratch files take up memory, as on tmpfs.
+    pub disk_is_memory: bool,
+}
+
+impl Capacity {
+    /// What is free now, with `folder` as the scratch folder, of which `limit` bytes may be used.
+    pub fn under(folder: &Path, limit: Option<u64>) -> Self {
+        let free = disk::free_bytes(folder);
+        Self {
+            memory: host::memory().map(|memory| memory.available),
+            disk: free.into_iter().chain(limit).min(),
+            disk_is_memory: disk::is_in_memory(folder),
+        }
     }
 
-    /// The most that a store is likely to take, with several small files for each tensor.
-    pub fn store_bytes(&self) -> u64 {
+    /// The bytes that scratch files may take while samples need `memory`. A nearly full disk is
+    /// slow, so a quarter stays free.
+    pub fn scratch_bytes(self, memory: u64) -> u64 {
+        let spare_memory = self.memory.filter(|_| self.disk_is_memory);
+        let spare_memory = spare_memory.map(|available| available.saturating_sub(memory));
+        let room = self.disk.into_iter().chain(spare_memory).min();
+        room.map_or(u64::MAX, |room| room / 4 * 3)
+    }
+}
+
+impl DatasetPlan {
+    /// The memory that the processes of one sample are likely to take for themselves.
+    pub fn copy_bytes(&self, task: Task) -> u64 {
+        let processes = task.processes as u64;
+        let copies = match task.scenario {
+            Some(Scenario::Blocks) => self.bytes.max(self.block_bytes) * processes,
+            Some(Scenario::TensorParallel) => self.bytes,
+            _ => self.bytes * processes,
+        };
+        copies + (self.tensor_count * 1024 + 64 * MIB) * processes
+    }
+
+    /// What a sample needs: the file in the page cache or the source data, and the copies.
+    pub fn memory_bytes(&self, task: Task) -> u64 {
+        self.bytes + self.copy_bytes(task)
+    }
+
+    /// What the hungriest sample needs.
+    pub fn most_memory_bytes(&self) -> u64 {
+        let races = self.races.iter();
+        races
+            .map(|race| self.memory_bytes(race.task))
+            .max()
+            .unwrap_or(0)
+    }
+
+    /// The most that a written file is likely to take, with several small files for each tensor.
+    pub fn file_bytes(&self) -> u64 {
         self.bytes + self.bytes / 50 + self.tensor_count * (16 << 10)
     }
 
-    /// The least disk that it can run in: the spool and one store.
-    pub fn least_disk_bytes(&self) -> u64 {
-        2 * self.bytes + self.tensor_count * 256
+    pub fn spool_bytes(&self) -> u64 {
+        u64::from(self.needs_spool()) * self.bytes
     }
 
-    pub fn generation_seconds(&self) -> f64 {
-        gib(self.bytes) * 2.0 + self.tensor_count as f64 * 1e-5
+    /// The spool and every written file.
+    pub fn scratch_bytes(&self) -> u64 {
+        let written = self.files.iter().filter(|file| file.writer.is_some());
+        self.spool_bytes() + written.count() as u64 * self.file_bytes()
+    }
+
+    /// How many written files can lie beside the spool. One at least is always tried.
+    pub fn files_that_fit(&self, capacity: Capacity) -> usize {
+        let room = capacity.scratch_bytes(self.most_memory_bytes());
+        let fitting = room.saturating_sub(self.spool_bytes()) / self.file_bytes().max(1);
+        fitting.clamp(1, self.files.len().max(1) as u64) as usize
+    }
+
+    /// Why `cell` cannot run here, if that is known without trying.
+    pub fn obstacle(&self, race: &Race, cell: &Cell, capacity: Capacity) -> Option<SampleError> {
+        let lacks = |what, needed: u64, free: Option<u64>| {
+            let free = text::bytes(free.filter(|&free| free < needed)?);
+            let needed = text::bytes(needed);
+            let reason = format!("needs {needed} of {what}, and {free} is available");
+            Some(SampleError::Skipped(reason))
+        };
+        let is_written = self.files[cell.file].writer.is_some();
+        let scratch = u64::from(is_written) * (2 * self.bytes + self.tensor_count * 256);
+        let memory = self.memory_bytes(race.task);
+        let (what, memory) = match capacity.disk_is_memory {
+            true => (
+                "memory with the scratch files, which lie in it",
+                memory + scratch,
+            ),
+            false => ("memory", memory),
+        };
+        (cell.obstacle.clone())
+            .or_else(|| lacks(what, memory, capacity.memory))
+            .or_else(|| lacks("scratch disk", scratch, capacity.disk))
+    }
+
+    /// The time to generate it and to write each file once.
+    pub fn setup_seconds(&self) -> f64 {
+        let reads = self.reads().filter(|(_, cell)| cell.obstacle.is_none());
+        let untimed = reads
+            .filter(|(_, cell)| !cell.times_write)
+            .map(|(_, cell)| cell.file);
+        let writers = BTreeSet::from_iter(untimed).into_iter();
+        let writers = writers.filter_map(|file| self.files[file].writer.as_ref());
+        let writes: f64 = writers.map(|it| self.sample_seconds(Task::WRITE, it)).sum();
+        gib(self.spool_bytes()) * 2.0 + self.tensor_count as f64 * 1e-5 + writes
+    }
+
+    /// The time for one round of every race.
+    pub fn round_seconds(&self) -> f64 {
+        self.races.iter().map(|race| self.race_seconds(race)).sum()
+    }
+
+    /// The time for one round of `race`.
+    pub fn race_seconds(&self, race: &Race) -> f64 {
+        let cells = race.cells.iter().filter(|cell| cell.obstacle.is_none());
+        cells
+            .map(|cell| self.sample_seconds(race.task, &cell.loader))
+            .sum()
     }
 
     /// The time of one write or read, with all that surrounds the timer.
-    pub fn sample_seconds(&self, key: &CellKey) -> f64 {
-        let per_gib = match key.scenario {
-            None => 2.2 + compression_seconds_per_gib(&key.format),
-            Some(Scenario::Selective) => 0.6,
-            Some(_) => 1.1,
+    fn sample_seconds(&self, task: Task, loader: &Loader) -> f64 {
+        let write = 1.8 + compression_seconds_per_gib(&loader.entry.contender.encoding);
+        let per_gib = match task.cache {
+            None => write,
+            Some(Cache::Warm) => 0.6,
+            Some(Cache::Cold) => 0.9,
+            Some(Cache::Reload) => 1.6,
+            Some(Cache::Saved) => write + 0.6,
         };
-        // Python imports its libraries for each sample, and moves the bytes on one core.
-        let (start, slowness) = match key.backend {
-            Some(_) => (1.5, 1.5),
-            None => (0.04, 1.0),
+        let share = match task.scenario {
+            Some(Scenario::Selective) => 0.2,
+            Some(Scenario::ZeroCopy) => 0.6,
+            Some(Scenario::TensorParallel) => 1.0,
+            _ => task.processes as f64,
         };
-        start + gib(self.bytes) * per_gib * slowness + self.tensor_count as f64 * 2e-5
+        // Python rehearses each sample, and moves the bytes on one core.
+        let (start, slowness) = match loader.key.backend {
+            Some(_) => (0.2, 1.5),
+            None => (0.01, 1.0),
+        };
+        start + gib(self.bytes) * per_gib * share * slowness + self.tensor_count as f64 * 1e-5
     }
 }
 
 /// High zstd levels are a hundred times slower than anything else, so they cannot be ignored.
-fn compression_seconds_per_gib(contender: &str) -> f64 {
-    match contender
-        .split_once("zstd")
-        .map(|(_, level)| level.parse().unwrap_or(3))
-    {
+fn compression_seconds_per_gib(encoding: &str) -> f64 {
+    let level = encoding.strip_prefix("zstd ");
+    match level.and_then(|level| level.parse().ok()) {
         None => 0.0,
         Some(..=9) => 1.0,
         Some(10..=15) => 12.0,
@@ -63,64 +174,4 @@ fn compression_seconds_per_gib(contender: &str) -> f64 {
 
 fn gib(bytes: u64) -> f64 {
     bytes as f64 / GIB as f64
-}
-
-/// What this machine has to offer. `None` where it does not say.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Room {
-    pub memory: Option<u64>,
-    pub disk: Option<u64>,
-}
-
-impl Plan {
-    /// Why `cell` cannot run, if that is known without trying.
-    pub fn obstacle(&self, dataset: &DatasetPlan, cell: &Cell, room: Room) -> Option<Miss> {
-        let reader = &self.roster[&cell.key.format].contender;
-        let writer = &self.roster[&cell.write.format].contender;
-        if let Some(reason) = reader.unavailable.as_ref().or(writer.unavailable.as_ref()) {
-            return Some(Miss::Skipped(reason.clone()));
-        }
-        if let Some(scenario) = cell.key.scenario.filter(|&it| !reader.supports(it)) {
-            return Some(Miss::Unsupported(match scenario {
-                Scenario::ZeroCopy => "the library gives no views of this file".into(),
-                Scenario::Blocks => "the library reads no row ranges from this file".into(),
-                _ => format!("the contender does not offer `{scenario}`"),
-            }));
-        }
-        let lacks = |what, needed: u64, free: Option<u64>| {
-            let (needed, free) = (
-                text::bytes(needed),
-                text::bytes(free.filter(|&it| it < needed)?),
-            );
-            Some(Miss::Skipped(format!(
-                "needs {needed} of {what}, and {free} is available"
-            )))
-        };
-        lacks("memory", dataset.memory_bytes(cell), room.memory)
-            .or_else(|| lacks("scratch disk", dataset.least_disk_bytes(), room.disk))
-    }
-
-    /// The time for `cells` of `dataset`, with their writes.
-    pub fn seconds(&self, dataset: &DatasetPlan, cells: &[&Cell]) -> f64 {
-        if cells.is_empty() {
-            return 0.0;
-        }
-        let rounds = |key: &CellKey| {
-            let contender = &self.roster[&key.format].contender;
-            let strategies = contender.strategies_for(key.scenario, key.cache).count();
-            // Each strategy gets two trials on average.
-            let trials = if strategies > 1 { 2 * strategies } else { 0 };
-            (f64::from(self.settings.rounds()) + trials as f64) * dataset.sample_seconds(key)
-        };
-        let write = |key| {
-            if is_timed(key, cells) {
-                rounds(key)
-            } else {
-                dataset.sample_seconds(key)
-            }
-        };
-        let writes: BTreeSet<_> = cells.iter().map(|cell| &cell.write).collect();
-        let reads: f64 = cells.iter().map(|cell| rounds(&cell.key)).sum();
-        dataset.generation_seconds() + writes.into_iter().map(write).sum::<f64>() + reads
-    }
 }

@@ -1,57 +1,87 @@
 //! Checking a sweep, and joining the cells of its groups into one plan.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
+use std::{error, fmt};
 
 use anyhow::{Result, anyhow, bail};
 
-use super::axes::{cells, specs};
-use super::built_in::{expand_sets, set_names};
+use super::axes::{check_count, pairings, specs, tasks};
+use super::built_in::{CONTROL, expand_sets, set_names};
+use super::races::Entries;
 use super::sweep::required;
-use super::{DatasetPlan, Group, Plan, Roster, Sweep};
-use crate::cli::Exit;
+use super::{DatasetPlan, Entry, Group, Plan, Roster, Sweep};
 use crate::dataset::DatasetSpec;
-use crate::model::{Distribution, Scenario, unknown};
-use crate::results::{CellKey, MIB};
+use crate::model::{DatasetKey, Distribution, MIB, Role, Scenario, unknown};
+
+/// Marks an error that lies in a checkpoint, and not in what the user typed.
+#[derive(Debug)]
+pub struct UnreadableModel(String);
+
+impl fmt::Display for UnreadableModel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl error::Error for UnreadableModel {}
+
+impl UnreadableModel {
+    pub fn because(error: impl fmt::Display) -> anyhow::Error {
+        Self(format!("{error:#}")).into()
+    }
+}
+
+struct Expansion<'a> {
+    sweep: &'a Sweep,
+    roster: &'a Roster,
+    datasets: Vec<(DatasetPlan, Entries)>,
+    by_spec: HashMap<DatasetSpec, usize>,
+    by_key: HashMap<DatasetKey, usize>,
+    left_out: BTreeMap<String, BTreeSet<String>>,
+    cells: usize,
+}
 
 impl Plan {
     /// Checks every name and value. A cell that several groups name is planned once.
-    pub fn new(sweep: &Sweep, roster: Roster) -> Result<Self> {
+    pub fn new(sweep: &Sweep, roster: &Roster) -> Result<Self> {
+        let mut expansion = Expansion {
+            sweep,
+            roster,
+            datasets: Vec::new(),
+            by_spec: HashMap::new(),
+            by_key: HashMap::new(),
+            left_out: BTreeMap::new(),
+            cells: 0,
+        };
+        expansion.check_names(sweep.settings.baseline.clone(), 0)?;
+        for (group, span) in &sweep.groups {
+            let names = [required(group), expand_sets(&group.optional)].concat();
+            expansion.check_names(names, span.start)?;
+            expansion.add_group(group).map_err(|error| {
+                let Some(source) = &sweep.source else {
+                    return error;
+                };
+                let placed = source.error_at(span.start, format!("{error:#}"));
+                match error.is::<UnreadableModel>() {
+                    true => UnreadableModel::because(placed),
+                    false => placed,
+                }
+            })?;
+        }
+        let baseline = sweep.settings.baseline.as_deref();
+        let datasets = expansion.datasets.into_iter();
         let mut plan = Self {
             name: sweep.name.clone(),
-            settings: sweep.settings,
-            datasets: Vec::new(),
-            roster,
-            left_out: BTreeMap::new(),
+            settings: sweep.settings.clone(),
+            datasets: (datasets.map(|(dataset, entries)| entries.arrange(dataset, baseline)))
+                .collect(),
+            left_out: expansion.left_out,
             digest: String::new(),
             shard: None,
+            is_gate: false,
         };
-        for (group, span) in &sweep.groups {
-            let all = [required(group), expand_sets(&group.optional)].concat();
-            if let Some(name) = all.iter().find(|name| plan.roster.get(name).is_none()) {
-                let known = plan
-                    .roster
-                    .iter()
-                    .map(|entry| entry.contender.name.as_str());
-                let message = unknown("contender", name, known.chain(set_names()));
-                let place = sweep
-                    .source
-                    .as_ref()
-                    .and_then(|it| Some((it, it.find(span.start, name)?)));
-                return Err(match place {
-                    Some((source, offset)) => source.error_at(offset, message),
-                    None => anyhow!(message),
-                });
-            }
-            plan.add_group(group, &sweep.flags)
-                .map_err(|error| match &sweep.source {
-                    Some(source) => {
-                        Exit::of(&error).because(source.error_at(span.start, format!("{error:#}")))
-                    }
-                    None => error,
-                })?;
-        }
-        if plan.cells().next().is_none() {
+        if plan.reads().next().is_none() {
             match plan.left_out.keys().next() {
                 Some(reason) => bail!("no cell of `{}` can run: {reason}", plan.name),
                 None => bail!("these flags leave `{}` no cell", plan.name),
@@ -61,123 +91,193 @@ impl Plan {
         Ok(plan)
     }
 
-    fn digest(&self) -> String {
-        let settings = self.settings;
-        let (rounds, blocks) = (
-            (settings.runs, settings.warmup),
-            (settings.reads, settings.batch),
-        );
-        let mut lines = vec![format!("{} {rounds:?} {blocks:?}", settings.seed)];
-        for dataset in &self.datasets {
-            let (bytes, tensors) = (dataset.bytes, dataset.tensor_count);
-            lines.extend(dataset.cells.iter().map(|cell| {
-                let write = if cell.times_write { "" } else { " untimed" };
-                format!("{} {bytes} {tensors}{write}", cell.key)
-            }));
-        }
+    /// The precision and the budget are no part of it, so that a run can be resumed with more time.
+    pub(super) fn digest(&self) -> String {
+        let it = &self.settings;
+        let (rounds, blocks) = ((it.runs.unwrap_or(0), it.warmup), (it.reads, it.batch));
+        let mut lines = vec![format!("{} {rounds:?} {blocks:?}", it.seed)];
+        lines.extend(it.baseline.clone());
+        lines.extend(self.reads().map(|(dataset, race, cell)| {
+            let (key, bytes, tensors) = (
+                dataset.key_of(race, cell),
+                dataset.bytes,
+                dataset.tensor_count,
+            );
+            let write = if cell.times_write { "" } else { " untimed" };
+            format!("{key} {bytes} {tensors}{write}")
+        }));
         lines.sort();
         format!("{:08x}", crc32fast::hash(lines.join("\n").as_bytes()))
     }
+}
 
-    fn add_group(&mut self, group: &Group, flags: &Group) -> Result<()> {
+impl Expansion<'_> {
+    /// `offset` is where to start looking for a mistake in the scenario file.
+    fn check_names(&self, names: impl IntoIterator<Item = String>, offset: usize) -> Result<()> {
+        let is_unknown = |name: &String| name != CONTROL && self.roster.get(name).is_none();
+        let Some(name) = names.into_iter().find(is_unknown) else {
+            return Ok(());
+        };
+        let known = self.roster.iter().map(|it| it.contender.name.as_str());
+        let message = unknown(
+            "contender",
+            &name,
+            known.chain(set_names()).chain([CONTROL]),
+        );
+        let source = self.sweep.source.as_ref();
+        Err(
+            match source.and_then(|it| Some((it, it.find(offset, &name)?))) {
+                Some((source, offset)) => source.error_at(offset, message),
+                None => anyhow!(message),
+            },
+        )
+    }
+
+    fn add_group(&mut self, group: &Group) -> Result<()> {
         fn chosen<T: PartialEq>(flag: &[T], value: &T) -> bool {
             flag.is_empty() || flag.contains(value)
         }
-        let mut names = required(group);
-        for name in expand_sets(&group.optional) {
-            match &self.roster[&name].contender.unavailable {
-                Some(reason) => drop(
-                    self.left_out
-                        .entry(reason.clone())
-                        .or_default()
-                        .insert(name),
-                ),
-                None => names.push(name),
-            }
-        }
-        for scenario in group
-            .scenarios()
-            .into_iter()
-            .filter(|it| chosen(&flags.scenario, it))
-        {
-            for spec in specs(group, scenario, self.settings.seed)? {
-                if chosen(&flags.dist, &spec.distribution) && chosen(&flags.data_style, &spec.style)
+        let flags = &self.sweep.flags;
+        let default = DatasetSpec {
+            seed: self.sweep.settings.seed,
+            part_bytes: self.sweep.part_bytes,
+            ..DatasetSpec::default()
+        };
+        let names = [&group.formats, &group.optional];
+        let has_control = self.roster.get(CONTROL).is_none()
+            && names.into_iter().flatten().any(|name| name == CONTROL);
+        let scenarios = group.scenarios().into_iter();
+        for scenario in scenarios.filter(|it| chosen(&flags.scenario, it)) {
+            let tasks = tasks(group, scenario)?;
+            for spec in specs(group, scenario, &default)? {
+                if !chosen(&flags.dist, &spec.distribution)
+                    || !chosen(&flags.data_style, &spec.style)
                 {
-                    let index = self.add_dataset(spec, scenario)?;
-                    let dataset = &mut self.datasets[index];
-                    for cell in cells(group, &dataset.key, scenario, &names, &self.roster)? {
-                        match dataset.cells.iter_mut().find(|known| known.key == cell.key) {
-                            Some(known) => known.times_write |= cell.times_write,
-                            None => dataset.cells.push(cell),
+                    continue;
+                }
+                let index = self.add_dataset(spec, scenario)?;
+                for entry in self.members(group, index) {
+                    for pairing in pairings(group, &entry, self.roster)? {
+                        for &task in &tasks {
+                            self.cells += self.datasets[index].1.add(task, &pairing)?;
                         }
+                        check_count(self.cells)?;
                     }
+                }
+                for &task in tasks.iter().filter(|_| has_control) {
+                    let times_write = !group.as_is && group.time_writes != Some(false);
+                    self.datasets[index].1.add_control(task, times_write);
                 }
             }
         }
         Ok(())
     }
 
+    /// The contenders of `group` that get a row on a dataset.
+    fn members(&mut self, group: &Group, dataset: usize) -> Vec<Arc<Entry>> {
+        let roster = self.roster;
+        let checkpoint = self.datasets[dataset].0.checkpoint.as_ref();
+        let format = checkpoint.filter(|_| group.as_is).map(|it| &it.info.format);
+        let takes_all = format.is_some() && group.names_nobody();
+        let named = |names: Vec<String>, is_optional| {
+            let entries = names.into_iter().filter_map(|name| roster.get(&name));
+            entries.map(move |entry| (entry, is_optional))
+        };
+        let candidates: Vec<_> = match takes_all {
+            true => roster.iter().map(|entry| (entry, true)).collect(),
+            false => (named(required(group), false)
+                .chain(named(expand_sets(&group.optional), true)))
+            .collect(),
+        };
+        let mut members = Vec::new();
+        for (entry, is_optional) in candidates {
+            let it = &entry.contender;
+            // Of a contender that is not installed, we may not know what it reads.
+            let is_absent = it.unavailable.is_some() && it.reads.is_empty();
+            let other_format = format.filter(|format| {
+                let reads_it = roster.reads_as_is(entry, format, !takes_all);
+                !(reads_it || is_absent || entry.profile.role == Role::Ceiling)
+            });
+            let reason = match (other_format, &it.unavailable) {
+                (Some(_), _) if is_optional => continue,
+                (Some(format), _) => format!("no reader of a {format} file as it is"),
+                (None, Some(reason)) if is_optional => reason.clone(),
+                (None, _) => {
+                    members.push(entry.clone());
+                    continue;
+                }
+            };
+            self.left_out
+                .entry(reason)
+                .or_default()
+                .insert(it.name.clone());
+        }
+        members
+    }
+
     /// Gives the index of the dataset, which may have been there before.
     fn add_dataset(&mut self, spec: DatasetSpec, scenario: Scenario) -> Result<usize> {
+        let is_blocks = scenario == Scenario::Blocks;
+        let is_complete = |&&index: &&usize| !is_blocks || self.datasets[index].0.block_bytes > 0;
+        if let Some(&index) = self.by_spec.get(&spec).filter(is_complete) {
+            return Ok(index);
+        }
         let layout = spec.layout().map_err(|error| match spec.model {
-            Some(_) => Exit::Failed.because(error),
+            Some(_) => UnreadableModel::because(error),
             None => error,
         })?;
         let has_size = !matches!(
             spec.distribution,
             Distribution::Llama1b | Distribution::Single | Distribution::Model
         );
-        let mut key = CellKey {
+        let mut key = DatasetKey {
             distribution: spec.distribution,
-            model: spec.model.as_deref().map(model_name).unwrap_or_default(),
+            model: (layout.checkpoint.as_ref()).map_or(String::new(), |it| it.info.name.clone()),
             style: spec.style,
             dtype: layout.dtype_label().to_owned(),
             size_mb: has_size.then_some(spec.size_bytes / MIB),
             elements: (spec.distribution == Distribution::Single).then_some(spec.elements),
-            ..CellKey::default()
         };
-        let same = |known: &DatasetPlan| match spec.model {
-            Some(_) => known.spec.model == spec.model,
-            None => known.key == key,
+        let next = self.datasets.len();
+        // Two specs may come to the same generated set, but two models only to the same name.
+        let index = match spec.model {
+            Some(_) => *self.by_spec.get(&spec).unwrap_or(&next),
+            None => *self.by_key.entry(key.clone()).or_insert(next),
         };
-        let index = self
-            .datasets
-            .iter()
-            .position(same)
-            .unwrap_or(self.datasets.len());
-        if index == self.datasets.len() {
-            if spec.model.is_some() && self.datasets.iter().any(|it| it.key.model == key.model) {
-                key.model += &format!(" ({})", index + 1);
+        self.by_spec.insert(spec.clone(), index);
+        if index == next {
+            let mut checkpoint = layout.checkpoint.clone();
+            if let Some(checkpoint) = &mut checkpoint {
+                if self
+                    .datasets
+                    .iter()
+                    .any(|(it, _)| it.key.model == key.model)
+                {
+                    key.model += &format!(" ({})", index + 1);
+                }
+                checkpoint.info.name.clone_from(&key.model);
             }
-            self.datasets.push(DatasetPlan {
+            let real_types = layout.tensors.iter().filter_map(|it| it.real.as_ref());
+            let dataset = DatasetPlan {
                 spec,
                 key,
                 bytes: layout.bytes(),
                 tensor_count: layout.tensors.len() as u64,
                 block_bytes: 0,
                 notes: layout.notes.clone(),
-                cells: Vec::new(),
-            });
+                real_types: real_types.map(|real| real.dtype.clone()).collect(),
+                checkpoint,
+                files: Vec::new(),
+                races: Vec::new(),
+                in_place: Default::default(),
+            };
+            self.datasets.push((dataset, Entries::default()));
         }
-        if scenario == Scenario::Blocks {
-            let settings = self.settings;
-            let blocks = layout.plan_blocks(settings.seed, settings.reads, settings.batch)?;
-            self.datasets[index].block_bytes = blocks.delivered_bytes;
+        if is_blocks {
+            let it = &self.sweep.settings;
+            let blocks = layout.plan_blocks(it.seed, it.reads, it.batch)?;
+            self.datasets[index].0.block_bytes = blocks.delivered_bytes;
         }
         Ok(index)
     }
-}
-
-/// A name that tells nothing of the user's folders: the file's, or its Hugging Face repository's.
-fn model_name(path: &Path) -> String {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-    let repository = path
-        .iter()
-        .find_map(|part| part.to_str()?.strip_prefix("models--"));
-    let name = match (repository, path.file_name()) {
-        (Some(repository), _) => repository.replacen("--", "/", 1),
-        (None, Some(file)) => file.to_string_lossy().into_owned(),
-        (None, None) => "model".to_owned(),
-    };
-    crate::text::visible(&name).into_owned()
 }

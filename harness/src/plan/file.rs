@@ -11,9 +11,9 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 
 use super::built_in::set_names;
-use super::{Count, Group, Settings, Sweep};
+use super::{Amount, Count, Group, Sampling, Settings, Sweep};
+use crate::client::WorkerCommand;
 use crate::model::unknown;
-use crate::runner::WorkerCommand;
 use crate::text;
 
 /// Rises when a key changes its meaning.
@@ -34,6 +34,9 @@ struct ScenarioFile {
     #[serde(default)]
     description: String,
     runs: Option<Count<100_000>>,
+    precision: Option<Amount>,
+    budget: Option<Amount>,
+    baseline: Option<String>,
     warmup: Option<u16>,
     seed: Option<u64>,
     reads: Option<Count<1_000_000>>,
@@ -100,7 +103,16 @@ fn explain(message: &str, line: &str) -> String {
     {
         if matches!(
             key,
-            "version" | "description" | "runs" | "warmup" | "seed" | "reads" | "batch"
+            "version"
+                | "description"
+                | "runs"
+                | "precision"
+                | "budget"
+                | "baseline"
+                | "warmup"
+                | "seed"
+                | "reads"
+                | "batch"
         ) {
             return format!("`{key}` holds for all groups, so it goes above the first one");
         }
@@ -169,34 +181,35 @@ pub(super) fn parse(path: &Path, content: &[u8]) -> Result<Sweep> {
             return Err(source.error_at(place, format!("contender `{name}` is defined twice")));
         }
     }
-    let groups = file.group.into_iter().map(|group| {
-        let (span, mut group) = (group.span(), group.into_inner());
-        group
-            .model
-            .iter_mut()
-            .for_each(|model| *model = folder.join(&*model));
-        (group, span)
-    });
-    let default = Settings::default();
-    Ok(Sweep {
+    let keys = Sampling {
+        runs: file.runs,
+        precision: file.precision,
+        budget: file.budget,
+        baseline: file.baseline,
+        warmup: file.warmup,
+        seed: file.seed,
+        reads: file.reads,
+        batch: file.batch,
+    };
+    let groups = file
+        .group
+        .into_iter()
+        .map(|it| (it.span(), it.into_inner()));
+    let mut sweep = Sweep {
         name: path
             .file_stem()
             .unwrap_or_default()
             .to_string_lossy()
             .into_owned(),
         description: file.description,
-        settings: Settings {
-            runs: file.runs.map_or(default.runs, |runs| runs.0 as u32),
-            warmup: file.warmup.map_or(default.warmup, u32::from),
-            seed: file.seed.unwrap_or(default.seed),
-            reads: file.reads.map_or(default.reads, |reads| reads.0 as usize),
-            batch: file.batch.map_or(default.batch, |batch| batch.0 as usize),
-        },
-        groups: groups.collect(),
+        settings: Settings::of_file(&keys),
+        groups: groups.map(|(span, group)| (group, span)).collect(),
         contenders,
-        flags: Group::default(),
         source: Some(source),
-    })
+        ..Sweep::default()
+    };
+    sweep.find_models(&folder)?;
+    Ok(sweep)
 }
 
 impl OwnContender {

@@ -1,90 +1,125 @@
-//! The axes of a group of cells: a `[[group]]` in a scenario file, and the flags of the same names.
+//! The axes of a group of cells. Each is declared once, as a flag and as the key of that name in a
+//! scenario file's `[[group]]`.
 
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
 use super::values::{Count, Device, one_or_many};
-use crate::model::{Backend, Cache, Distribution, Dtype, Scenario, Style};
+use super::{DatasetPlan, Loader, Plan};
+use crate::model::{Backend, Cache, Distribution, Dtype, Scenario, Style, Task};
 
-/// Its cells are all combinations of its axes. An empty axis means that axis's default.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, clap::Args)]
-#[serde(default, deny_unknown_fields)]
-#[command(next_help_heading = "Cells")]
-pub struct Group {
+/// Declares [`Group`]. An axis with `when` tunes cells: a flag replaces the sweep's values, and
+/// the test tells whether a planned cell feels it.
+macro_rules! axes {
+    ($($(#[$meta:meta])* $axis:ident: $Value:ty $(, when $applies:expr)?;)+) => {
+        /// Its cells are all combinations of its axes. An empty axis means that axis's default.
+        #[derive(Clone, Debug, Default, PartialEq, Deserialize, clap::Args)]
+        #[serde(default, deny_unknown_fields)]
+        #[command(next_help_heading = "Cells")]
+        pub struct Group {
+            $(
+                #[arg(long, num_args = 1..)]
+                $(#[$meta])*
+                #[serde(deserialize_with = "one_or_many")]
+                pub $axis: Vec<$Value>,
+            )+
+
+            /// With --model: time the loaders on your very files, and write nothing
+            #[arg(long, requires = "model")]
+            pub as_is: bool,
+
+            /// Like `formats`, but left out without a row where they are not installed.
+            #[arg(skip)]
+            #[serde(deserialize_with = "one_or_many")]
+            pub optional: Vec<String>,
+
+            /// `false` leaves the writes untimed, which shortens a group that is about loads.
+            #[arg(skip)]
+            pub time_writes: Option<bool>,
+        }
+
+        impl Group {
+            fn replace_tuning_axes(&mut self, flags: &Self) {
+                $($(
+                    let _: Applies = $applies;
+                    self.$axis = or(&flags.$axis, &self.$axis);
+                )?)+
+            }
+
+            /// The flags among these that no cell of `plan` feels.
+            pub fn idle_flags(&self, plan: &Plan) -> Vec<String> {
+                let mut idle = Vec::new();
+                $($(
+                    if !self.$axis.is_empty() && !plan.has_cell($applies) {
+                        idle.push(format!("--{}", stringify!($axis).replace('_', "-")));
+                    }
+                )?)+
+                idle
+            }
+        }
+    };
+}
+
+/// A test of a cell's dataset and task, and of its reader or its writer.
+pub(super) type Applies = fn(&DatasetPlan, Task, &Loader) -> bool;
+
+axes! {
     /// Contenders, or sets of them, as `ztbench list` names them [default: raw native]
-    #[arg(long, value_name = "NAME", num_args = 1.., value_delimiter = ',')]
-    #[serde(deserialize_with = "one_or_many")]
-    pub formats: Vec<String>,
-
-    /// Like `formats`, but left out without a row where they are not installed.
-    #[arg(skip)]
-    #[serde(deserialize_with = "one_or_many")]
-    pub optional: Vec<String>,
-
-    /// `false` writes each file once, untimed, which shortens a group that is about loads.
-    #[arg(skip)]
-    pub time_writes: Option<bool>,
+    #[arg(value_name = "NAME", value_delimiter = ',')]
+    formats: String;
 
     /// What a read has to deliver [default: full_load]
-    #[arg(long, num_args = 1.., value_delimiter = ',')]
-    #[serde(deserialize_with = "one_or_many")]
-    pub scenario: Vec<Scenario>,
+    #[arg(value_delimiter = ',')]
+    scenario: Scenario;
 
     /// The names and shapes of the tensors [default: mixed, or samples for blocks]
-    #[arg(long, num_args = 1.., value_delimiter = ',')]
-    #[serde(deserialize_with = "one_or_many")]
-    pub dist: Vec<Distribution>,
+    #[arg(value_delimiter = ',')]
+    dist: Distribution;
 
     /// The values in the tensors [default: random]
-    #[arg(long, value_name = "STYLE", num_args = 1.., value_delimiter = ',')]
-    #[serde(deserialize_with = "one_or_many")]
-    pub data_style: Vec<Style>,
+    #[arg(value_name = "STYLE", value_delimiter = ',')]
+    data_style: Style;
 
     /// The size of the dataset in MiB; llama-1b and single have their own [default: 512]
-    #[arg(long, value_name = "MB", num_args = 1.., value_delimiter = ',')]
-    #[serde(deserialize_with = "one_or_many")]
-    pub size: Vec<Count<{ 1 << 26 }>>,
+    #[arg(value_name = "MB", value_delimiter = ',')]
+    size: Count<{ 1 << 26 }>, when |dataset, _, _| dataset.key.size_mb.is_some();
 
-    /// The element type, such as f32, f16, bf16 or i8 [default: that of the style]
-    #[arg(long, value_name = "TYPE", num_args = 1.., value_delimiter = ',')]
-    #[serde(deserialize_with = "one_or_many")]
-    pub dtype: Vec<Dtype>,
+    /// The element type [default: that of the style]
+    #[arg(value_name = "TYPE", value_delimiter = ',')]
+    dtype: Dtype, when |dataset, _, _| dataset.spec.dtype.is_some();
 
     /// The length of the one tensor of `single` [default: 1000000000]
-    #[arg(long, value_name = "N", num_args = 1..)]
-    #[serde(deserialize_with = "one_or_many")]
-    pub elements: Vec<Count<{ 1 << 44 }>>,
+    #[arg(value_name = "N")]
+    elements: Count<{ 1 << 44 }>, when |dataset, _, _| dataset.key.elements.is_some();
 
-    /// Your own checkpoint instead of generated tensors; it is only read
-    #[arg(long, value_name = "PATH", num_args = 1.., conflicts_with_all = ["size", "dist", "data_style", "dtype", "elements"])]
-    #[serde(deserialize_with = "one_or_many")]
-    pub model: Vec<PathBuf>,
+    /// Your own checkpoint, or OWNER/REPO in the Hugging Face cache; it is only read
+    #[arg(value_name = "PATH", conflicts_with_all = ["size", "dist", "data_style", "dtype", "elements"])]
+    model: PathBuf;
 
-    /// Whether the file is in the page cache [default: cold warm]
-    #[arg(long, value_name = "STATE", num_args = 1.., value_delimiter = ',')]
-    #[serde(deserialize_with = "one_or_many")]
-    pub cache: Vec<Cache>,
+    /// What the page cache holds of the file [default: cold warm]
+    #[arg(value_name = "STATE", value_delimiter = ',')]
+    cache: Cache, when |_, _, _| true;
 
     /// The threads of `blocks` [default: 4]
-    #[arg(long, value_name = "N", num_args = 1.., value_delimiter = ',')]
-    #[serde(deserialize_with = "one_or_many")]
-    pub workers: Vec<Count<1024>>,
+    #[arg(value_name = "N", value_delimiter = ',')]
+    workers: Count<1024>, when |_, task, _| task.workers.is_some();
+
+    /// The processes that load at once; the slowest counts [default: 1, or 2 for tensor_parallel]
+    #[arg(value_name = "N", value_delimiter = ',')]
+    processes: Count<256>, when |_, _, _| true;
 
     /// The chunk size of the Zarr contenders in KiB [default: 1024]
-    #[arg(long, value_name = "KB", num_args = 1.., value_delimiter = ',')]
-    #[serde(deserialize_with = "one_or_many")]
-    pub chunk_kb: Vec<Count<{ 1 << 30 }>>,
+    #[arg(value_name = "KB", value_delimiter = ',')]
+    chunk_kb: Count<{ 1 << 30 }>, when |_, _, loader| loader.key.chunk_kb.is_some();
 
     /// What the Python contenders take and return [default: numpy, or torch on a GPU]
-    #[arg(long, num_args = 1.., value_delimiter = ',')]
-    #[serde(deserialize_with = "one_or_many")]
-    pub backend: Vec<Backend>,
+    #[arg(value_delimiter = ',')]
+    backend: Backend, when |_, _, loader| loader.key.backend.is_some();
 
     /// Where the torch backend keeps its tensors: cpu, cuda or cuda:N [default: cpu]
-    #[arg(long, num_args = 1.., value_delimiter = ',')]
-    #[serde(deserialize_with = "one_or_many")]
-    pub device: Vec<Device>,
+    #[arg(value_delimiter = ',')]
+    device: Device, when |_, _, loader| loader.key.backend.is_some();
 }
 
 /// `axis`, or `default` if it is empty.
@@ -111,29 +146,42 @@ impl Group {
         or(&self.data_style, &[Style::Random])
     }
 
-    /// Takes the values of `flags` for the axes that scale or tune a group.
+    /// Whether it leaves the choice of contenders to us.
+    pub(super) fn names_nobody(&self) -> bool {
+        self.formats.is_empty() && self.optional.is_empty()
+    }
+
+    /// Takes the values of `flags` for the axes that scale or tune a group, where they make sense.
     pub(super) fn override_with(&mut self, flags: &Self) {
+        let mut flags = flags.clone();
         if !flags.model.is_empty() {
-            self.model.clone_from(&flags.model);
+            (self.model, self.as_is) = (flags.model.clone(), self.as_is || flags.as_is);
             (self.dist, self.data_style, self.size) = Default::default();
             (self.dtype, self.elements) = Default::default();
-        } else if self.model.is_empty() {
-            self.size = or(&flags.size, &self.size);
-            // This style is defined by its types.
-            if !self.data_style.contains(&Style::MixedDtype) {
-                self.dtype = or(&flags.dtype, &self.dtype);
-            }
-            if self.dist.contains(&Distribution::Single) || !self.elements.is_empty() {
-                self.elements = or(&flags.elements, &self.elements);
-            }
         }
-        self.cache = or(&flags.cache, &self.cache);
-        self.workers = or(&flags.workers, &self.workers);
-        self.chunk_kb = or(&flags.chunk_kb, &self.chunk_kb);
+        if !self.model.is_empty() {
+            (flags.size, flags.dtype) = Default::default();
+        }
+        // This style is defined by its types.
+        if self.data_style.contains(&Style::MixedDtype) {
+            flags.dtype.clear();
+        }
+        if !self.dist.contains(&Distribution::Single) && self.elements.is_empty() {
+            flags.elements.clear();
+        }
         // Neither of these two makes sense with just any value of the other.
         if !(flags.backend.is_empty() && flags.device.is_empty()) {
-            self.backend.clone_from(&flags.backend);
-            self.device.clone_from(&flags.device);
+            (self.backend, self.device) = Default::default();
         }
+        self.replace_tuning_axes(&flags);
+    }
+}
+
+impl Plan {
+    pub fn has_cell(&self, applies: Applies) -> bool {
+        self.reads().any(|(dataset, race, cell)| {
+            let mut loaders = dataset.files[cell.file].writer.iter().chain([&cell.loader]);
+            loaders.any(|loader| applies(dataset, race.task, loader))
+        })
     }
 }

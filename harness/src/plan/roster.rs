@@ -1,16 +1,16 @@
 //! The contenders that there are, as their workers describe them.
 
-use std::collections::BTreeMap;
-use std::ops::Index;
+use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 
-use crate::model::unknown;
+use crate::client::WorkerCommand;
+use crate::model::{Profile, SampleError, unknown};
 use crate::peers;
 use crate::protocol::Contender;
-use crate::runner::{Miss, WorkerCommand};
 
 /// Long enough for an interpreter to start from a slow network disk.
 const DESCRIBE_LIMIT: Duration = Duration::from_secs(120);
@@ -19,80 +19,118 @@ const DESCRIBE_LIMIT: Duration = Duration::from_secs(120);
 #[derive(Clone, Debug, Default)]
 pub struct Entry {
     pub contender: Contender,
+    pub profile: Profile,
     pub worker: WorkerCommand,
+    /// Whether to drive it as version 1 of the protocol does, with no `hold`.
+    pub is_driven_as_old: bool,
 }
 
-impl Entry {
-    /// Such as `safetensors 0.8.0`.
-    pub fn library(&self) -> String {
-        format!("{} {}", self.contender.library, self.contender.version)
-            .trim()
-            .to_owned()
-    }
+/// Where the workers come from.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Workers<'a> {
+    /// Instead of the worker in this binary.
+    pub built_in: Option<&'a WorkerCommand>,
+    /// Instead of the installed interpreter.
+    pub python: Option<&'a Path>,
+    /// Instead of the usual limit on `describe`.
+    pub timeout: Option<Duration>,
 }
 
 /// In the order in which the workers list them.
 #[derive(Clone, Debug, Default)]
-pub struct Roster(Vec<Entry>);
+pub struct Roster {
+    entries: Vec<Arc<Entry>>,
+    places: HashMap<String, usize>,
+}
+
+impl Entry {
+    pub fn new(contender: Contender, worker: WorkerCommand) -> Self {
+        let library = format!("{} {}", contender.library, contender.version);
+        let mut profile = Profile {
+            library: library.trim().to_owned(),
+            file_of: contender.file_of.clone().unwrap_or_default(),
+            file: Profile::file_label(&contender.format, &contender.encoding),
+            loader: contender.loader.clone(),
+            role: contender.role.unwrap_or_default(),
+        };
+        profile.complete(&contender.name);
+        Self {
+            contender,
+            profile,
+            worker,
+            is_driven_as_old: false,
+        }
+    }
+
+    /// Whether it takes the real type `name`.
+    pub fn takes(&self, name: &str) -> bool {
+        let matches = |taken: &String| match taken.strip_suffix('*') {
+            Some(start) => name.starts_with(start),
+            None => taken == name,
+        };
+        self.contender.real_types.iter().any(matches)
+    }
+}
 
 impl Roster {
     /// Asks our own worker, the user's, and the Python one if `names` has use for it.
+    ///
+    /// The user's contender keeps its name even if a later release has given that to another.
     pub fn gather(
         names: &[String],
         own: &BTreeMap<String, WorkerCommand>,
-        python: Option<&Path>,
+        workers: Workers,
     ) -> Result<Self> {
+        let limit = workers.timeout.unwrap_or(DESCRIBE_LIMIT);
         let mut roster = Self::default();
-        let built_in = WorkerCommand::built_in()?;
-        roster.add(
-            &built_in,
-            built_in
-                .describe(names, DESCRIBE_LIMIT)
-                .context("the built-in worker")?,
-        );
-
-        let mut others = Self::default();
         for (name, worker) in own {
-            if roster.get(name).is_some() || peers::names().any(|peer| peer == name) {
+            if Profile::is_released(name) {
                 bail!("contender `{name}` is built in; give yours another name");
             }
-            let described = worker.describe(std::slice::from_ref(name), DESCRIBE_LIMIT);
-            let described = described.with_context(|| format!("contender `{name}`"))?;
+            let described = worker.describe(std::slice::from_ref(name), limit);
+            let described = described
+                .with_context(|| format!("contender `{name}`"))?
+                .contenders;
             let Some(contender) = described.iter().find(|contender| &contender.name == name) else {
                 let offered = described.iter().map(|contender| contender.name.as_str());
-                bail!(
-                    "the command of `{name}` says: {}",
-                    unknown("contender", name, offered)
-                );
+                let mistake = unknown("contender", name, offered);
+                bail!("the command of `{name}` says: {mistake}");
             };
-            others.add(worker, [contender.clone()]);
+            roster.add(worker, [contender.clone()]);
         }
-
-        let files = others
-            .iter()
-            .filter_map(|entry| entry.contender.file_of.as_ref());
+        let files = roster.iter().filter_map(|it| it.contender.file_of.as_ref());
         let is_peer = |name: &String| peers::names().any(|peer| peer == name);
-        if names.iter().chain(files).any(is_peer) {
-            roster.add_python(python)?;
+        let needs_python = names.iter().chain(files).any(is_peer);
+
+        let built_in = match workers.built_in {
+            Some(worker) => worker.clone(),
+            None => WorkerCommand::built_in()?,
+        };
+        let described = built_in.describe(names, limit);
+        roster.add(
+            &built_in,
+            described.context("the built-in worker")?.contenders,
+        );
+        if needs_python {
+            roster.add_python(workers.python, limit)?;
         }
         // Even without Python, these names are no typing mistakes.
         roster.add_absent_python(peers::NOT_INSTALLED);
-        roster.0.extend(others.0);
         Ok(roster)
     }
 
-    fn add_python(&mut self, python: Option<&Path>) -> Result<()> {
+    fn add_python(&mut self, python: Option<&Path>, limit: Duration) -> Result<()> {
         let Some(line) = peers::command(python)? else {
             return Ok(());
         };
         let worker = WorkerCommand::new(&line[0], &line[1..]);
-        match worker.describe(&[], DESCRIBE_LIMIT) {
-            Ok(contenders) => self.add(&worker, contenders),
-            Err(miss) if python.is_some() || miss == Miss::Interrupted => {
-                return Err(miss).context("the Python worker");
+        match worker.describe(&[], limit) {
+            Ok(described) => self.add(&worker, described.contenders),
+            Err(error) if python.is_some() || error == SampleError::Interrupted => {
+                return Err(error).context("the Python worker");
             }
-            Err(miss) => self.add_absent_python(&format!(
-                "the Python contenders do not start; repeat `ztbench peers install` ({miss})"
+            Err(error) => self.add_absent_python(&format!(
+                "the Python contenders do not start; repeat `ztbench peers install` ({error})"
             )),
         }
         Ok(())
@@ -111,28 +149,34 @@ impl Roster {
     /// Adds those whose names are not taken.
     pub fn add(&mut self, worker: &WorkerCommand, contenders: impl IntoIterator<Item = Contender>) {
         for contender in contenders {
-            if self.get(&contender.name).is_none() {
-                let worker = worker.clone();
-                self.0.push(Entry { contender, worker });
+            if !self.places.contains_key(&contender.name) {
+                self.places
+                    .insert(contender.name.clone(), self.entries.len());
+                self.entries
+                    .push(Arc::new(Entry::new(contender, worker.clone())));
             }
         }
     }
 
-    pub fn get(&self, name: &str) -> Option<&Entry> {
-        self.iter().find(|entry| entry.contender.name == name)
+    pub fn get(&self, name: &str) -> Option<&Arc<Entry>> {
+        Some(&self.entries[*self.places.get(name)?])
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Entry> {
-        self.0.iter()
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Entry>> {
+        self.entries.iter()
     }
-}
 
-/// For the names in a plan, which have been checked.
-impl Index<&String> for Roster {
-    type Output = Entry;
-
-    fn index(&self, name: &String) -> &Entry {
-        self.get(name)
-            .expect("a plan holds only contenders of its roster")
+    /// Whether `entry` reads a model of `format` as it is. One that reads any format gives way,
+    /// unless it `was_named`, to the contender with the same loader that is made for this one.
+    pub(super) fn reads_as_is(&self, entry: &Entry, format: &str, was_named: bool) -> bool {
+        let lists =
+            |entry: &Entry, format: &str| entry.contender.reads.iter().any(|it| it == format);
+        let has_specialist = || {
+            let mut siblings = self
+                .iter()
+                .filter(|it| it.profile.loader == entry.profile.loader);
+            siblings.any(|it| lists(it, format))
+        };
+        lists(entry, format) || (lists(entry, "*") && (was_named || !has_specialist()))
     }
 }

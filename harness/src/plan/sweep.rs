@@ -6,12 +6,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
 
-use super::Group;
-use super::built_in::{SWEEPS, expand_sets};
+use super::built_in::{CONTROL, PYTHON_SET, SWEEPS, expand_sets};
 use super::file::{self, Source};
-use crate::dataset::BlockPlan;
+use super::{Group, Settings, UnreadableModel};
+use crate::client::WorkerCommand;
+use crate::dataset::find_model;
 use crate::model::unknown;
-use crate::runner::WorkerCommand;
 
 #[derive(Clone, Debug, Default)]
 pub struct Sweep {
@@ -24,37 +24,9 @@ pub struct Sweep {
     pub contenders: BTreeMap<String, WorkerCommand>,
     /// The flags that were given on top of a scenario file.
     pub(super) flags: Group,
+    /// How much of each model to time, if not all.
+    pub(super) part_bytes: Option<u64>,
     pub(super) source: Option<Source>,
-}
-
-/// What holds for all cells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Settings {
-    pub runs: u32,
-    pub warmup: u32,
-    pub seed: u64,
-    /// The number of reads in `blocks`.
-    pub reads: usize,
-    /// The reads in each of its batches.
-    pub batch: usize,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            runs: 3,
-            warmup: 1,
-            seed: 0,
-            reads: BlockPlan::DEFAULT_READS,
-            batch: BlockPlan::DEFAULT_BATCH,
-        }
-    }
-}
-
-impl Settings {
-    pub fn rounds(&self) -> u32 {
-        self.warmup + self.runs
-    }
 }
 
 impl Sweep {
@@ -91,6 +63,18 @@ impl Sweep {
         file::parse(path, content)
     }
 
+    /// Turns each model's name into its path. Relative paths start at `folder`.
+    pub fn find_models(&mut self, folder: &Path) -> Result<()> {
+        for model in self
+            .groups
+            .iter_mut()
+            .flat_map(|(group, _)| &mut group.model)
+        {
+            *model = find_model(model, folder).map_err(UnreadableModel::because)?;
+        }
+        Ok(())
+    }
+
     /// Applies the flags of `ztbench sweep`. Contenders, scenarios, distributions and styles
     /// choose among the sweep's cells, and the other axes are replaced.
     pub fn narrow(&mut self, mut flags: Group) {
@@ -109,7 +93,9 @@ impl Sweep {
             }
         }
         if !flags.formats.is_empty() {
-            self.groups.retain(|(group, _)| !group.formats.is_empty());
+            let is_twin = |name: &String| name == CONTROL && !self.contenders.contains_key(name);
+            self.groups
+                .retain(|(group, _)| !group.formats.iter().all(is_twin));
         }
         self.flags = flags;
     }
@@ -118,6 +104,14 @@ impl Sweep {
     pub fn contender_names(&self) -> Vec<String> {
         let of_group = |(group, _): &(Group, _)| [required(group), expand_sets(&group.optional)];
         let mut names: Vec<String> = self.groups.iter().flat_map(of_group).flatten().collect();
+        // A model as it is gets every loader that reads it.
+        if self
+            .groups
+            .iter()
+            .any(|(group, _)| group.as_is && group.names_nobody())
+        {
+            names.extend(expand_sets(&[PYTHON_SET.to_owned()]));
+        }
         names.sort();
         names.dedup();
         names
@@ -126,7 +120,7 @@ impl Sweep {
 
 /// The contenders of `group` that get a row whether or not they can run.
 pub(super) fn required(group: &Group) -> Vec<String> {
-    if group.formats.is_empty() && group.optional.is_empty() {
+    if group.names_nobody() {
         return expand_sets(&["raw".into(), "native".into()]);
     }
     expand_sets(&group.formats)

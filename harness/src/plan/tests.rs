@@ -3,11 +3,10 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::estimate::Room;
 use super::*;
+use crate::client::WorkerCommand;
 use crate::model::{Distribution, Scenario};
 use crate::protocol::Contender;
-use crate::runner::{Miss, WorkerCommand};
 
 fn roster() -> Roster {
     let plain = |name: &str| Contender {
@@ -43,7 +42,7 @@ fn roster() -> Roster {
 fn plan_with(text: impl AsRef<[u8]>, flags: Group) -> Result<Plan> {
     let mut sweep = Sweep::parse(Path::new("s.toml"), text.as_ref())?;
     sweep.narrow(flags);
-    Plan::new(&sweep, roster())
+    Plan::new(&sweep, &roster())
 }
 
 fn plan(text: impl AsRef<[u8]>) -> Result<Plan> {
@@ -51,7 +50,9 @@ fn plan(text: impl AsRef<[u8]>) -> Result<Plan> {
 }
 
 fn cells(plan: &Plan) -> Vec<String> {
-    plan.cells().map(|cell| cell.key.to_string()).collect()
+    plan.reads()
+        .map(|(dataset, race, cell)| dataset.key_of(race, cell).to_string())
+        .collect()
 }
 
 const TWO_GROUPS: &str = r#"# Größen
@@ -79,7 +80,11 @@ fn a_cell_that_two_groups_name_is_planned_once() {
             "mixed 2 MiB random f32, full_load warm, zt_read_st",
         ]
     );
-    assert_eq!(plan.datasets[1].cells[1].write.format, "safetensors");
+    let dataset = &plan.datasets[1];
+    assert_eq!(
+        dataset.files[dataset.races[1].cells[1].file].name,
+        "safetensors"
+    );
     assert_eq!(plan.left_out["no torch"], ["py_torch".to_owned()].into());
 }
 
@@ -93,9 +98,9 @@ fn a_write_is_timed_if_any_group_asks_for_that() {
         cache = "warm"
         formats = ["raw", "zt_read_st"]"#;
     let plan = plan(text).unwrap();
-    let cells: Vec<&Cell> = plan.cells().collect();
-    let timed = cells.iter().map(|cell| is_timed(&cell.write, &cells));
-    assert_eq!(Vec::from_iter(timed), [true, false, false, false]);
+    let writes = &plan.datasets[0].races[0];
+    let writers = Vec::from_iter(writes.cells.iter().map(|cell| &*cell.contender.name));
+    assert_eq!((writes.task, writers), (Task::WRITE, vec!["raw"]));
 }
 
 #[test]
@@ -119,10 +124,7 @@ fn a_setting_multiplies_only_the_cells_that_it_applies_to() {
         device = ["cpu", "cuda"]
         formats = ["raw", "zarr", "py_npy"]"#;
     let plan = plan(text).unwrap();
-    let contenders: Vec<String> = plan
-        .cells()
-        .map(|cell| cell.key.contender_label())
-        .collect();
+    let contenders = Vec::from_iter(plan.reads().map(|(.., cell)| cell.contender.label()));
     assert_eq!(
         contenders,
         [
@@ -263,7 +265,7 @@ fn shards_split_by_dataset_and_cover_every_cell_once() {
     let sizes = ["1/2", "2/2", "9/9"].map(|shard| {
         let mut part = whole.clone();
         part.keep_shard(shard.parse().unwrap());
-        assert_eq!(part.cells().count(), 4 * part.datasets.len());
+        assert_eq!(part.reads().count(), 4 * part.datasets.len());
         part.datasets
             .iter()
             .filter_map(|dataset| dataset.key.size_mb)
@@ -279,8 +281,27 @@ fn shards_split_by_dataset_and_cover_every_cell_once() {
 fn a_cell_that_does_not_fit_is_skipped_with_the_reason() {
     let plan = plan("[[group]]\nelements = 268435456\nformats = 'raw'").unwrap();
     let (dataset, gib) = (&plan.datasets[0], Some(1 << 30));
-    let obstacle = |memory, disk| plan.obstacle(dataset, &dataset.cells[0], Room { memory, disk });
-    let skipped = |reason: &str| Some(Miss::Skipped(reason.into()));
+    let (race, cell) = dataset.reads().next().unwrap();
+    let on = |memory, disk, disk_is_memory| {
+        dataset.obstacle(
+            race,
+            cell,
+            Capacity {
+                memory,
+                disk,
+                disk_is_memory,
+            },
+        )
+    };
+    let obstacle = |memory, disk| on(memory, disk, false);
+    let skipped = |reason: &str| Some(SampleError::Skipped(reason.into()));
+    assert_eq!(obstacle(Some(3 << 30), None), None);
+    assert_eq!(
+        on(Some(3 << 30), None, true),
+        skipped(
+            "needs 4.06 GiB of memory with the scratch files, which lie in it, and 3 GiB is available"
+        )
+    );
     assert_eq!(obstacle(None, Some(3 << 30)), None);
     assert_eq!(
         obstacle(gib, None),
@@ -300,11 +321,93 @@ fn the_quick_sweep_has_every_scenario_and_every_group_has_the_ceiling() {
         .iter()
         .flat_map(|(group, _)| group.scenarios())
         .collect();
-    assert_eq!(scenarios, Scenario::ALL[..5].iter().copied().collect());
+    assert_eq!(scenarios, Scenario::ALL.iter().copied().collect());
     // `regress` compares two builds, not formats.
     for (name, _) in SWEEPS.iter().filter(|(name, _)| *name != "regress") {
-        for (group, _) in Sweep::find(Path::new(name)).unwrap().groups {
+        let sweep = Sweep::find(Path::new(name)).unwrap();
+        assert!(sweep.settings.time_limit().is_some(), "{name}");
+        for (group, _) in sweep.groups {
             assert_eq!(group.formats[0], "raw", "{name}");
+            assert!(group.formats.contains(&CONTROL.to_owned()), "{name}");
         }
     }
+}
+
+#[test]
+fn a_scenario_file_takes_three_rounds_unless_it_or_a_flag_says_otherwise() {
+    let runs = |keys: &str, flags: Sampling| {
+        let text = format!("{keys}\n[[group]]");
+        let mut settings = Sweep::parse(Path::new("s.toml"), text.as_bytes())
+            .unwrap()
+            .settings;
+        settings.apply(&flags);
+        settings.runs
+    };
+    let keys = [
+        "",
+        "runs = 5",
+        "budget = 1",
+        "precision = 2.5",
+        "runs = 5\nbudget = 1",
+    ];
+    assert_eq!(
+        keys.map(|it| runs(it, Sampling::default())),
+        [Some(3), Some(5), None, None, Some(5)]
+    );
+    let budget = Some(Amount(1.0));
+    assert_eq!(
+        runs(
+            "runs = 5",
+            Sampling {
+                budget,
+                ..Sampling::default()
+            }
+        ),
+        None
+    );
+}
+
+#[test]
+fn the_control_is_the_twin_of_each_races_baseline_with_a_file_of_its_own() {
+    let twins = |keys: &str, formats: &str| {
+        let plan = plan(format!(
+            "{keys}\n[[group]]\ncache = 'warm'\nformats = [{formats}, 'control']"
+        ))
+        .unwrap();
+        let dataset = &plan.datasets[0];
+        let twin = |race: &Race| {
+            let it = race.cells.last().unwrap();
+            assert_eq!(it.contender.name, CONTROL);
+            format!("{} on {}", it.loader.key.name, dataset.files[it.file].name)
+        };
+        Vec::from_iter(dataset.races.iter().map(twin))
+    };
+    assert_eq!(
+        twins("", "'raw', 'zarr', 'safetensors'"),
+        ["safetensors on safetensors+control"; 2]
+    );
+    assert_eq!(
+        twins("baseline = 'zt_read_st'", "'raw', 'zarr', 'zt_read_st'"),
+        [
+            "zarr on zarr+1024k+control",
+            "zt_read_st on safetensors+control"
+        ]
+    );
+}
+
+#[test]
+fn a_sweep_of_too_many_cells_is_refused_with_the_limit() {
+    let list = |count: u32| format!("{:?}", Vec::from_iter(1..=count));
+    let error = |axes: String| {
+        let text = format!("[[group]]\nformats = 'zarr'\nscenario = 'blocks'\nsize = 8\n{axes}");
+        format!("{:#}", plan(text).unwrap_err())
+    };
+    let many = error(format!(
+        "workers = {}\nprocesses = {}",
+        list(1000),
+        list(60)
+    ));
+    assert!(many.contains("more than 100000 cells"), "{many}");
+    let crowded = error(format!("chunk_kb = {}", list(1001)));
+    assert!(crowded.contains("more than 1000 cells share"), "{crowded}");
 }

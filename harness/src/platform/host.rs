@@ -1,7 +1,5 @@
-//! The cores, memory and disks of this machine.
+//! The cores and memory of this machine.
 
-use std::path::Path;
-use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use rayon::prelude::*;
@@ -43,82 +41,39 @@ pub fn prime_memory(bytes: u64) {
     };
     #[cfg(target_os = "linux")]
     memory.advise(memmap2::Advice::HugePage).ok();
-    memory.par_chunks_mut(32 << 20).for_each(|part| {
-        part.iter_mut().step_by(4096).for_each(|byte| *byte = 1);
+    let page = rustix::param::page_size();
+    memory.par_chunks_mut(16 << 20).for_each(|part| {
+        part.iter_mut().step_by(page).for_each(|byte| *byte = 1);
         std::hint::black_box(part);
     });
 }
 
-/// The bytes that this user may still write under `folder`.
-#[cfg(unix)]
-pub fn free_disk(folder: &Path) -> Option<u64> {
-    let disk = rustix::fs::statvfs(folder).ok()?;
-    // Some network and FUSE file systems report no sizes at all.
-    (disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize))
-}
-
-#[cfg(not(unix))]
-pub fn free_disk(_: &Path) -> Option<u64> {
-    None
-}
-
-/// Waits, for a second at most, until the disk under `folder` has no request in flight.
-/// A file system mounted with `discard` keeps it busy after a deletion has returned.
-pub fn wait_for_idle_disk(folder: &Path) {
-    let Some(counters) = in_flight_counters(folder) else {
-        return;
-    };
-    let start = Instant::now();
-    let mut idle_looks = 0;
-    while idle_looks < 3 && start.elapsed() < Duration::from_secs(1) {
-        let Ok(counts) = fs::read_to_string(&counters) else {
-            return;
-        };
-        let idle = counts.split_whitespace().all(|count| count == "0");
-        idle_looks = if idle { idle_looks + 1 } else { 0 };
-        thread::sleep(Duration::from_micros(500));
-    }
-}
-
+/// The CPU time that the host has taken from this virtual machine so far, in clock ticks' steps.
 #[cfg(target_os = "linux")]
-fn in_flight_counters(folder: &Path) -> Option<String> {
-    let device = rustix::fs::stat(folder).ok()?.st_dev;
-    let (major, minor) = (rustix::fs::major(device), rustix::fs::minor(device));
-    Some(format!("/sys/dev/block/{major}:{minor}/inflight"))
+pub fn stolen_ns() -> Option<u64> {
+    use procfs::CurrentSI;
+    Some(procfs::KernelStats::current().ok()?.total.steal_ms()? * 1_000_000)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn in_flight_counters(_: &Path) -> Option<String> {
+pub fn stolen_ns() -> Option<u64> {
     None
 }
 
-/// The type of the file system that holds `folder`.
-pub fn file_system(folder: &Path) -> Option<String> {
-    let folder = folder.canonicalize().ok()?;
-    // sysinfo leaves out tmpfs and network mounts, which are the ones most worth naming.
-    let mounts: Vec<(String, String)> = match fs::read_to_string("/proc/self/mounts") {
-        Ok(table) => (table.lines())
-            .filter_map(|line| {
-                let mut fields = line.split(' ').skip(1);
-                Some((
-                    fields.next()?.replace("\\040", " "),
-                    fields.next()?.to_owned(),
-                ))
-            })
-            .collect(),
-        Err(_) => (sysinfo::Disks::new_with_refreshed_list().ok()?.iter())
-            .map(|disk| {
-                let (point, kind) = (disk.mount_point(), disk.file_system());
-                (point.display().to_string(), kind.display().to_string())
-            })
-            .collect(),
-    };
-    let above = mounts
-        .into_iter()
-        .filter(|(point, _)| folder.starts_with(point));
-    above
-        .max_by_key(|(point, _)| point.len())
-        .map(|(_, kind)| kind)
+/// What tells this running system from every other, where it has such a name.
+#[cfg(target_os = "linux")]
+pub fn boot_id() -> Option<String> {
+    Some(
+        procfs::sys::kernel::random::boot_id()
+            .ok()?
+            .trim()
+            .to_owned(),
+    )
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn boot_id() -> Option<String> {
+    None
 }
 
 /// The transparent huge-page mode: `always`, `madvise` or `never`.

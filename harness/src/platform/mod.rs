@@ -1,8 +1,10 @@
-//! System calls and `unsafe`, one topic a file. Linux paths have portable fallbacks.
+//! System calls and `unsafe`, one topic a file. Linux paths have fallbacks for other Unix systems.
 
 pub mod direct_io;
+pub mod disk;
 pub mod host;
 pub mod memory;
 pub mod page_cache;
 pub mod process_group;
+pub mod signals;
 pub mod usage;

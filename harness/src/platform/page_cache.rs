@@ -2,16 +2,13 @@
 
 use std::fs::File;
 use std::io;
+use std::path::Path;
 
 /// Asks the kernel to forget `file`. It keeps dirty and mapped pages, and all of tmpfs.
 #[cfg(target_os = "linux")]
 pub fn evict(file: &File) -> io::Result<()> {
-    Ok(rustix::fs::fadvise(
-        file,
-        0,
-        None,
-        rustix::fs::Advice::DontNeed,
-    )?)
+    let forget = rustix::fs::Advice::DontNeed;
+    Ok(rustix::fs::fadvise(file, 0, None, forget)?)
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -19,26 +16,30 @@ pub fn evict(_: &File) -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Faults every page in, for file systems whose `read` goes around the page cache.
-pub fn fault_in(file: &File) -> io::Result<()> {
-    for byte in map(file)?.iter().step_by(4096) {
+/// Faults the first `length` bytes in, for file systems whose `read` goes around the page cache.
+pub fn fault_in(file: &File, length: u64) -> io::Result<()> {
+    for byte in map(file, length)?
+        .iter()
+        .step_by(rustix::param::page_size())
+    {
         std::hint::black_box(*byte);
     }
     Ok(())
 }
 
-/// The bytes of `file` that are in the page cache, or `None` if the kernel will not say.
+/// How many of the first `length` bytes are in the page cache. `None` if the kernel will not say.
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-pub fn resident_bytes(file: &File, path: &std::path::Path) -> io::Result<Option<u64>> {
+pub fn resident_bytes(file: &File, path: &Path, length: u64) -> io::Result<Option<u64>> {
     use std::os::unix::fs::MetadataExt;
 
     // `mincore` calls every page resident for a file that we neither own nor may write.
-    let ours = file.metadata()?.uid() == rustix::process::geteuid().as_raw();
+    let user = rustix::process::geteuid();
+    let ours = user.is_root() || file.metadata()?.uid() == user.as_raw();
     if !ours && rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_err() {
         return Ok(None);
     }
-    let Ok(mapping) = map(file) else {
+    let Ok(mapping) = map(file, length) else {
         return Ok(None);
     };
     let page = rustix::param::page_size();
@@ -53,13 +54,14 @@ pub fn resident_bytes(file: &File, path: &std::path::Path) -> io::Result<Option<
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn resident_bytes(_: &File, _: &std::path::Path) -> io::Result<Option<u64>> {
+pub fn resident_bytes(_: &File, _: &Path, _: u64) -> io::Result<Option<u64>> {
     Ok(None)
 }
 
 #[allow(unsafe_code)]
-fn map(file: &File) -> io::Result<memmap2::Mmap> {
-    // SAFETY: these are the runner's scratch files. Their writer has exited, and nothing changes
-    // them while this short-lived mapping exists.
-    unsafe { memmap2::Mmap::map(file) }
+fn map(file: &File, length: u64) -> io::Result<memmap2::Mmap> {
+    let length = length.min(file.metadata()?.len()) as usize;
+    // SAFETY: no byte's value is used. These are scratch files whose writer has exited, or a model
+    // that must not be cut short while it is measured, and the mapping is short-lived.
+    unsafe { memmap2::MmapOptions::new().len(length).map(file) }
 }

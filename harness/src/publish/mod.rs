@@ -13,9 +13,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 
 use self::blocks::{Block, Kind};
+use crate::analysis::Run;
 use crate::model::Status;
-use crate::report::{self, Chart, charts, history, tables};
-use crate::results::{Recording, StoredRun, replace};
+use crate::render::{self, Chart, charts, history, tables};
+use crate::store::{self, replace};
 use crate::text;
 
 /// What a block holds while no published run has its figures.
@@ -32,21 +33,22 @@ pub fn add_run(root: &Path, folder: &Path, name: &str, force: bool) -> Result<Ve
         "`{}` cannot name a published run; use letters, digits and `._+-`, as in 0.1.0",
         text::visible(name)
     );
-    let run = Recording::read(folder)?;
+    let (info, samples) = store::read_whole(folder)?;
     let shown = folder.display();
     ensure!(
-        !run.info.debug_build,
+        !info.debug_build,
         "{shown} was measured with an unoptimised build; run it again with --release"
     );
     ensure!(
-        run.info.shard.is_none(),
+        info.shard.is_none(),
         "{shown} is one shard; join the shards with `ztbench merge`"
     );
     ensure!(
-        run.info.complete,
+        info.complete,
         "{shown} did not finish; continue it with --resume"
     );
-    let rows = crate::results::summarize(&run.samples);
+    let run = Run::of_samples(Some(&info), &samples);
+    let rows = &run.rows;
     ensure!(
         rows.iter().any(|row| row.status == Status::Ok),
         "{shown} measured nothing"
@@ -59,8 +61,8 @@ pub fn add_run(root: &Path, folder: &Path, name: &str, force: bool) -> Result<Ve
         target.display()
     );
     // The summary is derived afresh, so an edit to the copy in `folder` cannot get published.
-    run.write(&target)?;
-    report::write_html(&StoredRun::read(&target)?, &target)?;
+    store::write_folder(&target, &info, &samples, rows)?;
+    render::write_html(&run, &target)?;
     let failed = rows.iter().filter(|row| row.status == Status::Failed);
     Ok(failed
         .map(|row| format!("published with a failed cell: {}", row.key()))
@@ -68,15 +70,12 @@ pub fn add_run(root: &Path, folder: &Path, name: &str, force: bool) -> Result<Ve
 }
 
 /// The runs in `results`, named and oldest first.
-pub fn named_runs(results: &Path) -> Result<Vec<(String, StoredRun)>> {
+pub fn named_runs(results: &Path) -> Result<Vec<(String, Run)>> {
     let read = |folder: PathBuf| {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
-        Ok((name.into_owned(), StoredRun::read(&folder)?))
+        Ok((name.into_owned(), Run::from(store::read(&folder)?)))
     };
-    StoredRun::folders_in(results)?
-        .into_iter()
-        .map(read)
-        .collect()
+    store::folders_in(results)?.into_iter().map(read).collect()
 }
 
 /// Everything that derives from the published runs of a checkout.
@@ -121,7 +120,7 @@ impl Publication {
 
     /// Redraws `plots/`, and returns the number of charts.
     pub fn draw(&self) -> Result<usize> {
-        report::replace_charts(&self.charts, &self.root.join("plots"))?;
+        render::replace_charts(&self.charts, &self.root.join("plots"))?;
         Ok(self.charts.len())
     }
 
@@ -202,7 +201,7 @@ impl Publication {
 }
 
 /// The newest run of each sweep that has the version of the newest run, largest first.
-fn current(runs: &[(String, StoredRun)]) -> Vec<&StoredRun> {
+fn current(runs: &[(String, Run)]) -> Vec<&Run> {
     let described = runs
         .iter()
         .filter_map(|(_, run)| Some((run.info.as_ref()?, run)));
@@ -210,14 +209,14 @@ fn current(runs: &[(String, StoredRun)]) -> Vec<&StoredRun> {
     let by_sweep: BTreeMap<_, _> = (described.filter(|(info, _)| Some(&info.version) == version))
         .map(|(info, run)| (&info.sweep, run))
         .collect();
-    let mut current: Vec<&StoredRun> = by_sweep.into_values().collect();
+    let mut current: Vec<&Run> = by_sweep.into_values().collect();
     current.sort_by_key(|run| Reverse(run.rows.len()));
     current
 }
 
 /// Of each version, the runs of its largest sweep. A side sweep would pass for a later release.
-pub fn main_sweeps(runs: &[(String, StoredRun)]) -> Vec<(String, StoredRun)> {
-    let is_main = |run: &StoredRun| {
+pub fn main_sweeps(runs: &[(String, Run)]) -> Vec<(String, Run)> {
+    let is_main = |run: &Run| {
         let Some(info) = &run.info else { return true };
         let described =
             (runs.iter()).filter_map(|(_, it)| Some((it.info.as_ref()?, it.rows.len())));

@@ -1,7 +1,7 @@
 use tempfile::TempDir;
 
 use super::*;
-use crate::report::fixture::loads;
+use crate::render::fixture::loads;
 
 const README: &str = "Intro\n<!-- ztbench table headline -->\n<!-- ztbench end -->\nOutro\n";
 
@@ -11,7 +11,11 @@ fn checkout() -> TempDir {
     root
 }
 
-fn publish(root: &TempDir, run: &Recording, name: &str) -> Result<Vec<String>> {
+fn publish(
+    root: &TempDir,
+    run: &crate::render::fixture::Recorded,
+    name: &str,
+) -> Result<Vec<String>> {
     let folder = root.path().join("results/local/run");
     run.write(&folder)?;
     add_run(root.path(), &folder, name, false)
@@ -90,7 +94,7 @@ fn only_a_whole_optimised_run_is_published_and_only_under_a_new_plain_name() {
     let root = checkout();
     let good = loads(&[("gguf", 1)]);
     publish(&root, &good, "taken").unwrap();
-    type Spoil = fn(&mut Recording);
+    type Spoil = fn(&mut crate::render::fixture::Recorded);
     let cases: [(&str, Spoil, &str); 7] = [
         ("a", |run| run.info.debug_build = true, "unoptimised"),
         ("a", |run| run.info.complete = false, "did not finish"),

@@ -1,13 +1,20 @@
-//! Statistics, as pure functions.
+//! Intervals, verdicts and stopping rules, as pure functions.
 
 mod growth;
-mod ratio;
-mod sequential;
-mod wilcoxon;
+mod interval;
+mod rule;
+#[cfg(test)]
+mod simulations;
+mod stopping;
+mod times;
+mod trial;
 
 pub use growth::{file_grew, memory_grew};
-pub use ratio::Ratio;
-pub use sequential::{LOOKS, Rule, Verdict};
+pub use interval::{Interval, median_interval};
+pub use rule::{Comparison, Rule};
+pub use stopping::{Entrant, LEAST_ROUNDS, Need, Policy};
+pub use times::Times;
+pub use trial::{Trial, judge_trial};
 
 /// The middle value, or the mean of the two middle ones. `None` if there are no values.
 pub fn median(values: impl IntoIterator<Item = f64>) -> Option<f64> {

@@ -53,6 +53,28 @@ fn needs_guard(text: &str) -> bool {
     text.starts_with(char::is_control) || text.trim_start().starts_with(FORMULA)
 }
 
+/// `value` as indented JSON, in which every character that [`visible`] spells out is an escape.
+pub fn json(value: &impl serde::Serialize) -> serde_json::Result<String> {
+    // Outside its strings, JSON has no such character but the line break.
+    let escape = |c: char| match is_hidden(c) && c != '\n' {
+        true => format!("\\u{:04x}", u32::from(c)),
+        false => c.to_string(),
+    };
+    Ok(serde_json::to_string_pretty(value)?
+        .chars()
+        .map(escape)
+        .collect())
+}
+
+/// `text` as one word of a shell command.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = |c: char| c.is_alphanumeric() || "/._-+@:,".contains(c);
+    match text.chars().all(is_plain) && !text.is_empty() {
+        true => text.to_owned(),
+        false => format!("'{}'", text.replace('\'', r"'\''")),
+    }
+}
+
 /// `text` as element content or a quoted attribute value in HTML or SVG.
 pub fn html(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());

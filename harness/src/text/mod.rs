@@ -6,9 +6,11 @@
 mod decode;
 mod escape;
 mod number;
+mod prose;
 mod table;
 
 pub use decode::decode;
-pub use escape::{csv_cell, from_csv_cell, html, markdown, visible};
-pub use number::{bytes, figure, seconds};
+pub use escape::{csv_cell, from_csv_cell, html, json, markdown, shell_word, visible};
+pub use number::{bytes, figure, rough_time, seconds};
+pub use prose::{COLUMNS, list, paragraph, slug};
 pub use table::Table;

@@ -34,6 +34,16 @@ pub fn seconds(value: f64) -> String {
     }
 }
 
+/// Such as `40 s`, `12 min` or `1 h 50 min`.
+pub fn rough_time(seconds: f64) -> String {
+    let seconds = seconds.ceil() as u64;
+    match seconds.saturating_add(30) / 60 {
+        0..2 => format!("{seconds} s"),
+        minutes @ 2..60 => format!("{minutes} min"),
+        minutes => format!("{} h {} min", minutes / 60, minutes % 60),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use unicode_width::UnicodeWidthStr;
+use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
 
-use super::{markdown, visible};
+use super::{COLUMNS, markdown, visible};
 
-/// Rows of text under a header. `Display` aligns them for a terminal.
+/// Rows of text under a header. `Display` aligns them within a terminal's 80 columns.
 ///
 /// Cells are escaped on output. A column whose cells all start like a number is right-aligned.
 #[derive(Debug, Clone)]
@@ -70,27 +70,37 @@ impl Table {
 
 impl fmt::Display for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let lines = || std::iter::once(&self.header).chain(&self.rows);
-        let columns: Vec<(usize, bool)> = (0..self.header.len())
-            .map(|column| {
-                let widest = lines().map(|row| visible(&row[column]).width()).max();
-                (widest.unwrap_or(0), self.is_numeric(column))
-            })
-            .collect();
-        for row in lines() {
-            let mut line = String::new();
-            for (cell, &(width, numeric)) in row.iter().zip(&columns) {
-                let cell = visible(cell);
-                let padding = " ".repeat(width - cell.width());
-                if numeric {
-                    line.extend([&padding, &*cell, "  "]);
-                } else {
-                    line.extend([&*cell, &padding, "  "]);
-                }
+        const GAP: u16 = 2;
+        let cells =
+            |row: &Vec<String>| Vec::from_iter(row.iter().map(|it| visible(it).into_owned()));
+        let mut table = comfy_table::Table::new();
+        table
+            .load_style(presets::NOTHING)
+            .set_header(cells(&self.header));
+        table.add_rows(self.rows.iter().map(cells));
+        // The gap after the last column is trimmed.
+        table
+            .set_width(COLUMNS as u16 + GAP)
+            .set_content_arrangement(ContentArrangement::Dynamic);
+        let has_text = (0..self.header.len()).filter(|&column| !self.is_numeric(column));
+        let widths = table.column_max_content_widths();
+        let widest = has_text.max_by_key(|&column| widths[column]);
+        let others = widths
+            .iter()
+            .map(|&it| usize::from(it) + usize::from(GAP))
+            .sum::<usize>();
+        let others = others - widest.map_or(0, |column| usize::from(widths[column]));
+        for (index, column) in table.column_iter_mut().enumerate() {
+            column.set_padding((0, GAP));
+            if self.is_numeric(index) {
+                column.set_cell_alignment(CellAlignment::Right);
             }
-            writeln!(f, "{}", line.trim_end())?;
+            // Only the widest text wraps, unless that leaves it too little room.
+            if Some(index) != widest && others + 10 <= COLUMNS {
+                column.set_constraint(ColumnConstraint::ContentWidth);
+            }
         }
-        Ok(())
+        writeln!(f, "{}", table.trim_fmt())
     }
 }
 
@@ -110,6 +120,25 @@ mod tests {
         assert_eq!(
             table().to_string(),
             "Name  GiB/s  Note\n权重   16.4\na|b          bad\\u{1b}\n"
+        );
+    }
+
+    #[test]
+    fn long_text_wraps_and_figures_stay_whole() {
+        let mut table = table();
+        table.row([
+            "c".to_owned(),
+            "1.00 to 2.00".to_owned(),
+            "some words ".repeat(20),
+        ]);
+        let shown = table.to_string();
+        assert!(
+            shown.lines().all(|line| line.chars().count() <= COLUMNS),
+            "{shown}"
+        );
+        assert!(
+            shown.contains("1.00 to 2.00") && shown.matches("some").count() == 20,
+            "{shown}"
         );
     }
 

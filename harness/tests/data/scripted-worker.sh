@@ -2,7 +2,8 @@
 # A worker without a clock or a library. Its name says how it misbehaves.
 #
 # It runs in the test's folder, where `tensors.json` holds the right digests. Its n-th sample
-# takes n milliseconds, and each request to `go` leaves a line in `calls`.
+# takes n milliseconds, and each request to `go` leaves a line in `calls`. If there is a file
+# `NAME.times`, its lines are the milliseconds instead, over and over.
 
 name=$1
 
@@ -20,6 +21,8 @@ linger() {
 describe() {
     case $name in
     reader) more=',"file_of":"good"' ;;
+    choosy) more=',"strategies":[{"name":"slow","tasks":["full_load"]},{"name":"quick","tasks":["full_load"]}]' ;;
+    mute) linger ;;
     *) more= ;;
     esac
     contender="\"name\":\"$name\",\"library\":\"script\",\"version\":\"1\",\"extension\":\"txt\""
@@ -28,11 +31,20 @@ describe() {
 
 go() {
     echo "$name $action" >>calls
-    time=\"total_ns\":$(($(grep -c "^$name $action" calls) * 1000000))
+    count=$(grep -c "^$name $action" calls)
+    [ ! -f "$name.times" ] || count=$(sed -n "$((count % $(wc -l <"$name.times") + 1))p" "$name.times")
+    case $strategy in slow) count=9 ;; quick) count=3 ;; esac
+    time=\"total_ns\":${count}000000
+    [ ! -f hang_up ] || kill -s HUP $PPID
+    if [ -f suspend ]; then rm suspend; kill -s STOP $PPID; sleep 3; kill -s CONT $PPID; sleep 0.3; fi
     if [ -f signal ] && [ $(($(wc -l <calls) % 3)) = 0 ]; then linger "$(cat signal)"; fi
     case $name-$action in
     full_disk-write) echo data >"$path"; echo "$path: No space left on device" >&2; exit 1 ;;
     *-write) echo data >"$path"; reply "\"done\",$time" ;;
+    mended-read) [ -f mended ] || exit 1; reply "\"done\",$time,\"tensors\":$(cat tensors.json)" ;;
+    holding*-read) reply '"stopped"' ;;
+    endless-read) printf '{'; yes | tr -d '\n' ;;
+    cold-read) reply "\"done\",$time,\"disk_read_bytes\":4096,\"tensors\":$(cat tensors.json)" ;;
     crash-read) echo '=boom' >&2; kill -s SEGV $$ ;;
     garbled-read) echo '{"reply":' ;;
     wrong_bytes-read) reply "\"done\",$time,\"tensors\":$(sed 's/"crc32":[0-9]*/"crc32":7/' tensors.json)" ;;
@@ -47,10 +59,12 @@ while read -r request; do
     case $(field op) in
     describe) describe ;;
     prepare)
-        action=$(field action) path=$(field path)
+        action=$(field action) path=$(field path) strategy=$(field strategy)
+        echo "$name prepare $action" >>steps
         [ "$name" != hang ] || linger
         reply '"ready"'
         ;;
-    go) go ;;
+    go) echo "$name go $action" >>steps; go ;;
+    release) echo "$name release $action" >>steps; reply "\"done\",$time,\"tensors\":$(cat tensors.json)" ;;
     esac
 done

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
-use ztbench::model::Status;
+use ztbench::analysis::Run;
+use ztbench::model::{Status, Verdict};
 use ztbench::plan::Sweep;
 use ztbench::protocol::{Reply, Request};
-use ztbench::results::{StoredRun, read_samples, summarize};
+use ztbench::store;
 
 fn stored(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -19,27 +20,59 @@ fn stored(name: &str) -> PathBuf {
 
 #[test]
 fn a_result_folder_reads_back_and_follows_from_its_samples() {
-    let run = StoredRun::read(&stored("run-1")).unwrap();
+    let run = Run::from(store::read(&stored("run-1")).unwrap());
     assert_eq!(
         run.info.unwrap().libraries["safetensors"],
         "safetensors 0.8.0"
     );
-    let derived = summarize(&read_samples(&stored("run-1/samples.csv")).unwrap());
     assert_eq!(
-        derived
+        run.rows
             .iter()
             .filter(|row| row.status == Status::Ok)
             .count(),
         3
     );
-    assert_eq!(run.rows, derived);
+
+    // Each row begins with the very cells that the first release gave it.
+    let folder = tempfile::tempdir().unwrap();
+    store::write_summary(folder.path(), &run.rows).unwrap();
+    let lines = |folder: &Path| {
+        let mut reader = csv::ReaderBuilder::new();
+        let reader = reader
+            .has_headers(false)
+            .from_path(folder.join("sweep_results.csv"));
+        Vec::from_iter(reader.unwrap().into_records().map(Result::unwrap))
+    };
+    let (then, now) = (lines(&stored("run-1")), lines(folder.path()));
+    assert_eq!(then.len(), now.len());
+    for (then, now) in then.iter().zip(&now) {
+        assert_eq!(
+            Vec::from_iter(then),
+            Vec::from_iter(now.iter().take(then.len()))
+        );
+    }
+    assert_eq!(
+        store::read(&stored("run-1/sweep_results.csv"))
+            .unwrap()
+            .rows
+            .len(),
+        run.rows.len()
+    );
+    assert!(
+        run.rows
+            .iter()
+            .all(|row| matches!(row.standing.verdict, None | Some(Verdict::Undecided)))
+    );
 }
 
 #[test]
 fn a_scenario_file_with_every_key_keeps_its_meaning() {
     let sweep = Sweep::find(&stored("scenario-1.toml")).unwrap();
-    let settings = sweep.settings;
-    assert_eq!((settings.runs, settings.warmup, settings.seed), (5, 2, 7));
+    let settings = &sweep.settings;
+    assert_eq!(
+        (settings.runs, settings.warmup, settings.seed),
+        (Some(5), 2, 7)
+    );
     assert_eq!((settings.reads, settings.batch), (16, 2));
     assert_eq!(sweep.contender_names(), ["mine", "py_npy", "raw", "zarr"]);
     let mine = &sweep.contenders["mine"];

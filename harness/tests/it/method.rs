@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
+use ztbench::analysis::summarize;
 use ztbench::model::Status;
-use ztbench::platform::host;
-use ztbench::results::{read_info, summarize};
+use ztbench::platform::disk;
+use ztbench::stats::Rule;
+use ztbench::store::read_info;
 
 use crate::scripted::{Bench, listing};
 
@@ -15,7 +17,7 @@ fn a_sweep_reports_medians_of_interleaved_rounds() {
 
     let folder = format!("results/local/{}", listing(&bench.path("results/local"))[0]);
     let rows = bench.rows(&folder);
-    assert_eq!(rows, summarize(&bench.samples(&folder)));
+    assert_eq!(rows, summarize(&bench.samples(&folder), Rule::default()));
     assert_eq!(rows.len(), 3);
     for row in &rows {
         let times = [row.read_min_seconds, row.read_seconds, row.read_max_seconds];
@@ -24,9 +26,12 @@ fn a_sweep_reports_medians_of_interleaved_rounds() {
             [0.002, 0.003, 0.004].map(Some),
             "the warm-up is left out"
         );
-        assert_eq!(row.write_seconds, (row.format != "reader").then_some(0.003));
-        assert!(row.format == "reader" || row.durable_seconds > row.write_seconds);
-        assert_eq!(row.library, "script 1");
+        assert_eq!(
+            row.write_seconds,
+            (row.contender.name != "reader").then_some(0.003)
+        );
+        assert!(row.contender.name == "reader" || row.durable_seconds > row.write_seconds);
+        assert_eq!(row.profile.library, "script 1");
     }
 
     let calls = bench.read("calls");
@@ -49,7 +54,10 @@ fn a_sweep_reports_medians_of_interleaved_rounds() {
     let run_json = format!("{folder}/run.json");
     assert!(read_info(&bench.path(&run_json)).unwrap().complete);
     assert!(!bench.read(&run_json).contains(env!("CARGO_TARGET_TMPDIR")));
-    assert!(printed.contains("3.00 ms  -33% +33%!"), "{printed}");
+    assert!(
+        printed.contains("3.00 ms") && printed.contains("No winner can be named"),
+        "{printed}"
+    );
     assert_eq!(listing(&bench.path("scratch")), [""; 0]);
 }
 
@@ -83,6 +91,67 @@ fn each_bad_worker_fails_its_own_row_and_the_sweep_goes_on() {
         );
     }
     assert!(rows[0].note.contains("=boom"));
+}
+
+#[test]
+fn a_reply_without_an_end_is_cut_off() {
+    let bench = Bench::new(&["endless"]);
+    bench.sweep("--out out", 1);
+    assert_eq!(
+        bench.rows("out")[0].note,
+        "the worker's reply is longer than 8 MiB"
+    );
+}
+
+#[test]
+fn the_timeout_covers_describe() {
+    let bench = Bench::new(&["mute"]);
+    let printed = bench.sweep("--timeout 1", 2);
+    assert!(
+        printed.contains("contender `mute`: the worker hung: no reply in 1 s"),
+        "{printed}"
+    );
+    bench.assert_no_worker_is_left();
+}
+
+#[test]
+fn a_mistyped_dir_is_made_with_a_warning_that_names_its_file_system() {
+    let bench = Bench::new(&["good"]);
+    let system = disk::file_system(&bench.path(".")).unwrap();
+    let warning =
+        format!("--dir typo did not exist and has been made, so the disk under test is {system}");
+    assert!(bench.sweep("--dir typo --runs 1", 0).contains(&warning));
+    assert!(
+        !bench
+            .sweep("--dir typo --runs 1", 0)
+            .contains("did not exist")
+    );
+}
+
+#[test]
+fn a_cold_sample_with_both_proofs_has_no_note() {
+    let bench = Bench::new(&["cold", "good"]);
+    bench.sweep("--out out --cache cold --runs 1", 0);
+    let rows = bench.rows("out");
+    if disk::is_in_memory(&bench.path(".")) || rows[0].note.contains("this file system") {
+        return eprintln!("skipped: this file system cannot give both proofs");
+    }
+    assert_eq!(
+        (rows[0].status, rows[0].read_seconds, &*rows[0].note),
+        (Status::Ok, Some(0.002), "")
+    );
+    assert_eq!(
+        rows[1].note,
+        "cold by residency alone: the worker gave no count of bytes read"
+    );
+    let sample = bench.samples("out").pop().unwrap();
+    let overhead = [
+        sample.startup_ns,
+        sample.cache_ns,
+        sample.prime_ns,
+        sample.verify_ns,
+    ];
+    assert!(overhead.iter().all(Option::is_some), "{sample:?}");
 }
 
 #[test]
@@ -128,7 +197,7 @@ fn flags_that_apply_to_no_cell_get_a_warning() {
 #[test]
 fn nothing_on_tmpfs_is_cold() {
     let shared_memory = Path::new("/dev/shm");
-    let is_tmpfs = host::file_system(shared_memory).is_some_and(|name| name == "tmpfs");
+    let is_tmpfs = disk::file_system(shared_memory).is_some_and(|name| name == "tmpfs");
     let Some(scratch) = tempfile::tempdir_in(shared_memory)
         .ok()
         .filter(|_| is_tmpfs)

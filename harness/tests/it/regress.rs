@@ -5,12 +5,15 @@
 use std::fs;
 use std::process::Command;
 
+use crate::scripted::Bench;
+
 const ZTBENCH: &str = env!("CARGO_BIN_EXE_ztbench");
 
 struct Ran {
     status: Option<i32>,
     said: String,
     markdown: String,
+    samples: String,
 }
 
 /// Races one read cell against a base that is the shell command `base`.
@@ -39,6 +42,7 @@ fn regress(base: &str, flags: &[&str]) -> Ran {
         status: output.status.code(),
         said: String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
         markdown: fs::read_to_string(folder.path().join("out/regress.md")).unwrap_or_default(),
+        samples: fs::read_to_string(folder.path().join("out/samples.csv")).unwrap_or_default(),
     }
 }
 
@@ -59,13 +63,29 @@ fn check(ran: &Ran, status: i32, in_markdown: &str) {
 #[test]
 fn a_faster_base_is_a_regression() {
     let ran = regress(&taking(1), &[]);
-    check(&ran, 1, "| 15 | regressed |");
+    check(&ran, 1, "| 7 | regressed |");
     assert!(ran.said.contains("Regressed against the binary base"));
+    assert!(
+        ran.samples.contains("\nzt_read_st@base,"),
+        "{}",
+        ran.samples
+    );
+}
+
+#[test]
+fn a_base_of_the_first_release_is_never_asked_to_hold() {
+    let old = r#"while read -r line; do
+        case $line in *'"hold"'*) exit ;; esac; printf '%s\n' "$line"; done"#;
+    let base = format!(
+        "{old} | {}",
+        taking(1).replace("sed '", r#"sed 's/"protocol":2/"protocol":1/;"#)
+    );
+    check(&regress(&base, &[]), 1, "| 7 | regressed |");
 }
 
 #[test]
 fn a_slower_base_is_an_improvement() {
-    check(&regress(&taking(1 << 50), &[]), 0, "| 15 | improved |");
+    check(&regress(&taking(1 << 50), &[]), 0, "| 7 | improved |");
 }
 
 #[test]
@@ -112,5 +132,63 @@ fn a_base_of_the_other_profile_is_refused() {
         ran.said.contains("build both with --release"),
         "{}",
         ran.said
+    );
+}
+
+/// Gates two scripted contenders on one read, and gives the exit status and `regress.md`.
+fn gate(old: &[u32], new: &[u32], flags: &str) -> (Option<i32>, String, Bench) {
+    let bench = Bench::with_times(&[("old", old), ("new", new), ("other", &[1])]);
+    bench.edit_sweep("[[group]]", "[[group]]\ntime_writes = false");
+    let output = bench.ztbench(&format!(
+        "regress sweep.toml --old old --new new --out out {flags}"
+    ));
+    (output.status.code(), bench.read("out/regress.md"), bench)
+}
+
+#[test]
+fn two_contenders_are_gated_in_place_of_those_of_the_sweep() {
+    let (status, markdown, bench) = gate(&[100], &[107], "");
+    assert!(
+        markdown.contains(
+            "| new full_load warm, single 1024 elements random f32 | 100 ms | 107 ms | 1.070 |"
+        ),
+        "{markdown}"
+    );
+    assert_eq!(status, Some(1));
+    assert!(!bench.read("calls").contains("other"));
+    assert_eq!(bench.rows("out")[0].standing.baseline, "old");
+}
+
+#[test]
+fn a_gate_goes_on_past_cleared_and_renews_its_files() {
+    let new = [100, 100, 100, 100, 100, 108];
+    let (status, markdown, _) = gate(&[100], &new, "--precision 9");
+    assert!(
+        markdown.contains("| 7 | cleared | a slowdown over 8."),
+        "{markdown}"
+    );
+    assert_eq!(status, Some(0));
+    let (status, markdown, bench) = gate(&[100], &new, "");
+    assert!(
+        markdown.contains("| cleared | a slowdown over 4.0% is ruled out |"),
+        "{markdown}"
+    );
+    assert_eq!(status, Some(0));
+    let calls = |call| bench.read("calls").matches(call).count();
+    assert_eq!(calls("new write"), calls("new read").div_ceil(5));
+}
+
+#[test]
+fn what_two_builds_cannot_differ_in_is_named_as_not_compared() {
+    let bench = Bench::new(&["good"]);
+    bench.edit_sweep("formats = [", "formats = ['zt_read_st', ");
+    bench.ztbench(&format!(
+        "regress sweep.toml --base {ZTBENCH} --budget 0 --out out"
+    ));
+    let markdown = bench.read("out/regress.md");
+    assert!(markdown.contains("with 2 not compared"), "{markdown}");
+    assert!(
+        markdown.contains("- good full_load warm, single 1024 elements random f32: not built"),
+        "{markdown}"
     );
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 use tempfile::TempDir;
 use ztbench::dataset::DatasetSpec;
 use ztbench::model::Distribution;
-use ztbench::results::{Row, Sample, StoredRun, read_samples};
+use ztbench::model::{Row, Sample};
+use ztbench::store::{self};
 
 const ELEMENTS: u64 = 1024;
 
@@ -18,13 +19,7 @@ impl Bench {
     /// A sweep of `names` on one tiny tensor, warm, with one warm-up round and three timed ones.
     pub fn new(names: &[&str]) -> Self {
         let bench = Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
-        let spec = DatasetSpec {
-            distribution: Distribution::Single,
-            elements: ELEMENTS,
-            ..DatasetSpec::default()
-        };
-        let digests = spec.generate(&bench.path("spool")).unwrap().digests;
-        bench.write("tensors.json", &serde_json::to_string(&digests).unwrap());
+        bench.write_digests(ELEMENTS);
         bench.write("worker.sh", include_str!("../data/scripted-worker.sh"));
         let mut sweep =
             format!("[[group]]\nelements = {ELEMENTS}\ncache = 'warm'\nformats = {names:?}\n");
@@ -35,6 +30,41 @@ impl Bench {
         }
         bench.write("sweep.toml", &sweep);
         bench
+    }
+
+    pub fn resize(&self, elements: u64) {
+        self.edit_sweep(
+            &format!("elements = {ELEMENTS}"),
+            &format!("elements = {elements}"),
+        );
+        self.write_digests(elements);
+    }
+
+    fn write_digests(&self, elements: u64) {
+        let spec = DatasetSpec {
+            distribution: Distribution::Single,
+            elements,
+            ..DatasetSpec::default()
+        };
+        let digests = spec.generate(&self.path("spool")).unwrap().digests;
+        self.write("tensors.json", &serde_json::to_string(&digests).unwrap());
+    }
+
+    /// Gives each contender the milliseconds that its samples take in turn.
+    pub fn with_times(times: &[(&str, &[u32])]) -> Self {
+        let bench = Self::new(&Vec::from_iter(times.iter().map(|(name, _)| *name)));
+        for (name, times) in times {
+            let lines = String::from_iter(times.iter().map(|time| format!("{time}\n")));
+            bench.write(&format!("{name}.times"), &lines);
+        }
+        bench
+    }
+
+    /// Replaces a piece of the scenario file.
+    pub fn edit_sweep(&self, old: &str, new: &str) {
+        let sweep = self.read("sweep.toml");
+        assert!(sweep.contains(old), "{sweep}");
+        self.write("sweep.toml", &sweep.replacen(old, new, 1));
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -54,6 +84,9 @@ impl Bench {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ztbench"));
         // Whatever Python contenders the developer has installed stay out of it.
         command
+            .env_remove("HF_HOME")
+            .env_remove("HF_HUB_CACHE")
+            .env_remove("HUGGINGFACE_HUB_CACHE")
             .env("HOME", self.path("home"))
             .env("XDG_CACHE_HOME", self.path("home"));
         command
@@ -73,11 +106,13 @@ impl Bench {
     }
 
     pub fn rows(&self, folder: &str) -> Vec<Row> {
-        StoredRun::read(&self.path(folder)).unwrap().rows
+        store::read(&self.path(folder).join("sweep_results.csv"))
+            .unwrap()
+            .rows
     }
 
     pub fn samples(&self, folder: &str) -> Vec<Sample> {
-        read_samples(&self.path(folder).join("samples.csv")).unwrap()
+        store::read_whole(&self.path(folder)).unwrap().1
     }
 
     /// Panics unless every process that lingered is gone, or goes within half a minute.

@@ -1,0 +1,555 @@
+//! What to do about one model: which loader to call, and whether to convert the file.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+
+use super::cells::{Cell, cells};
+use super::standings::verdict;
+use crate::model::{Cache, ContenderKey, Mode, ModelInfo, Role, Sample, Status, Verdict};
+use crate::stats::Rule;
+
+/// A cold load that reaches this share of the ceiling has little left to gain.
+const AT_THE_LIMIT: f64 = 0.85;
+/// It must also be shown to take less than this much longer than the ceiling.
+const LIMIT_SLACK: f64 = 0.35;
+/// Nobody converts a file to save less than this share of it.
+const WORTH_SAVING: f64 = 0.05;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Advice {
+    pub answer: Answer,
+    pub model: ModelInfo,
+    /// The format's usual loader. `None` if nothing could load the model.
+    pub usual: Option<Choice>,
+    /// The quickest ways to load the same file: into memory of the caller's own, and as views.
+    pub owned: Option<Pick>,
+    pub views: Option<Pick>,
+    /// The quickest way from Python, if it beats the usual one and is neither of those.
+    pub python: Option<Pick>,
+    pub conversion: Option<Conversion>,
+    /// Whether the quickest cold load is as quick as reading the bare bytes.
+    pub disk_is_the_limit: bool,
+    /// The ceiling's cold load.
+    pub disk_seconds: Option<f64>,
+    /// Every way that reached the final, the usual one first.
+    pub choices: Vec<Choice>,
+    /// The cache states whose control came out faster or slower than its twin.
+    pub distrusted: BTreeSet<Cache>,
+    /// Whether the usual loader read much more than the timed part, which overstates the speed-ups.
+    pub usual_reads_beyond_the_part: bool,
+    /// Why a loader or a cache state has no time, by contender.
+    pub problems: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Answer {
+    /// A converted file loads faster than this one does in any way.
+    Convert,
+    /// Keep the file, and call another loader.
+    ChangeLoader,
+    /// The usual loader reads as fast as the disk delivers, and nothing beats it.
+    DiskIsTheLimit,
+    /// Nothing beats the usual loader.
+    Keep,
+    Undecided,
+}
+
+/// One way to load the model.
+#[derive(Clone, Debug, Serialize)]
+pub struct Choice {
+    pub contender: String,
+    pub loader: String,
+    pub library: String,
+    pub language: &'static str,
+    pub is_ours: bool,
+    /// The format, with its encoding.
+    pub file: String,
+    pub as_is: bool,
+    pub delivers: Mode,
+    pub call: String,
+    pub file_bytes: Option<u64>,
+    /// Peak memory without the pages of mapped files.
+    pub private_memory_bytes: Option<u64>,
+    /// Against the usual loader.
+    pub times: BTreeMap<Cache, Timing>,
+}
+
+/// A median, and the speed-up over another choice with its 95% interval.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Timing {
+    pub seconds: f64,
+    pub speedup: Option<f64>,
+    pub speedup_low: Option<f64>,
+    pub speedup_high: Option<f64>,
+    /// `None` against itself.
+    pub verdict: Option<Verdict>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Pick {
+    #[serde(flatten)]
+    pub choice: Choice,
+    pub is_usual: bool,
+    /// The loaders of its kind that it was shown to beat in no cache state.
+    pub level_with: Vec<String>,
+    /// The cache states in which another loader of its kind was shown to beat it.
+    pub beaten_by: BTreeMap<Cache, String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Conversion {
+    #[serde(flatten)]
+    pub choice: Choice,
+    /// Against the quickest owned load of the file as it is, in each state.
+    pub against_as_is: BTreeMap<Cache, Timing>,
+    /// Its size as a share of the present file's.
+    pub size_ratio: Option<f64>,
+    /// `None` if the verdicts do not tell.
+    pub pays_in_time: Option<bool>,
+    pub pays_in_size: bool,
+}
+
+/// A contender's cells that have times, by cache state.
+#[derive(Clone)]
+struct Finalist<'a> {
+    cells: BTreeMap<Cache, &'a Cell<'a>>,
+    any: &'a Cell<'a>,
+}
+
+impl Choice {
+    pub fn has(&self, verdict: Verdict) -> bool {
+        self.times.values().any(|it| it.verdict == Some(verdict))
+    }
+}
+
+/// `samples` are those of one model's races under `fastest`.
+pub fn advise(model: &ModelInfo, samples: &[Sample], rule: Rule) -> Advice {
+    let cells = cells(samples);
+    let mut field: BTreeMap<&ContenderKey, Finalist> = BTreeMap::new();
+    let mut problems = BTreeMap::new();
+    for (key, cell) in &cells {
+        if cell.last.status != Status::Ok {
+            problems.insert(key.contender.label(), cell.last.note.clone());
+        } else if let Some(cache) = key.task.cache.filter(|_| cell.times.rounds() > 0) {
+            let cells = BTreeMap::new();
+            let finalist = field
+                .entry(&key.contender)
+                .or_insert(Finalist { cells, any: cell });
+            finalist.cells.insert(cache, cell);
+        }
+    }
+    let with_role = |role| field.values().find(|it| it.any.last.profile.role == role);
+    let (ceiling, control) = (with_role(Role::Ceiling), with_role(Role::Control));
+    let ranked = field.values().filter(|it| it.any.last.profile.is_ranked());
+    let (as_is, converted): (Vec<_>, Vec<_>) = ranked.partition(|it| it.key().as_is);
+    let usual = as_is
+        .iter()
+        .copied()
+        .find(|it| it.key().label() == it.any.last.baseline);
+    let judge = Judge { rule, usual };
+
+    let of_kind = |mode| Vec::from_iter(as_is.iter().copied().filter(|it| it.mode() == mode));
+    let [owned, views] = [Mode::Owned, Mode::View].map(|mode| judge.pick(&of_kind(mode)));
+    let from_python = Vec::from_iter(
+        as_is
+            .iter()
+            .copied()
+            .filter(|it| it.key().backend.is_some()),
+    );
+    let python = judge.pick(&from_python).filter(|pick| {
+        let mut others = owned.iter().chain(&views);
+        pick.choice.has(Verdict::Faster)
+            && others.all(|it| it.choice.contender != pick.choice.contender)
+    });
+    let conversions = converted
+        .iter()
+        .map(|it| judge.conversion(it, &of_kind(Mode::Owned)));
+    let conversion = conversions.min_by(|a, b| {
+        let gain = |it: &Conversion| {
+            (
+                it.pays_in_time != Some(true),
+                !it.pays_in_size,
+                it.pays_in_time.is_some(),
+            )
+        };
+        let time = |it: &Conversion| {
+            it.choice
+                .times
+                .values()
+                .map(|it| it.seconds)
+                .product::<f64>()
+        };
+        gain(a).cmp(&gain(b)).then(time(a).total_cmp(&time(b)))
+    });
+    let is_at_limit = |it: &Finalist| {
+        let share = ceiling.and_then(|raw| rule.compare(&it.cold()?.times, &raw.cold()?.times));
+        share.is_some_and(|it| it.speedup >= AT_THE_LIMIT && it.rules_out_slowdown(LIMIT_SLACK))
+    };
+    let differs = |it: &Timing| matches!(it.verdict, Some(Verdict::Faster | Verdict::Slower));
+    let twins = control.map(|it| judge.choice(it).times).unwrap_or_default();
+    let distrusted = BTreeSet::from_iter(
+        twins
+            .iter()
+            .filter(|(_, it)| differs(it))
+            .map(|(&cache, _)| cache),
+    );
+
+    let others = as_is
+        .iter()
+        .chain(&converted)
+        .copied()
+        .filter(|it| !judge.is_usual(it));
+    let choices = Vec::from_iter(usual.into_iter().chain(others).map(|it| judge.choice(it)));
+    let any_as_is = |verdict| {
+        let times = choices
+            .iter()
+            .filter(|it| it.as_is)
+            .flat_map(|it| &it.times);
+        times
+            .filter(|(cache, _)| !distrusted.contains(cache))
+            .any(|(_, it)| it.verdict == Some(verdict))
+    };
+    let answer = match () {
+        () if usual.is_none_or(|it| it.cells.keys().all(|cache| distrusted.contains(cache))) => {
+            Answer::Undecided
+        }
+        () if distrusted.is_empty()
+            && conversion
+                .as_ref()
+                .is_some_and(|it| it.pays_in_time == Some(true)) =>
+        {
+            Answer::Convert
+        }
+        () if any_as_is(Verdict::Faster) => Answer::ChangeLoader,
+        () if any_as_is(Verdict::Undecided) => Answer::Undecided,
+        () if usual.is_some_and(is_at_limit) => Answer::DiskIsTheLimit,
+        () => Answer::Keep,
+    };
+    let fetched = usual.and_then(|it| it.cold()?.median(|sample| sample.disk_read_bytes));
+    Advice {
+        answer,
+        model: model.clone(),
+        usual: usual.map(|it| judge.choice(it)),
+        owned,
+        views,
+        python,
+        conversion,
+        disk_is_the_limit: as_is.iter().any(|it| is_at_limit(it)),
+        disk_seconds: ceiling.and_then(|it| Some(it.cold()?.times.median()? / 1e9)),
+        choices,
+        distrusted,
+        usual_reads_beyond_the_part: (model.timed_bytes.zip(fetched))
+            .is_some_and(|(part, read)| read > 1.5 * part as f64),
+        problems,
+    }
+}
+
+impl Finalist<'_> {
+    fn key(&self) -> &ContenderKey {
+        &self.any.last.cell.contender
+    }
+
+    fn mode(&self) -> Mode {
+        self.any.mode().unwrap_or_default()
+    }
+
+    fn cold(&self) -> Option<&Cell<'_>> {
+        self.cells.get(&Cache::Cold).copied()
+    }
+
+    fn seconds(&self, cache: Cache) -> f64 {
+        let time = self.cells.get(&cache).and_then(|cell| cell.times.median());
+        time.map_or(f64::INFINITY, |time| time / 1e9)
+    }
+}
+
+struct Judge<'a> {
+    rule: Rule,
+    usual: Option<&'a Finalist<'a>>,
+}
+
+impl Judge<'_> {
+    fn is_usual(&self, finalist: &Finalist) -> bool {
+        self.usual
+            .is_some_and(|usual| usual.key() == finalist.key())
+    }
+
+    fn timing(&self, own: &Finalist, other: Option<&Finalist>, cache: Cache) -> Timing {
+        let is_itself = other.is_some_and(|other| other.key() == own.key());
+        let cells = own
+            .cells
+            .get(&cache)
+            .zip(other.and_then(|it| it.cells.get(&cache)));
+        let comparison = cells.and_then(|(own, other)| self.rule.compare(&own.times, &other.times));
+        let interval = comparison.and_then(|it| it.interval).filter(|_| !is_itself);
+        Timing {
+            seconds: own.seconds(cache),
+            speedup: comparison.map(|it| it.speedup),
+            speedup_low: interval.map(|it| it.low),
+            speedup_high: interval.map(|it| it.high),
+            verdict: comparison.filter(|_| !is_itself).as_ref().map(verdict),
+        }
+    }
+
+    fn choice(&self, finalist: &Finalist) -> Choice {
+        let (cell, profile) = (finalist.any, &finalist.any.last.profile);
+        let memory = finalist
+            .cells
+            .values()
+            .filter_map(|it| it.median(|it| it.private_memory_bytes));
+        let states = finalist.cells.keys();
+        Choice {
+            contender: finalist.key().label(),
+            loader: profile.loader.clone(),
+            library: profile.library.clone(),
+            language: if finalist.key().backend.is_some() {
+                "Python"
+            } else {
+                "Rust"
+            },
+            is_ours: profile.role == Role::Ours,
+            file: profile.file.clone(),
+            as_is: finalist.key().as_is,
+            delivers: finalist.mode(),
+            call: cell.last.call.clone(),
+            file_bytes: cell.median(|it| it.file_bytes).map(|bytes| bytes as u64),
+            private_memory_bytes: memory.reduce(f64::max).map(|bytes| bytes as u64),
+            times: states
+                .map(|&cache| (cache, self.timing(finalist, self.usual, cache)))
+                .collect(),
+        }
+    }
+
+    /// The one that is quickest over all cache states. The usual loader keeps its place against one
+    /// that was not shown to beat it.
+    fn pick(&self, kind: &[&Finalist]) -> Option<Pick> {
+        let states = BTreeSet::from_iter(kind.iter().flat_map(|it| it.cells.keys().copied()));
+        let score = |it: &Finalist| {
+            states
+                .iter()
+                .map(|&cache| it.seconds(cache).ln())
+                .sum::<f64>()
+        };
+        let beats = |own: &Finalist, other: &Finalist, cache| {
+            self.timing(own, Some(other), cache).verdict == Some(Verdict::Faster)
+        };
+        let ever_beats =
+            |own: &Finalist, other: &Finalist| states.iter().any(|&it| beats(own, other, it));
+        let quickest = *kind.iter().min_by(|a, b| score(a).total_cmp(&score(b)))?;
+        let usual = kind.iter().copied().find(|it| self.is_usual(it));
+        let best = usual
+            .filter(|usual| !ever_beats(quickest, usual))
+            .unwrap_or(quickest);
+
+        let others = || kind.iter().filter(|it| it.key() != best.key());
+        let name = |it: &Finalist| it.any.last.profile.loader.clone();
+        let winner = |&cache: &Cache| {
+            let winners = others().filter(|it| beats(it, best, cache));
+            let first = winners.min_by(|a, b| a.seconds(cache).total_cmp(&b.seconds(cache)))?;
+            Some((cache, name(first)))
+        };
+        let level = others().filter(|it| !ever_beats(best, it) && !ever_beats(it, best));
+        Some(Pick {
+            choice: self.choice(best),
+            is_usual: self.is_usual(best),
+            level_with: level.map(|it| name(it)).collect(),
+            beaten_by: states.iter().filter_map(winner).collect(),
+        })
+    }
+
+    fn conversion(&self, converted: &Finalist, owned: &[&Finalist]) -> Conversion {
+        let against = |&cache: &Cache| {
+            let best = owned
+                .iter()
+                .min_by(|a, b| a.seconds(cache).total_cmp(&b.seconds(cache)));
+            (cache, self.timing(converted, best.copied(), cache))
+        };
+        let against_as_is = BTreeMap::from_iter(converted.cells.keys().map(against));
+        let any = |verdict| against_as_is.values().any(|it| it.verdict == verdict);
+        // A slow start is a cold one, so a gain there outweighs a loss when the file is cached.
+        let cold = against_as_is.get(&Cache::Cold).and_then(|it| it.verdict);
+        let pays_in_time = match cold {
+            Some(Verdict::Faster) => Some(true),
+            Some(Verdict::Slower) => Some(false),
+            _ if any(Some(Verdict::Faster)) => Some(true),
+            _ if any(Some(Verdict::Undecided)) || any(None) => None,
+            _ => Some(false),
+        };
+        let choice = self.choice(converted);
+        let present = self
+            .usual
+            .and_then(|it| it.any.median(|sample| sample.file_bytes));
+        let size_ratio = choice
+            .file_bytes
+            .zip(present)
+            .map(|(new, old)| new as f64 / old);
+        Conversion {
+            choice,
+            against_as_is,
+            size_ratio,
+            pays_in_time,
+            pays_in_size: size_ratio.is_some_and(|ratio| ratio <= 1.0 - WORTH_SAVING),
+        }
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use super::*;
+    use crate::model::{MIB, Scenario, Task};
+
+    /// A contender with its times in ms: cold, on a restart and warm. 0 leaves a state out.
+    pub type Entrant = (&'static str, [u64; 3]);
+
+    const USUAL: Entrant = ("safetensors", [400, 300, 300]);
+    const RAW: Entrant = ("raw", [100, 0, 0]);
+    const PLANES: Entrant = ("ztensor_planes", [500, 0, 400]);
+
+    /// `safetensors` is the usual loader, and the contenders that write `.zt` read converted files.
+    pub fn advice(rounds: u32, field: &[Entrant]) -> Advice {
+        let mut samples = Vec::new();
+        for &(name, times) in field {
+            let states = [Cache::Cold, Cache::Reload, Cache::Warm]
+                .into_iter()
+                .zip(times);
+            for (cache, time) in states.filter(|(_, time)| *time > 0) {
+                samples.extend((0..rounds).map(|round| {
+                    let is_view = name.starts_with("py_");
+                    let mut sample = Sample {
+                        baseline: USUAL.0.into(),
+                        round,
+                        mode: Some(if is_view { Mode::View } else { Mode::Owned }),
+                        call: format!("{name}(path)"),
+                        total_ns: Some(time * (1000 + u64::from(round) * (time % 7)) * 1000),
+                        file_bytes: Some(if name == PLANES.0 {
+                            67 * MIB
+                        } else {
+                            100 * MIB
+                        }),
+                        private_memory_bytes: Some(if is_view { 9 * MIB } else { 102 * MIB }),
+                        ..Sample::default()
+                    };
+                    sample.cell.task = Task::read(Scenario::Fastest, cache);
+                    sample.cell.contender = ContenderKey {
+                        as_is: !name.starts_with("ztensor"),
+                        backend: is_view.then(Default::default),
+                        ..ContenderKey::named(name)
+                    };
+                    sample.profile.complete(name);
+                    if name == "control" {
+                        sample.profile.role = Role::Control;
+                    }
+                    sample
+                }));
+            }
+        }
+        let model = ModelInfo {
+            name: "model.safetensors".into(),
+            format: "safetensors".into(),
+            files: 1,
+            file_bytes: 100 * MIB,
+            tensors: 12,
+            types: [("bf16".to_owned(), 100 * MIB)].into(),
+            file_system: "ext4".into(),
+            ..ModelInfo::default()
+        };
+        advise(&model, &samples, Rule::default())
+    }
+
+    pub const RESTART: [Entrant; 5] = [
+        USUAL,
+        RAW,
+        PLANES,
+        ("zt_read_st", [108, 110, 40]),
+        ("py_safetensors", [260, 30, 30]),
+    ];
+
+    #[test]
+    fn the_file_is_kept_when_nothing_beats_its_usual_loader() {
+        let it = advice(9, &[USUAL, RAW, PLANES, ("zt_read_st", [396, 400, 298])]);
+        assert_eq!((it.answer, it.disk_is_the_limit), (Answer::Keep, false));
+        assert!(it.owned.unwrap().is_usual);
+        let conversion = it.conversion.unwrap();
+        assert_eq!(
+            (conversion.pays_in_time, conversion.pays_in_size),
+            (Some(false), true)
+        );
+    }
+
+    #[test]
+    fn converting_pays_only_if_it_beats_the_best_load_of_the_file_as_it_is() {
+        let answer = |cold| {
+            advice(
+                9,
+                &[
+                    USUAL,
+                    ("zt_read_st", [200, 200, 90]),
+                    (PLANES.0, [cold, 0, 150]),
+                ],
+            )
+            .answer
+        };
+        assert_eq!(
+            [answer(140), answer(250)],
+            [Answer::Convert, Answer::ChangeLoader]
+        );
+    }
+
+    #[test]
+    fn a_rival_can_win() {
+        let it = advice(
+            9,
+            &[
+                USUAL,
+                ("zt_read_st", [200, 200, 200]),
+                ("gguf", [100, 100, 250]),
+            ],
+        );
+        let owned = it.owned.unwrap();
+        assert_eq!(
+            (it.answer, &*owned.choice.contender, owned.choice.is_ours),
+            (Answer::ChangeLoader, "gguf", false)
+        );
+        assert_eq!(
+            owned.beaten_by,
+            [(Cache::Warm, "ztensor".to_owned())].into()
+        );
+    }
+
+    #[test]
+    fn views_and_owned_loads_get_a_pick_each() {
+        let it = advice(9, &RESTART);
+        let [owned, views] = [it.owned, it.views].map(|pick| pick.unwrap().choice);
+        assert_eq!(
+            [&*owned.call, &*views.call],
+            ["zt_read_st(path)", "py_safetensors(path)"]
+        );
+        assert!(it.disk_is_the_limit && it.python.is_none());
+    }
+
+    #[test]
+    fn the_disk_is_the_limit_when_the_usual_loader_keeps_up_with_it() {
+        let it = advice(
+            9,
+            &[USUAL, ("raw", [385, 0, 0]), ("zt_read_st", [398, 301, 299])],
+        );
+        assert_eq!(
+            (it.answer, it.disk_is_the_limit),
+            (Answer::DiskIsTheLimit, true)
+        );
+    }
+
+    #[test]
+    fn too_few_rounds_or_a_control_that_differs_leave_it_undecided() {
+        let it = advice(3, &RESTART);
+        assert_eq!(
+            (it.answer, it.conversion.unwrap().pays_in_time),
+            (Answer::Undecided, None)
+        );
+        assert!(it.owned.unwrap().is_usual && !it.disk_is_the_limit);
+        let it = advice(9, &[USUAL, RESTART[3], ("control", [300, 200, 200])]);
+        assert_eq!((it.answer, it.distrusted.len()), (Answer::Undecided, 3));
+    }
+}

@@ -1,0 +1,72 @@
+//! From samples to summaries, verdicts, ranks and advice.
+
+pub mod advice;
+mod cells;
+pub mod gate;
+mod race;
+mod standings;
+mod summary;
+
+use self::advice::Advice;
+use crate::model::{Recording, Row, RunInfo, Sample};
+use crate::stats::Rule;
+
+pub use race::{Entry, Finding, Lead, Race, headline, races};
+pub use summary::summarize;
+
+/// The cells of a run, and what is known of how it was made.
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    /// One for each read cell.
+    pub rows: Vec<Row>,
+    /// `None` for a CSV file that has no `run.json` beside it.
+    pub info: Option<RunInfo>,
+    /// Whether upstream's harness wrote it: no cache state, ranges or versions.
+    pub from_upstream: bool,
+    /// What was left out while reading, and why.
+    pub warnings: Vec<String>,
+    /// Set for a run of `advise`.
+    pub advice: Option<Advice>,
+}
+
+impl Run {
+    pub fn of_samples(info: Option<&RunInfo>, samples: &[Sample]) -> Self {
+        let rule = rule_of(info);
+        let model = info
+            .filter(|info| info.sweep == RunInfo::ADVISE)
+            .and_then(|it| it.models.first());
+        Self {
+            rows: summarize(samples, rule),
+            info: info.cloned(),
+            advice: model.map(|model| advice::advise(model, samples, rule)),
+            ..Self::default()
+        }
+    }
+}
+
+impl From<Recording> for Run {
+    fn from(recording: Recording) -> Self {
+        let mut run = match recording.samples.is_empty() {
+            true => Self {
+                rows: recording.rows,
+                info: recording.info,
+                ..Self::default()
+            },
+            false => Self::of_samples(recording.info.as_ref(), &recording.samples),
+        };
+        (run.from_upstream, run.warnings) = (recording.from_upstream, recording.warnings);
+        run
+    }
+}
+
+/// The rule by which a run is judged.
+pub fn rule_of(info: Option<&RunInfo>) -> Rule {
+    match info.and_then(|info| info.rule) {
+        Some([margin, tolerance, error]) if error > 0.0 && error < 1.0 => Rule {
+            margin,
+            tolerance,
+            error,
+        },
+        _ => Rule::default(),
+    }
+}

@@ -1,0 +1,42 @@
+//! Reading rows of a dataset back, to work out the right answers.
+
+use std::fs::File;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use anyhow::{Context, Result};
+use ztensor::Reader;
+
+use super::{Dataset, check_interrupt};
+use crate::model::SpooledTensor;
+
+pub(super) enum Rows {
+    Spool(File),
+    Model(Box<Reader>),
+}
+
+impl Dataset {
+    pub(super) fn rows(&self) -> Result<Rows> {
+        let spool = &self.manifest.spool;
+        let unreadable = || format!("cannot read the dataset in {}", spool.display());
+        Ok(match &self.model {
+            Some(model) => Rows::Model(Box::new(Reader::open(model)?)),
+            None => Rows::Spool(File::open(spool).with_context(unreadable)?),
+        })
+    }
+}
+
+impl Rows {
+    pub fn read(&self, tensor: &SpooledTensor, rows: Range<u64>) -> Result<Vec<u8>> {
+        check_interrupt()?;
+        let row = tensor.row_bytes();
+        let mut bytes = vec![0; ((rows.end - rows.start) * row) as usize];
+        match self {
+            Self::Spool(file) => {
+                file.read_exact_at(&mut bytes, tensor.offset + rows.start * row)?
+            }
+            Self::Model(reader) => reader.read_rows_into(&tensor.name, rows, &mut bytes)?,
+        }
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,377 @@
+//! Taking read samples, by the method of `docs/method.md`.
+//!
+//! A burst starts all its workers, sets the cache and primes memory once, times one worker after
+//! the other, and only then lets them compute their digests. The samples so lie close together in
+//! time, and share the speed that the host has just then. Other than warm ones, it has one cell.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::cache::{PROBE_BYTES, Witnesses};
+use super::figures::{Laps, measured};
+use super::files::Stage;
+use super::listing::Listing;
+use super::verify::verify;
+use super::workload::Order;
+use crate::client::{Launcher, Worker};
+use crate::model::{Cache, Mode, Sample, SampleError, Scenario, Task, join_notes};
+use crate::plan::Cell;
+use crate::platform::{disk, host};
+use crate::protocol::{Measurement, Reply, Request};
+
+/// A virtual machine starts to hand freed memory back to its host after a second or two.
+const PRIMING_LASTS: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Sampler {
+    launcher: Launcher,
+    /// By file system.
+    witnesses: HashMap<Option<u64>, Witnesses>,
+    /// The memory that was available when the round began.
+    pub memory: Option<u64>,
+}
+
+/// One sample to take.
+#[derive(Clone)]
+pub(super) struct Turn<'a> {
+    pub cell: &'a Cell,
+    pub strategy: Option<String>,
+    /// The memory that it took last time.
+    pub allocation: Option<u64>,
+    /// For `saved`: the strategy of the file's writer.
+    pub write_strategy: Option<String>,
+}
+
+/// Receives each turn's outcome, by its index, as soon as it is known.
+pub(super) type Report<'a> = &'a mut dyn FnMut(usize, Result<Sample, SampleError>) -> Result<()>;
+
+/// The processes of one sample.
+struct Team {
+    workers: Vec<Worker>,
+    /// Each worker's, unless it is holding its result.
+    measurements: Vec<Option<Measurement>>,
+    /// Whether the kernel confirmed the cache state.
+    is_confirmed: bool,
+    /// The overhead so far.
+    sample: Sample,
+}
+
+impl Turn<'_> {
+    fn order<'a>(&'a self, stage: &Stage<'a>, task: Task) -> Order<'a> {
+        Order {
+            dataset: stage.dataset,
+            task: self.cell.loader.task(task),
+            loader: &self.cell.loader,
+            file: &stage.dataset.files[self.cell.file],
+            strategy: self.strategy.as_deref(),
+        }
+    }
+
+    /// The memory that it will take while it is timed.
+    fn demand(&self, stage: &Stage, task: Task) -> u64 {
+        let parts =
+            (0..task.processes).map(|rank| stage.workload.part(self.order(stage, task), rank));
+        let delivered: u64 = parts.map(|part| part.bytes).sum();
+        let copies = u64::from(task.scenario != Some(Scenario::ZeroCopy)) * delivered;
+        let page_cache = u64::from(task.cache != Some(Cache::Warm)) * delivered;
+        self.allocation.unwrap_or(copies) + page_cache.min(stage.dataset.bytes)
+    }
+}
+
+impl Sampler {
+    pub fn read(
+        &mut self,
+        stage: &mut Stage,
+        task: Task,
+        turns: &[Turn],
+        report: Report,
+    ) -> Result<()> {
+        let (mut laps, shared) = (Laps::start(), turns.len() as u64);
+        let earlier = Vec::from_iter(turns.iter().map(|turn| self.leave_cache(stage, task, turn)));
+        let mut cache_ns = laps.lap();
+        let teams = earlier.into_iter().zip(turns);
+        let teams =
+            teams.map(|(earlier, turn)| earlier.and_then(|()| self.start_team(stage, task, turn)));
+        let mut teams = Vec::from_iter(teams);
+        each(&mut teams, |_, team| {
+            team.workers.iter_mut().try_for_each(Worker::expect_ready)
+        });
+        let startup_ns = laps.lap();
+        each(&mut teams, |index, team| {
+            team.is_confirmed = set_cache(stage, task, turns[index].cell.file)?;
+            Ok(())
+        });
+        cache_ns += laps.lap();
+
+        let demands = Vec::from_iter(turns.iter().map(|turn| turn.demand(stage, task)));
+        let warm = stage.files.values().filter(|file| file.is_warm);
+        let cached = warm.map(|file| file.listing.bytes()).sum();
+        self.prime(demands.iter().sum(), cached);
+        let (mut primed, prime_ns) = (Instant::now(), laps.lap());
+        if task.cache == Some(Cache::Warm) {
+            each(&mut teams, |index, team| {
+                team.is_confirmed = stage
+                    .file(turns[index].cell.file)
+                    .listing
+                    .confirm_resident()?;
+                Ok(())
+            });
+        }
+        cache_ns += laps.lap();
+
+        let mut holding = Vec::new();
+        for (index, team) in teams.into_iter().enumerate() {
+            laps.lap();
+            if primed.elapsed() > PRIMING_LASTS {
+                self.prime(demands[index..].iter().sum(), cached);
+                primed = Instant::now();
+            }
+            let team = team.and_then(|mut team| {
+                team.sample.startup_ns = Some(startup_ns / shared);
+                team.sample.cache_ns = Some(cache_ns / shared);
+                team.sample.prime_ns = Some(prime_ns / shared + laps.lap());
+                team.go().map(|()| team)
+            });
+            match team {
+                Ok(team) if team.measurements.iter().any(Option::is_none) => {
+                    holding.push((index, team))
+                }
+                // A worker that cannot hold has its digests, and is gone before the next is timed.
+                team => report(
+                    index,
+                    team.and_then(|it| self.finish(stage, task, &turns[index], it)),
+                )?,
+            }
+        }
+        holding
+            .iter_mut()
+            .try_for_each(|(_, team)| team.release())?;
+        for (index, team) in holding {
+            report(index, self.finish(stage, task, &turns[index], team))?;
+        }
+        Ok(())
+    }
+
+    /// Does what leaves the cache as `reload` or `saved` finds it.
+    fn leave_cache(
+        &mut self,
+        stage: &mut Stage,
+        task: Task,
+        turn: &Turn,
+    ) -> Result<(), SampleError> {
+        let file = turn.cell.file;
+        self.witnesses(stage, file)?;
+        match task.cache {
+            Some(Cache::Saved) => {
+                self.write(stage, file, turn.write_strategy.as_deref(), None)?;
+            }
+            Some(Cache::Reload) => {
+                let mut team = self.start_team(stage, task, turn)?;
+                team.workers.iter_mut().try_for_each(Worker::expect_ready)?;
+                stage.file(file).listing.make_cold()?;
+                team.go()?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub(super) fn start(
+        &mut self,
+        stage: &Stage,
+        order: Order,
+        rank: usize,
+        path: &Path,
+    ) -> Result<Worker, SampleError> {
+        let (entry, job) = (&order.loader.entry, stage.workload.job(order, rank, path));
+        (self.launcher).start(&entry.worker, entry.contender.forks, job, stage.limits)
+    }
+
+    fn start_team(&mut self, stage: &Stage, task: Task, turn: &Turn) -> Result<Team, SampleError> {
+        let (order, path) = (turn.order(stage, task), &stage.files[&turn.cell.file].path);
+        let workers = (0..task.processes).map(|rank| self.start(stage, order, rank, path));
+        Ok(Team {
+            workers: workers.collect::<Result<_, _>>()?,
+            measurements: Vec::new(),
+            is_confirmed: false,
+            sample: Sample::default(),
+        })
+    }
+
+    /// Primes a little more than `bytes`, short of pushing `cached` bytes out of the page cache.
+    pub(super) fn prime(&self, bytes: u64, cached: u64) {
+        let spare = self.memory.unwrap_or(0).saturating_sub(cached);
+        host::prime_memory((bytes + bytes / 10).min(spare / 4 * 3));
+    }
+
+    /// Checks each file system once: on the user's own file, or else on one that is made for it.
+    fn witnesses(&mut self, stage: &Stage, file: usize) -> Result<Witnesses, SampleError> {
+        let files = &stage
+            .files
+            .get(&file)
+            .map_or(&[][..], |it| &it.listing.files);
+        let largest = files.iter().max_by_key(|(_, length)| length);
+        let own = largest.filter(|_| stage.dataset.files[file].writer.is_none());
+        let id = disk::file_system_id(own.map_or(&stage.folder, |(path, _)| path));
+        if let Some(&known) = self.witnesses.get(&id) {
+            return Ok(known);
+        }
+        let witnesses = match own {
+            Some((path, _)) => Witnesses::of(path)?,
+            None => {
+                // Noise, so that a file system that compresses still has to fetch it all.
+                let noise = (0..PROBE_BYTES).map(|_| rand::random::<u8>());
+                let path = stage.folder.join("probe");
+                fs::write(&path, Vec::from_iter(noise))?;
+                Listing::of_files(vec![(path.clone(), PROBE_BYTES)]).sync()?;
+                Witnesses::of(&path)?
+            }
+        };
+        self.witnesses.insert(id, witnesses);
+        Ok(witnesses)
+    }
+
+    /// Collects the digests, ends the processes, and checks the bytes and the cache state.
+    fn finish(
+        &mut self,
+        stage: &mut Stage,
+        task: Task,
+        turn: &Turn,
+        mut team: Team,
+    ) -> Result<Sample, SampleError> {
+        let mut laps = Laps::start();
+        let measurements = team.collect()?;
+        let (order, workload) = (turn.order(stage, task), &stage.workload);
+        let parts = Vec::from_iter((0..task.processes).map(|rank| workload.part(order, rank)));
+        for (part, measurement) in parts.iter().zip(&measurements) {
+            verify(&part.digests, &measurement.tensors, &workload.real_types).map_err(|wrong| {
+                SampleError::Failed(match order.as_is() {
+                    Some(_) => format!(
+                        "{} disagrees with ztensor's reader: {wrong}",
+                        order.loader.key.name
+                    ),
+                    None => wrong,
+                })
+            })?;
+        }
+        let mut sample = measured(&measurements)?;
+        sample.mode = Some(match (sample.mode, order.task.scenario) {
+            (Some(mode), _) => mode,
+            (None, Some(Scenario::ZeroCopy)) => Mode::View,
+            (None, Some(Scenario::Fastest)) => {
+                let reason = "the worker gave no `mode` for `fastest`";
+                return Err(SampleError::Failed(reason.into()));
+            }
+            (None, _) => Mode::Owned,
+        });
+
+        let state = &stage.files[&turn.cell.file];
+        let (file_bytes, fetched) = (state.listing.bytes(), sample.disk_read_bytes);
+        let witnesses = self.witnesses(stage, turn.cell.file)?;
+        let caveat = match task.cache {
+            Some(Cache::Cold) => {
+                let compression = (file_bytes as f64 / stage.dataset.bytes.max(1) as f64).min(1.0);
+                let needed = (parts[0].distinct_bytes as f64 * compression) as u64;
+                witnesses.prove_cold(team.is_confirmed, fetched, needed)?
+            }
+            Some(Cache::Warm) => witnesses.prove_warm(team.is_confirmed, fetched, file_bytes)?,
+            _ => None,
+        };
+        let reused = state
+            .is_reused
+            .then_some("read a file that an earlier run kept");
+        let notes = [
+            Some(&*sample.note),
+            caveat.as_deref(),
+            workload.note(task),
+            reused,
+        ];
+        Ok(Sample {
+            note: join_notes(notes),
+            file_bytes: Some(file_bytes),
+            selected_bytes: Some(parts.iter().map(|part| part.bytes).sum()),
+            stolen_ns: team.sample.stolen_ns,
+            startup_ns: team.sample.startup_ns,
+            cache_ns: team.sample.cache_ns,
+            prime_ns: team.sample.prime_ns,
+            verify_ns: Some(laps.lap()),
+            ..sample
+        })
+    }
+}
+
+/// Does `step` for each team that is still in the burst. An error takes it out.
+fn each(
+    teams: &mut [Result<Team, SampleError>],
+    mut step: impl FnMut(usize, &mut Team) -> Result<(), SampleError>,
+) {
+    for (index, slot) in teams.iter_mut().enumerate() {
+        if let Ok(Err(error)) = slot.as_mut().map(|team| step(index, team)) {
+            *slot = Err(error);
+        }
+    }
+}
+
+/// Sets a cache state that does not depend on the loader. Tells whether an eviction is confirmed.
+fn set_cache(stage: &mut Stage, task: Task, file: usize) -> Result<bool, SampleError> {
+    let file = stage.file(file);
+    let was_warm = std::mem::replace(&mut file.is_warm, task.cache == Some(Cache::Warm));
+    if file.is_warm {
+        if !was_warm || file.listing.shortfall()? > Some(0) {
+            file.listing.read_through()?;
+        }
+        return Ok(false);
+    }
+    let is_evicted = task.cache == Some(Cache::Cold) && file.listing.make_cold()?;
+    disk::wait_until_idle(&file.path);
+    Ok(is_evicted)
+}
+
+impl Team {
+    /// Starts all timers, and returns when all have stopped.
+    fn go(&mut self) -> Result<(), SampleError> {
+        let stolen = host::stolen_ns();
+        for worker in &mut self.workers {
+            worker.send(&Request::Go)?;
+        }
+        for worker in &mut self.workers {
+            self.measurements.push(match worker.receive()? {
+                Reply::Stopped => None,
+                reply => Some(done(reply, "go")?),
+            });
+            worker.check_not_suspended()?;
+        }
+        self.sample.stolen_ns = stolen_since(stolen);
+        Ok(())
+    }
+
+    fn release(&mut self) -> Result<(), SampleError> {
+        let workers = self.workers.iter_mut().zip(&self.measurements);
+        let mut holding = workers.filter(|(_, measurement)| measurement.is_none());
+        holding.try_for_each(|(worker, _)| worker.send(&Request::Release))
+    }
+
+    fn collect(&mut self) -> Result<Vec<Measurement>, SampleError> {
+        let workers = self.workers.drain(..).zip(self.measurements.drain(..));
+        workers
+            .map(|(mut worker, given)| given.map_or_else(|| done(worker.receive()?, "release"), Ok))
+            .collect()
+    }
+}
+
+fn done(reply: Reply, request: &str) -> Result<Measurement, SampleError> {
+    match reply {
+        Reply::Done(measurement) => Ok(*measurement),
+        _ => Err(SampleError::Failed(format!(
+            "the worker did not answer `{request}` with `done`"
+        ))),
+    }
+}
+
+pub(super) fn stolen_since(before: Option<u64>) -> Option<u64> {
+    host::stolen_ns()?.checked_sub(before?)
+}

@@ -1,0 +1,117 @@
+//! A dataset on the disk under test: its workload, and the state of each of its files.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::kept::Kept;
+use super::listing::{Listing, remove_folder};
+use super::workload::Workload;
+use crate::client::Limits;
+use crate::model::{MIB, SampleError, Task};
+use crate::plan::DatasetPlan;
+use crate::text::slug;
+
+pub(super) struct Stage<'a> {
+    pub dataset: &'a DatasetPlan,
+    pub workload: Workload,
+    pub limits: Limits,
+    /// Holds the spool, the manifests, and a folder for each written file.
+    pub folder: PathBuf,
+    pub kept: Option<Kept>,
+    /// By index into the dataset's files: those that exist now.
+    pub files: HashMap<usize, FileState>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct FileState {
+    /// What a worker is given.
+    pub path: PathBuf,
+    pub listing: Listing,
+    /// Whether an earlier run wrote it.
+    pub is_reused: bool,
+    /// Whether the cache holds it as our own reading left it.
+    pub is_warm: bool,
+    /// What it took to write, and what has been spent on reading it since.
+    pub write_seconds: f64,
+    pub read_seconds: f64,
+    /// How many rounds of each race it has served.
+    pub rounds: HashMap<Task, usize>,
+}
+
+impl<'a> Stage<'a> {
+    pub fn new(
+        dataset: &'a DatasetPlan,
+        workload: Workload,
+        folder: PathBuf,
+        timeout: Option<Duration>,
+    ) -> Self {
+        // This lets the slowest compressor finish on one core.
+        let time = timeout.unwrap_or(Duration::from_secs(120 + dataset.bytes / MIB / 2));
+        let mut limits = Limits::of_time(time);
+        limits.bytes += workload.longest_reply();
+        let own = dataset.files.iter().position(|file| file.writer.is_none());
+        let own = own.zip(dataset.checkpoint.as_ref()).map(|(index, it)| {
+            let state = FileState {
+                path: it.path.clone(),
+                listing: Listing::of_files(it.files.clone()),
+                ..FileState::default()
+            };
+            (index, state)
+        });
+        Self {
+            dataset,
+            workload,
+            limits,
+            folder,
+            kept: None,
+            files: own.into_iter().collect(),
+        }
+    }
+
+    pub fn folder_of(&self, file: usize) -> PathBuf {
+        self.folder
+            .join("files")
+            .join(&self.dataset.files[file].name)
+    }
+
+    /// The path of the written `file` if it lies in `folder`.
+    pub fn path_in(&self, folder: &Path, file: usize) -> PathBuf {
+        let writer = self.dataset.files[file].writer.as_ref();
+        let extension = writer.map_or("", |it| &it.entry.contender.extension);
+        folder.join("data").with_extension(slug(extension))
+    }
+
+    pub fn file(&mut self, file: usize) -> &mut FileState {
+        let state = self.files.get_mut(&file);
+        state.expect("a file is written before it is read")
+    }
+
+    /// Takes `file` from those that an earlier run kept. Tells whether it is there.
+    pub fn reuse(&mut self, file: usize) -> Result<bool, SampleError> {
+        let kept = self.kept.as_ref();
+        let Some(folder) = kept.and_then(|kept| kept.find(&self.dataset.files[file].name)) else {
+            return Ok(false);
+        };
+        let state = FileState {
+            path: self.path_in(&folder, file),
+            listing: Listing::scan(&folder)?,
+            is_reused: true,
+            ..FileState::default()
+        };
+        self.files.insert(file, state);
+        Ok(true)
+    }
+
+    /// Deletes the written `file`, or moves it to the kept ones.
+    pub fn put_away(&mut self, file: usize, keep: bool) -> Result<(), SampleError> {
+        let plan = &self.dataset.files[file];
+        if plan.writer.is_none() || self.files.remove(&file).is_none_or(|it| it.is_reused) {
+            return Ok(());
+        }
+        match self.kept.as_ref().filter(|_| keep) {
+            Some(kept) => kept.keep(&self.folder_of(file), &plan.name),
+            None => Ok(remove_folder(&self.folder_of(file))?),
+        }
+    }
+}

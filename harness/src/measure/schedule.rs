@@ -1,0 +1,114 @@
+//! Which race gets the next rounds, so that time goes where it can change an answer.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::Run;
+use super::files::Stage;
+use super::race::OpenRace;
+use crate::client::check_interrupt;
+use crate::stats::{LEAST_ROUNDS, Need, Policy};
+
+/// A race that lacks a verdict gets this many times the share of one that lacks only precision.
+const VERDICT_WEIGHT: f64 = 4.0;
+
+/// How long one wave may go on.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Deadlines {
+    /// For rounds that give a race its first intervals.
+    pub intervals: Instant,
+    /// For all later rounds.
+    pub refinement: Instant,
+}
+
+impl Run<'_> {
+    /// Runs `races` until none needs a round that there is time for.
+    pub(super) fn run_races(
+        &mut self,
+        stages: &mut [Stage],
+        races: &mut [OpenRace],
+        deadlines: Option<Deadlines>,
+    ) -> Result<()> {
+        let (policy, rule) = (self.policy, self.options.rule);
+        races
+            .iter_mut()
+            .for_each(|race| race.judge(&self.ledger, policy, rule));
+        // Races before this one have had the rounds that are taken whatever the time.
+        let mut first = 0;
+        loop {
+            check_interrupt()?;
+            first += races[first..]
+                .iter()
+                .take_while(|it| it.need() != Need::Rounds)
+                .count();
+            let next = (first < races.len()).then_some(first);
+            let Some(next) = next.or_else(|| self.most_useful(races, deadlines?)) else {
+                return Ok(());
+            };
+            if !races[next].has_begun {
+                self.progress.expect(self.seconds_owed(&races[first..]));
+            }
+            let race = &mut races[next];
+            let stage = &mut stages[race.stage];
+            let rounds = match race.need() {
+                Need::Rounds => 1,
+                _ => policy.rounds_until_next_look(rule, race.rounds_taken(&self.ledger)),
+            };
+            let deadline = deadlines.map(|it| match race.need() {
+                Need::Interval => it.intervals,
+                _ => it.refinement,
+            });
+            for round in 0..rounds {
+                if round > 0 && !deadline.is_some_and(|it| has_time(race, 1, it)) {
+                    break;
+                }
+                self.take_round(stage, race, deadlines)?;
+            }
+            race.judge(&self.ledger, policy, rule);
+        }
+    }
+
+    /// First the races that are cheapest to bring to their first intervals. Then each in turn.
+    fn most_useful(&self, races: &[OpenRace], deadlines: Deadlines) -> Option<usize> {
+        let cost = |race: &OpenRace| {
+            let least = self.options.rule.least_rounds();
+            let lacking = least.saturating_sub(race.rounds_taken(&self.ledger)).max(1);
+            match race.need() {
+                // Short of the first interval, more rounds change no answer.
+                Need::Interval if has_time(race, lacking, deadlines.intervals) => {
+                    Some((0, race.round_seconds() * lacking as f64))
+                }
+                Need::Nothing | Need::Interval => None,
+                _ if !has_time(race, 1, deadlines.refinement) => None,
+                Need::Precision => Some((1, race.spent_seconds * VERDICT_WEIGHT)),
+                _ => Some((1, race.spent_seconds)),
+            }
+        };
+        let costs = races
+            .iter()
+            .enumerate()
+            .filter_map(|(index, race)| Some((index, cost(race)?)));
+        let least = costs.min_by(|(_, a), (_, b)| a.0.cmp(&b.0).then(a.1.total_cmp(&b.1)));
+        least.map(|(index, _)| index)
+    }
+
+    /// The estimate for the rounds of `races` that are taken whatever the time.
+    fn seconds_owed(&self, races: &[OpenRace]) -> f64 {
+        let rounds = self.owed_rounds();
+        races.iter().map(|race| race.round_seconds() * rounds).sum()
+    }
+
+    /// The rounds that every race takes, with its warm-up.
+    pub(super) fn owed_rounds(&self) -> f64 {
+        let timed = match self.policy {
+            Policy::Rounds(rounds) => rounds,
+            _ => LEAST_ROUNDS,
+        };
+        f64::from(self.plan.settings.warmup) + timed as f64
+    }
+}
+
+fn has_time(race: &OpenRace, rounds: usize, deadline: Instant) -> bool {
+    Instant::now() + Duration::from_secs_f64(race.round_seconds() * rounds as f64) <= deadline
+}

@@ -1,0 +1,305 @@
+//! A dataset that is ready, with the jobs that can be run on it and their right answers.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::listing::Listing;
+use super::verify::RealTypes;
+use crate::client::check_interrupt;
+use crate::dataset::{BlockPlan, Checkpoint, Dataset, Layout};
+use crate::model::{
+    BlockRead, Cache, Digest, Dtype, Manifest, Role, Scenario, Slice, SpooledTensor, Task,
+};
+use crate::plan::{DatasetPlan, FilePlan, Loader, Settings};
+use crate::protocol::{Action, Job};
+
+/// From this share of re-reads on, a cold `blocks` row says so.
+const NOTABLE_REREADS: f64 = 0.1;
+
+#[derive(Debug, Default)]
+pub(super) struct Workload {
+    /// By the real types that each keeps.
+    manifests: HashMap<BTreeSet<String>, PathBuf>,
+    /// For the ceiling on a model as it is: where the bytes lie.
+    places: PathBuf,
+    /// By scenario and number of processes, each process's part.
+    reads: HashMap<(Scenario, usize), Vec<Part>>,
+    /// What the ceiling delivers of a model whose tensors are not stored plainly.
+    whole_files: Option<Part>,
+    pub real_types: RealTypes,
+    pub fingerprint: u32,
+    reread_note: Option<String>,
+    selection_note: Option<String>,
+}
+
+/// What one process is asked for, and the right answer.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Part {
+    selection: Option<Vec<String>>,
+    batches: Option<Vec<Vec<BlockRead>>>,
+    slices: Option<Vec<Slice>>,
+    pub digests: Vec<Digest>,
+    /// What throughput counts.
+    pub bytes: u64,
+    /// How much of the dataset, at least, has to be read for it.
+    pub distinct_bytes: u64,
+}
+
+/// Who is asked to do what, on which file.
+#[derive(Clone, Copy)]
+pub(super) struct Order<'a> {
+    pub dataset: &'a DatasetPlan,
+    pub task: Task,
+    pub loader: &'a Loader,
+    pub file: &'a FilePlan,
+    pub strategy: Option<&'a str>,
+}
+
+impl Order<'_> {
+    /// The checkpoint, if it is read as it is.
+    pub fn as_is(&self) -> Option<&Checkpoint> {
+        (self.dataset.checkpoint.as_ref()).filter(|_| self.file.writer.is_none())
+    }
+
+    fn reads_places(&self) -> bool {
+        self.as_is().is_some() && self.loader.entry.profile.role == Role::Ceiling
+    }
+}
+
+impl Workload {
+    /// Makes the dataset ready in the new folder `folder`.
+    pub fn prepare(plan: &DatasetPlan, settings: &Settings, folder: &Path) -> Result<Self> {
+        fs::create_dir(folder)?;
+        let layout = plan.spec.layout()?;
+        let generated = plan
+            .needs_spool()
+            .then(|| plan.spec.generate(&folder.join("spool")));
+        let generated = generated.transpose()?;
+        let dataset = generated.as_ref().map_or_else(|| plan.in_place(), Ok)?;
+        let real_types = layout
+            .tensors
+            .iter()
+            .filter_map(|it| Some((it.name.clone(), (it.real.clone()?, it.shape.clone()))));
+        let mut workload = Self {
+            real_types: real_types.collect(),
+            fingerprint: dataset.fingerprint(),
+            ..Self::default()
+        };
+        workload.write_manifests(plan, dataset, folder)?;
+        let runnable = plan.reads().filter(|(_, cell)| cell.obstacle.is_none());
+        let tasks = runnable.filter_map(|(race, _)| read_of(race.task));
+        for (scenario, processes) in BTreeSet::from_iter(tasks) {
+            let parts = match scenario {
+                Scenario::TensorParallel => (0..processes)
+                    .map(|rank| slices(dataset, layout.slices(rank as u64, processes as u64)))
+                    .collect::<Result<_>>()?,
+                Scenario::Selective => vec![workload.selection(&layout, dataset, settings.seed)],
+                Scenario::Blocks => vec![workload.blocks(&layout, dataset, settings)?],
+                _ => vec![everything(&layout, dataset)],
+            };
+            workload.reads.insert((scenario, processes), parts);
+        }
+        Listing::scan(folder)?.sync()?;
+        Ok(workload)
+    }
+
+    fn write_manifests(
+        &mut self,
+        plan: &DatasetPlan,
+        dataset: &Dataset,
+        folder: &Path,
+    ) -> Result<()> {
+        let write = |name: String, manifest: &Manifest| {
+            fs::write(folder.join(&name), serde_json::to_vec(manifest)?)?;
+            anyhow::Ok(folder.join(name))
+        };
+        let type_sets = BTreeSet::from_iter(plan.files.iter().map(|file| &file.real_types));
+        for (index, kept) in type_sets.into_iter().enumerate() {
+            let mut manifest = dataset.manifest.clone();
+            for tensor in &mut manifest.tensors {
+                tensor.real.take_if(|real| !kept.contains(&real.dtype));
+            }
+            let path = write(format!("manifest-{index}.json"), &manifest)?;
+            self.manifests.insert(kept.clone(), path);
+        }
+        let mut cells = plan.reads().map(|(_, cell)| cell);
+        let has_ceiling = cells.any(|it| it.contender.as_is && it.profile.role == Role::Ceiling);
+        if let Some(checkpoint) = plan.checkpoint.as_ref().filter(|_| has_ceiling) {
+            let tensors = match &checkpoint.places {
+                Some(places) => places.clone(),
+                None => {
+                    let (tensors, digests) = whole_files(checkpoint)?;
+                    self.whole_files = Some(Part {
+                        digests,
+                        bytes: plan.bytes,
+                        distinct_bytes: plan.bytes,
+                        ..Part::default()
+                    });
+                    tensors
+                }
+            };
+            let spool = PathBuf::new();
+            self.places = write("places.json".into(), &Manifest { spool, tensors })?;
+        }
+        Ok(())
+    }
+
+    fn selection(&mut self, layout: &Layout, dataset: &Dataset, seed: u64) -> Part {
+        let selection = layout.select(seed);
+        let names: HashSet<&String> = selection.names.iter().collect();
+        let digests = dataset.digests.iter().filter(|it| names.contains(&it.name));
+        self.selection_note = selection.note;
+        Part {
+            digests: digests.cloned().collect(),
+            selection: Some(selection.names),
+            bytes: selection.bytes,
+            distinct_bytes: selection.bytes,
+            ..Part::default()
+        }
+    }
+
+    fn blocks(&mut self, layout: &Layout, dataset: &Dataset, settings: &Settings) -> Result<Part> {
+        let plan: BlockPlan = layout.plan_blocks(settings.seed, settings.reads, settings.batch)?;
+        let reread = plan.reread_share(layout);
+        self.reread_note = (reread >= NOTABLE_REREADS).then(|| {
+            let percent = 100.0 * reread;
+            format!("{percent:.0}% of the bytes are re-reads, which the cache can serve")
+        });
+        // Reads of one tensor may overlap, so only one of them is sure to reach storage.
+        let reads = plan.batches.iter().flatten();
+        let rows = reads.flat_map(|it| it.tensors.iter().map(|name| (name, it.end - it.start)));
+        let rows: HashMap<&String, u64> = rows.collect();
+        let tensors = layout.tensors.iter();
+        let distinct = tensors.filter_map(|it| Some(rows.get(&it.name)? * it.row_bytes()));
+        Ok(Part {
+            distinct_bytes: distinct.sum(),
+            digests: dataset.block_digests(&plan)?,
+            bytes: plan.delivered_bytes,
+            batches: Some(plan.batches),
+            ..Part::default()
+        })
+    }
+
+    /// What the process numbered `rank` has to deliver.
+    pub fn part(&self, order: Order, rank: usize) -> &Part {
+        let whole_files = self.whole_files.as_ref().filter(|_| order.reads_places());
+        whole_files.unwrap_or_else(|| {
+            let parts = &self.reads[&read_of(order.task).expect("a write has no parts")];
+            &parts[rank % parts.len()]
+        })
+    }
+
+    pub fn job(&self, order: Order, rank: usize, path: &Path) -> Job {
+        let Order { task, loader, .. } = order;
+        let part = (!task.is_write()).then(|| self.part(order, rank));
+        let files = |it: &Checkpoint| it.files.iter().map(|(path, _)| path.clone()).collect();
+        let is_in_part = order
+            .as_is()
+            .is_some_and(|it| it.info.timed_bytes.is_some());
+        let takes_selection = is_in_part || task.scenario == Some(Scenario::Selective);
+        Job {
+            action: if task.is_write() {
+                Action::Write
+            } else {
+                Action::Read
+            },
+            contender: loader.key.name.clone(),
+            path: path.to_owned(),
+            as_is: order.as_is().map(files),
+            manifest: match order.reads_places() {
+                true => self.places.clone(),
+                false => self.manifests[&order.file.real_types].clone(),
+            },
+            scenario: task.scenario,
+            selection: part
+                .filter(|_| takes_selection)
+                .and_then(|it| it.selection.clone()),
+            slices: part.and_then(|part| part.slices.clone()),
+            hold: !task.is_write() && !loader.entry.is_driven_as_old,
+            batches: part.and_then(|part| part.batches.clone()),
+            workers: task.workers,
+            chunk_bytes: loader.key.chunk_kb.map(|size| size << 10),
+            backend: loader.key.backend.map(|backend| backend.to_string()),
+            device: loader.key.backend.map(|_| loader.key.device.clone()),
+            strategy: order.strategy.map(str::to_owned),
+        }
+    }
+
+    /// What the rows of `task` should say about the workload.
+    pub fn note(&self, task: Task) -> Option<&str> {
+        match (task.scenario?, task.cache?) {
+            (Scenario::Selective, _) => self.selection_note.as_deref(),
+            (Scenario::Blocks, Cache::Cold) => self.reread_note.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Well above the bytes that the digests of any right reply take, however it escapes them.
+    pub fn longest_reply(&self) -> usize {
+        let of_part = |part: &Part| {
+            let digests = part.digests.iter();
+            let digests = digests.map(|it| 6 * it.name.len() + 24 * it.shape.len() + 128);
+            digests.sum::<usize>() + 32 * part.batches.iter().flatten().flatten().count()
+        };
+        let parts = self.reads.values().flatten().chain(&self.whole_files);
+        parts.map(of_part).max().unwrap_or(0)
+    }
+}
+
+/// The key of a task's parts. Only `tensor_parallel` gives each process a part of its own.
+fn read_of(task: Task) -> Option<(Scenario, usize)> {
+    Some(match task.scenario? {
+        Scenario::TensorParallel => (Scenario::TensorParallel, task.processes),
+        Scenario::ZeroCopy | Scenario::Fastest => (Scenario::FullLoad, 1),
+        scenario => (scenario, 1),
+    })
+}
+
+fn everything(layout: &Layout, dataset: &Dataset) -> Part {
+    let is_part = (layout.checkpoint.as_ref()).is_some_and(|it| it.info.timed_bytes.is_some());
+    Part {
+        selection: is_part.then(|| layout.tensors.iter().map(|it| it.name.clone()).collect()),
+        digests: dataset.digests.clone(),
+        bytes: layout.bytes(),
+        distinct_bytes: layout.bytes(),
+        ..Part::default()
+    }
+}
+
+fn slices(dataset: &Dataset, slices: Vec<Slice>) -> Result<Part> {
+    let (digests, sizes): (_, Vec<u64>) = dataset.slice_digests(&slices)?.into_iter().unzip();
+    Ok(Part {
+        digests,
+        slices: Some(slices),
+        bytes: sizes.iter().sum(),
+        distinct_bytes: sizes.iter().sum(),
+        ..Part::default()
+    })
+}
+
+/// Each file of `checkpoint` as one tensor of bytes.
+fn whole_files(checkpoint: &Checkpoint) -> Result<(Vec<SpooledTensor>, Vec<Digest>)> {
+    let mut buffer = vec![0; 1 << 20];
+    let describe = |(index, (path, length)): (usize, &(PathBuf, u64))| {
+        let (mut file, mut crc) = (File::open(path)?, crc32fast::Hasher::new());
+        while let count @ 1.. = file.read(&mut buffer)? {
+            check_interrupt()?;
+            crc.update(&buffer[..count]);
+        }
+        let tensor = SpooledTensor {
+            name: format!("file {index}"),
+            dtype: Dtype::U8.name().to_owned(),
+            shape: vec![*length],
+            length: *length,
+            file: Some(path.clone()),
+            ..SpooledTensor::default()
+        };
+        let digest = tensor.digest(crc.finalize());
+        Ok((tensor, digest))
+    };
+    checkpoint.files.iter().enumerate().map(describe).collect()
+}

@@ -1,0 +1,139 @@
+//! A run as it is stored. `run.json` holds no host name, user name or absolute path.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Row, Sample};
+
+/// Rises when a column or field changes its meaning. New ones may appear at any time.
+pub const SCHEMA_VERSION: u32 = 1;
+
+/// What a result folder or a summary file holds.
+#[derive(Clone, Debug, Default)]
+pub struct Recording {
+    /// `None` for a CSV file that has no `run.json` beside it.
+    pub info: Option<RunInfo>,
+    pub samples: Vec<Sample>,
+    /// Read only where there are no samples, from which rows are otherwise derived.
+    pub rows: Vec<Row>,
+    /// Whether upstream's harness wrote it: no cache state, ranges or versions.
+    pub from_upstream: bool,
+    /// What was left out while reading, and why.
+    pub warnings: Vec<String>,
+}
+
+/// How and where a run was made.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunInfo {
+    pub schema_version: u32,
+    /// The version of `ztbench`.
+    pub version: String,
+    /// What `ztbench` was built from: several, with spaces between, if another build resumed.
+    pub commit: Option<String>,
+    /// Whether `ztbench` was built without optimisation, which makes its figures worthless.
+    pub debug_build: bool,
+    /// The start, in RFC 3339 and UTC.
+    pub date: String,
+    /// The sweep's name, or the command's.
+    pub sweep: String,
+    pub seed: u64,
+    /// The timed rounds. With a budget, it is the least number of them.
+    pub runs: u32,
+    pub warmup: u32,
+    /// In percent. It is set, and so is the budget, unless the rounds were fixed.
+    pub precision: Option<f64>,
+    /// In minutes.
+    pub budget: Option<f64>,
+    /// The verdict rule's margin, tolerance and error level, as shares, if not the usual ones.
+    pub rule: Option<[f64; 3]>,
+    /// `K/N`, for a part of a sweep.
+    pub shard: Option<String>,
+    /// A digest of the cells and settings, equal for all shards of a sweep.
+    pub plan: String,
+    /// Digests of what else the samples depend on: each model's weights, and the command and
+    /// environment of each of the user's contenders.
+    pub inputs: BTreeMap<String, String>,
+    /// False while running, and after an interruption.
+    pub complete: bool,
+    /// Each contender's library and version.
+    pub libraries: BTreeMap<String, String>,
+    /// The checkpoints that were measured.
+    pub models: Vec<ModelInfo>,
+    /// One, or each part's after a merge.
+    pub machines: Vec<Machine>,
+}
+
+/// A checkpoint, as our reader found it.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModelInfo {
+    /// As in the column `Model`.
+    pub name: String,
+    pub format: String,
+    pub files: usize,
+    pub file_bytes: u64,
+    pub tensors: usize,
+    /// The bytes of each type.
+    pub types: BTreeMap<String, u64>,
+    /// Where only a part was timed: how many tensors, from the start of the model.
+    pub timed_tensors: Option<usize>,
+    pub timed_bytes: Option<u64>,
+    pub file_system: String,
+    pub disk: Option<Disk>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Machine {
+    /// A digest of the other fields but `disk`, which the `Machine` columns refer to.
+    pub id: String,
+    pub cpu: String,
+    /// The threads that the run could use.
+    pub cores: usize,
+    pub memory_bytes: u64,
+    pub os: String,
+    pub kernel: String,
+    /// Of the disk under test.
+    pub file_system: String,
+    /// The transparent huge-page mode.
+    pub huge_pages: Option<String>,
+    /// If so, the hypervisor may have cached what looks like a cold read.
+    pub virtual_machine: bool,
+    /// The disk under test, if it is a block device of this machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk: Option<Disk>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Disk {
+    /// The kernel's name for it, such as `nvme0n1`.
+    pub device: String,
+    /// The maker's name for it, or else that of its driver.
+    pub model: String,
+    pub bytes: u64,
+}
+
+impl RunInfo {
+    /// The sweep's name in a run of the command of that name.
+    pub const ADVISE: &str = "advise";
+}
+
+impl Disk {
+    /// Such as `nvme0n1 (Samsung SSD 990)`.
+    pub fn label(&self) -> String {
+        match self.model.as_str() {
+            "" => self.device.clone(),
+            model => format!("{} ({model})", self.device),
+        }
+    }
+}
+
+impl ModelInfo {
+    /// The bytes of all its tensors.
+    pub fn bytes(&self) -> u64 {
+        self.types.values().sum()
+    }
+}

@@ -1,0 +1,248 @@
+//! The two plans of `advise`: heats, in which every loader reads the model once, and a final
+//! between the usual loader, the best of the heats, and the files that a conversion would give.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::axes::{Pairing, pairings};
+use super::races::Entries;
+use super::{Capacity, Cell, Group, Loader, Plan, Roster, Settings, Sweep};
+use crate::model::{Cache, GIB, MIB, Role, RunInfo, Sample, SampleError, Scenario, Status, Task};
+
+/// The bytes of a model that each minute of the budget has time for.
+const BYTES_PER_MINUTE: f64 = 0.55 * GIB as f64;
+const SMALLEST_PART: u64 = 256 * MIB;
+/// A final holds a few results and files in memory at once.
+const COPIES_IN_MEMORY: u64 = 4;
+/// One sample cannot tell loaders apart that are this close, so both reach the final.
+const CLOSE: f64 = 1.3;
+/// Above this size there is time for the best of each kind only.
+const SMALL_MODEL: u64 = 512 * MIB;
+/// Our writer's files that are worth a try.
+const CONVERSIONS: [&str; 2] = ["ztensor_planes", "ztensor"];
+
+/// One loader, asked for owned tensors or for views, and how it did in the heats.
+struct Candidate<'a> {
+    cell: &'a Cell,
+    scenario: Scenario,
+    /// Cold and warm. A time that could not be taken is infinite.
+    times: [f64; 2],
+    error: Option<SampleError>,
+}
+
+impl Sweep {
+    /// The heats for `model`, or for as much of it as `settings` and `capacity` allow.
+    pub fn of_heats(model: PathBuf, settings: &Settings, capacity: Capacity) -> Self {
+        let by_time = ((settings.minutes() * BYTES_PER_MINUTE) as u64).max(SMALLEST_PART);
+        let by_memory = capacity
+            .memory
+            .map_or(u64::MAX, |bytes| bytes / COPIES_IN_MEMORY);
+        let group = Group {
+            model: vec![model],
+            as_is: true,
+            scenario: vec![Scenario::FullLoad, Scenario::ZeroCopy],
+            ..Group::default()
+        };
+        Self {
+            name: RunInfo::ADVISE.into(),
+            settings: Settings {
+                runs: Some(1),
+                warmup: 0,
+                ..settings.clone()
+            },
+            part_bytes: Some(by_time.min(by_memory)),
+            ..Self::of_group(group)
+        }
+    }
+}
+
+impl Plan {
+    /// Takes the ceiling out of these heats, since it is no way to load a model.
+    pub fn without_ceiling(&self) -> Self {
+        let mut heats = self.clone();
+        for race in heats.datasets.iter_mut().flat_map(|it| &mut it.races) {
+            race.cells
+                .retain(|it| it.profile.role != Role::Ceiling && it.obstacle.is_none());
+        }
+        heats
+    }
+
+    /// The final that follows these heats, which gave `samples`. All its races are `fastest`, so
+    /// that views and owned loads can both be set against the usual loader.
+    pub fn into_final(mut self, samples: &[Sample], roster: &Roster) -> Result<Self> {
+        use Cache::{Cold, Reload, Warm};
+        let heats = self.datasets.remove(0);
+        let cold = heats
+            .reads()
+            .filter(|(race, it)| race.task.cache == Some(Cold) && it.obstacle.is_none());
+        let field =
+            Vec::from_iter(cold.map(|(race, cell)| Candidate::of(cell, race.task, samples)));
+        let (ceilings, field): (Vec<_>, Vec<_>) = field
+            .iter()
+            .partition(|it| it.cell.profile.role == Role::Ceiling);
+        let (broken, working): (Vec<_>, Vec<_>) =
+            field.into_iter().partition(|it| it.error.is_some());
+        let rank = |it: &&&Candidate| {
+            (
+                it.cell.loader.entry.contender.usual_rank.unwrap_or(u8::MAX),
+                it.scenario,
+            )
+        };
+        let usual = working.iter().min_by_key(rank).copied();
+
+        let mut entries = Entries::default();
+        let mut enter = |pairing: &Pairing, caches: &[Cache]| {
+            let mut tasks = caches
+                .iter()
+                .map(|&cache| Task::read(Scenario::Fastest, cache));
+            tasks.try_for_each(|task| entries.add(task, pairing).map(drop))
+        };
+        let finalists = usual.into_iter().chain(shortlist(&working, heats.bytes));
+        // The usual loader keeps its plain name.
+        let as_is = |it: &Candidate| it.as_is(usual.is_some_and(|usual| std::ptr::eq(usual, it)));
+        for finalist in finalists {
+            enter(&as_is(finalist), &[Cold, Reload, Warm])?;
+        }
+        // A loader that cannot read the model gets one row, which says why.
+        let broken = Vec::from_iter(broken.into_iter().filter(|it| {
+            !working
+                .iter()
+                .any(|other| other.cell.contender == it.cell.contender)
+        }));
+        for candidate in broken.iter().chain(ceilings.first()) {
+            enter(&candidate.as_is(true), &[Cold])?;
+        }
+        let is_plain = heats
+            .checkpoint
+            .as_ref()
+            .is_some_and(|it| it.places.is_some());
+        // Plainly stored tensors would be the same bytes to the same loader after a plain conversion.
+        let conversions = if is_plain && heats.bytes > SMALL_MODEL {
+            1
+        } else {
+            2
+        };
+        let untimed = Group {
+            time_writes: Some(false),
+            ..Group::default()
+        };
+        for entry in CONVERSIONS[..conversions]
+            .iter()
+            .filter_map(|name| roster.get(name))
+        {
+            for mut pairing in pairings(&untimed, entry, roster)? {
+                pairing.reader.asked_for = Some(Scenario::FullLoad);
+                enter(&pairing, &[Cold, Warm])?;
+            }
+        }
+        let caches = if heats.bytes > SMALL_MODEL {
+            &[Cold, Warm][..]
+        } else {
+            &[Cold, Reload, Warm]
+        };
+        for &cache in caches.iter().filter(|_| usual.is_some()) {
+            entries.add_control(Task::read(Scenario::Fastest, cache), false);
+        }
+
+        let mut dataset = heats.clone();
+        dataset.races.clear();
+        let baseline = usual.map(|it| it.cell.contender.label());
+        let mut dataset = entries.arrange(dataset, baseline.as_deref());
+        for cell in dataset.races.iter_mut().flat_map(|race| &mut race.cells) {
+            let candidate = broken.iter().find(|it| it.cell.contender == cell.contender);
+            cell.obstacle = cell.obstacle.take().or_else(|| candidate?.error.clone());
+        }
+        // The heats were the warm-up.
+        (self.settings.runs, self.datasets) = (None, vec![dataset]);
+        self.digest = self.digest();
+        Ok(self)
+    }
+}
+
+impl<'a> Candidate<'a> {
+    fn of(cell: &'a Cell, task: Task, samples: &[Sample]) -> Self {
+        let is_own = |it: &&Sample| {
+            it.cell.contender == cell.contender && it.cell.task.scenario == task.scenario
+        };
+        let own = || samples.iter().filter(is_own).filter(|it| !it.trial);
+        let time = |cache| {
+            own()
+                .filter(|it| it.cell.task.cache == Some(cache))
+                .find_map(Sample::counted_ns)
+        };
+        let times =
+            [Cache::Cold, Cache::Warm].map(|it| time(it).map_or(f64::INFINITY, |ns| ns as f64));
+        // A loader that always gives views has not given owned tensors.
+        let is_other_kind =
+            own().any(|it| it.mode.is_some() && task.class(it.mode) != task.class(None));
+        let error = own()
+            .max_by_key(|it| it.status)
+            .and_then(|worst| match worst.status {
+                _ if is_other_kind => Some(SampleError::Unsupported(
+                    "it gives the other kind of result".into(),
+                )),
+                Status::Failed => Some(SampleError::Failed(worst.note.clone())),
+                Status::Unsupported => Some(SampleError::Unsupported(worst.note.clone())),
+                Status::Skipped if times == [f64::INFINITY; 2] => {
+                    Some(SampleError::Skipped(worst.note.clone()))
+                }
+                _ => None,
+            });
+        Self {
+            cell,
+            scenario: task.scenario.unwrap_or_default(),
+            times,
+            error,
+        }
+    }
+
+    fn as_is(&self, keeps_name: bool) -> Pairing {
+        let mut reader = Loader {
+            asked_for: Some(self.scenario),
+            ..self.cell.loader.clone()
+        };
+        reader.key.views_only = self.scenario == Scenario::ZeroCopy && !keeps_name;
+        Pairing {
+            reader,
+            writer: None,
+            times_write: false,
+        }
+    }
+}
+
+/// For owned loads and for views: the quickest cold and the quickest warm, and the quickest that
+/// can be called from Python. With a small model, also the nearest of those that came close.
+fn shortlist<'a>(field: &[&'a Candidate<'a>], bytes: u64) -> Vec<&'a Candidate<'a>> {
+    let mut chosen = BTreeSet::new();
+    for scenario in [Scenario::FullLoad, Scenario::ZeroCopy] {
+        let kind = Vec::from_iter((0..field.len()).filter(|&it| field[it].scenario == scenario));
+        let least = |among: &mut dyn Iterator<Item = &usize>, score: &dyn Fn(usize) -> f64| {
+            among
+                .copied()
+                .min_by(|&a, &b| score(a).total_cmp(&score(b)))
+        };
+        let best = [0, 1].map(|state| {
+            kind.iter()
+                .map(|&it| field[it].times[state])
+                .fold(f64::INFINITY, f64::min)
+        });
+        // A state that nobody could be timed in counts for nobody.
+        let behind = |it: usize, state: usize| (field[it].times[state] / best[state]).max(1.0);
+        let overall = |it: usize| behind(it, 0) * behind(it, 1);
+        chosen.extend(least(&mut kind.iter(), &overall));
+        let is_python = |&&it: &&usize| field[it].cell.contender.backend.is_some();
+        chosen.extend(least(&mut kind.iter().filter(is_python), &overall));
+        if scenario == Scenario::FullLoad || bytes <= SMALL_MODEL {
+            let is_close =
+                |&&it: &&usize| !chosen.contains(&it) && behind(it, 0).min(behind(it, 1)) <= CLOSE;
+            let close = Vec::from_iter(kind.iter().filter(is_close).copied());
+            let states = if bytes <= SMALL_MODEL { 0..2 } else { 1..2 };
+            chosen.extend(
+                states.filter_map(|state| least(&mut close.iter(), &|it| behind(it, state))),
+            );
+        }
+    }
+    chosen.into_iter().map(|it| field[it]).collect()
+}

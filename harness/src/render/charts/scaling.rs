@@ -1,0 +1,57 @@
+//! Throughput against the size of the dataset.
+
+use super::Source;
+use super::panels::{Steps, trend};
+use super::writes::ENDS;
+use crate::model::Row;
+use crate::render::draw::Chart;
+use crate::render::metric::{Metric, is_owned_load};
+use crate::render::select::{Family, by_cache, filter, group, writes};
+
+const SIZES: Steps = Steps {
+    name: "size in MiB",
+    of: |row| row.dataset.size_mb,
+    label: |size| size.to_string(),
+};
+
+pub fn read_by_size(source: &Source) -> Vec<Chart> {
+    let chart = |(family, rows): (Family, Vec<&Row>)| {
+        let panels: Vec<_> = (by_cache(&rows).into_iter())
+            .filter_map(|(heading, rows)| trend(heading, &rows, Metric::READ_RATE, &SIZES))
+            .collect();
+        let words = [
+            format!(
+                "How does load speed change with size, for {}?",
+                family.subject()
+            ),
+            format!(
+                "Loading every tensor into memory that the caller owns; {}.",
+                family.values()
+            ),
+        ];
+        (!panels.is_empty()).then(|| source.chart("load-by-size", &rows, words, panels))
+    };
+    let families = group(&filter(&source.rows, is_owned_load), Family::of);
+    families.into_iter().filter_map(chart).collect()
+}
+
+pub fn write_by_size(source: &Source) -> Vec<Chart> {
+    let chart = |(family, rows): (Family, Vec<&Row>)| {
+        let panels: Vec<_> = (ENDS.into_iter())
+            .filter_map(|(heading, end)| trend(heading, &rows, end, &SIZES))
+            .collect();
+        let words = [
+            format!(
+                "How does save speed change with size, for {}?",
+                family.subject()
+            ),
+            format!(
+                "Throughput counts the tensors' bytes, before any compression; {}.",
+                family.values()
+            ),
+        ];
+        (!panels.is_empty()).then(|| source.chart("write-by-size", &rows, words, panels))
+    };
+    let families = group(&writes(&source.rows), Family::of);
+    families.into_iter().filter_map(chart).collect()
+}

@@ -1,0 +1,111 @@
+//! What a race has found, in plain sentences.
+
+use crate::analysis::{Entry, Finding, Lead, Race, headline};
+use crate::model::{Mode, Row, Scenario, Verdict};
+use crate::stats::Rule;
+use crate::text;
+
+/// The most races that a run's closing sentences tell of.
+const HEADLINES: usize = 4;
+
+pub const DISTRUSTED: &str =
+    "This race cannot be trusted: its control, a twin of the baseline, came out faster or slower.";
+
+/// Such as `mixed 512 MiB random f32: full_load warm`.
+pub fn title(race: &Race) -> String {
+    let is_usual = race.class == race.task.class(None);
+    let class = match race.class.filter(|_| !is_usual) {
+        Some(Mode::Owned) => ", owned",
+        Some(Mode::View) => ", views",
+        None => "",
+    };
+    let task = match race.task.is_write() {
+        true => "durable write".to_owned(),
+        false => race.task.label(),
+    };
+    format!("{}: {task}{class}", race.dataset.label())
+}
+
+/// The contender, with whatever else tells it from the others in `race`.
+pub fn name(race: &Race, row: &Row) -> String {
+    let mut name = row.contender.label();
+    if row.contender.as_is && race.entries.iter().any(|it| !it.row.contender.as_is) {
+        name += ", as is";
+    }
+    if race.task.scenario == Some(Scenario::Fastest)
+        && row.mode == Some(Mode::View)
+        && !row.contender.views_only
+    {
+        name += ", views";
+    }
+    name
+}
+
+/// What was fastest in `race`, by how much, and how sure that is. `None` if it was no contest.
+pub fn finding(race: &Race, rule: Rule) -> Option<String> {
+    let named = |it: &Entry| {
+        format!(
+            "{} ({})",
+            name(race, it.row),
+            text::seconds(it.seconds.unwrap_or(0.0))
+        )
+    };
+    let lead = |lead: &Lead| {
+        let [speedup, low, high] = [lead.speedup, lead.low, lead.high].map(text::figure);
+        let over = name(race, lead.over);
+        format!("{speedup} times as fast as {over}, and with 95% confidence {low} to {high} times")
+    };
+    Some(match race.finding() {
+        Finding::NoContest => return None,
+        _ if race.is_distrusted() => DISTRUSTED.to_owned(),
+        Finding::TooFewRounds => format!(
+            "No winner can be named, since a verdict takes {} rounds or more.",
+            rule.least_rounds()
+        ),
+        Finding::Leaders(leaders, ahead) => match (&leaders[..], ahead) {
+            ([winner], Some(ahead)) => {
+                format!("{} was fastest. It was {}.", named(winner), lead(&ahead))
+            }
+            ([winner], None) => format!("Nothing was faster than {}.", named(winner)),
+            (leaders, ahead) => {
+                let (shown, more) = leaders.split_at(leaders.len().min(3));
+                let mut names = Vec::from_iter(shown.iter().map(named));
+                names.extend((!more.is_empty()).then(|| format!("{} more", more.len())));
+                let first = name(race, leaders[0].row);
+                let ahead =
+                    ahead.map_or(String::new(), |it| format!(" {first} was {}.", lead(&it)));
+                format!(
+                    "{} could not be told apart at the top.{ahead}",
+                    text::list(&names)
+                )
+            }
+        },
+    })
+}
+
+/// The paragraphs that close a run.
+pub fn conclusion(races: &[Race], rule: Rule) -> Vec<String> {
+    let told = headline(races, HEADLINES);
+    let tell = |race: &Race| Some(format!("{}. {}", title(race), finding(race, rule)?));
+    let mut paragraphs = Vec::from_iter(told.iter().filter_map(|race| tell(race)));
+    for race in races.iter().filter(|race| race.is_distrusted()) {
+        let paragraph = format!("{}. {DISTRUSTED}", title(race));
+        if !paragraphs.contains(&paragraph) {
+            paragraphs.push(paragraph);
+        }
+    }
+    let entries = races.iter().flat_map(|race| &race.entries);
+    let verdicts = Vec::from_iter(entries.filter_map(|entry| entry.standing.verdict));
+    let undecided = verdicts
+        .iter()
+        .filter(|&&it| it == Verdict::Undecided)
+        .count();
+    if undecided > 0 {
+        paragraphs.push(format!(
+            "Of {} verdicts, {undecided} stayed undecided. More time decides more of them: give a \
+             larger --budget, and no --runs.",
+            verdicts.len()
+        ));
+    }
+    paragraphs
+}
