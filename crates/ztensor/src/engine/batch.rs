@@ -28,6 +28,8 @@ const FEW_ROUNDS: usize = 4;
 
 /// How much longer decoding a byte takes than copying one, roughly.
 const DECODE_COST: u64 = 4;
+/// The cost of the batches of picks that one thread takes in a row.
+const MAX_TURN: u64 = 2 * BATCH_LEN * DECODE_COST;
 
 /// The sizes that suit the source and the load.
 #[derive(Clone, Copy)]
@@ -43,6 +45,8 @@ pub(super) struct Tuning {
 pub(super) struct Batch<'p, 't> {
     pub(super) pieces: &'p mut [Piece<'t>],
     pub(super) direct: bool,
+    /// The thread that ran the batch before it runs this one too.
+    pub(super) follows: bool,
 }
 
 impl Engine<'_> {
@@ -95,6 +99,7 @@ impl Engine<'_> {
             batches.push(Batch {
                 pieces: batch,
                 direct: false,
+                follows: false,
             });
             pieces = rest;
         }
@@ -115,18 +120,27 @@ impl Engine<'_> {
         let mut threads = self.threads_for(work);
         let suits_direct = stored >= MIN_DIRECT_LOAD || jumps(pieces) >= MIN_JUMPS;
         let mut batches = Vec::new();
-        let mut work_left = work;
+        let (mut work_left, mut turn) = (work, None);
         while let Some(first) = pieces.first() {
             let direct = self.wants_direct(first, suits_direct);
-            let share = (work_left / (2 * threads as u64)).clamp(LAST_BATCH_LEN, BATCH_LEN);
+            let picks =
+                !direct && matches!((first.coding, &first.out), (Coding::Plain, Out::Pick(_)));
+            let fair = work_left / (2 * threads as u64);
+            let share = fair.clamp(LAST_BATCH_LEN, BATCH_LEN);
             let (count, work) = match direct {
                 true => neighbours(pieces, DIRECT_LEN, MAX_GAP, tuning, direct_cost),
                 false => neighbours(pieces, share, MAX_GAP, tuning, cost),
             };
             let (batch, rest) = pieces.split_at_mut(count);
+            // A batch of picks fills little memory, and two threads that touch the same new huge
+            // page both have to clear one.
+            let longer = turn.map(|before: u64| before.saturating_add(work));
+            let longer = longer.filter(|&longer| picks && longer <= fair.min(MAX_TURN));
+            turn = longer.or(picks.then_some(work));
             batches.push(Batch {
                 pieces: batch,
                 direct,
+                follows: longer.is_some(),
             });
             pieces = rest;
             work_left = work_left.saturating_sub(work);

@@ -22,6 +22,9 @@ const MAX_PIECES_PER_CALL: usize = 512;
 /// Beyond this, staging lies in huge pages: a direct read into many small ones is far slower.
 const SMALL_STAGING: u64 = 64 << 10;
 
+/// A shorter gap in a slice is copied out of the page cache quicker than another call is made.
+const MIN_DISTANT_GAP: u64 = 8 << 10;
+
 /// What one thread reuses from batch to batch.
 #[derive(Default)]
 struct Scratch {
@@ -60,11 +63,14 @@ pub(super) struct Report {
 impl Engine<'_> {
     /// Fills every piece.
     pub(super) fn execute(self, pieces: &mut [Piece], tuning: Tuning) -> Result<Report> {
-        let (batches, threads) = self.batches(pieces, tuning);
+        let (mut batches, threads) = self.batches(pieces, tuning);
+        let turns = batches.chunk_by_mut(|_, next| next.follows).collect();
         let report = Report::default();
-        self.for_each(batches, threads, |engine, scratch, batch| {
-            engine.options.progress.check()?;
-            engine.run_batch(batch, scratch, &report)
+        self.for_each(turns, threads, |engine, scratch, turn: &mut [Batch]| {
+            turn.iter_mut().try_for_each(|batch| {
+                engine.options.progress.check()?;
+                engine.run_batch(batch, scratch, &report)
+            })
         })?;
         Ok(report)
     }
@@ -74,8 +80,8 @@ impl Engine<'_> {
         self.options.progress.advance(bytes)
     }
 
-    fn run_batch(self, batch: Batch, scratch: &mut Scratch, report: &Report) -> Result<()> {
-        let Batch { pieces, direct } = batch;
+    fn run_batch(self, batch: &mut Batch, scratch: &mut Scratch, report: &Report) -> Result<()> {
+        let (pieces, direct) = (&mut *batch.pieces, batch.direct);
         if pieces[0].is_stream() {
             return self.stream(pieces, &mut scratch.staging, report);
         }
@@ -90,12 +96,13 @@ impl Engine<'_> {
             Some(file) if apart && !direct && have_distant_runs(pieces) => {
                 self.read_runs(file, pieces)?
             }
-            None if only_copies && pieces.len() == 1 => {
-                let (part, extent) = (pieces[0].part, pieces[0].extent());
-                self.read(extent.file, extent.offset, pieces[0].run_mut())
-                    .map_err(|error| self.locate_in(extent.file, part, error))?;
+            None if only_copies && self.are_worth_a_read_each(pieces) => {
+                for piece in &mut *pieces {
+                    self.read(piece.file, piece.offset, piece.run_mut())
+                        .map_err(|error| self.locate_in(piece.file, piece.part, error))?;
+                }
                 self.note_crcs(pieces, report)?;
-                extent.len
+                pieces.iter().map(|piece| piece.len).sum()
             }
             _ => {
                 let Scratch { staging, decoding } = scratch;
@@ -106,6 +113,12 @@ impl Engine<'_> {
             }
         };
         self.advance(done, report)
+    }
+
+    /// Whether reading each piece in place beats one read and a copy, where nothing can scatter.
+    fn are_worth_a_read_each(self, pieces: &[Piece]) -> bool {
+        let are_long = stored_len(pieces) / pieces.len() as u64 > MAX_GAP;
+        pieces.len() == 1 || (are_long && self.files.link().is_none())
     }
 
     fn note_crcs(self, filled: &[Piece], report: &Report) -> Result<()> {
@@ -202,7 +215,7 @@ fn stored_len(pieces: &[Piece]) -> u64 {
 /// Whether a call for each run costs less than copying the gaps between them.
 fn have_distant_runs(pieces: &[Piece]) -> bool {
     let is_distant = |piece: &Piece| match (piece.coding, &piece.out) {
-        (Coding::Plain, Out::Pick(pick)) => pick.least_gap() >= MAX_GAP,
+        (Coding::Plain, Out::Pick(pick)) => pick.least_gap() >= MIN_DISTANT_GAP,
         _ => false,
     };
     stored_len(pieces) / pieces.len() as u64 > MAX_GAP && pieces.iter().all(is_distant)

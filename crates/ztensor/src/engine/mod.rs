@@ -92,7 +92,7 @@ impl<'a> Engine<'a> {
         progress.expect(total);
         let tuning = self.tuning(total);
         let report = self.execute(&mut self.plan(targets, tuning)?, tuning)?;
-        let unread = total - report.done.into_inner();
+        let unread = total.saturating_sub(report.done.into_inner());
         self.check_partial_crcs(report.partial_crcs)?;
 
         let unfinished = targets.iter_mut().filter(|target| {

@@ -32,7 +32,7 @@ impl ReadOptions {
     }
 
     /// The most threads that one call uses. With 0, the default, that is one for each core, and
-    /// at least eight while waiting on a disk.
+    /// at least 16 while waiting on a disk. A [`Source`] with latency states its own number.
     pub fn threads(mut self, threads: usize) -> Self {
         self.settings.threads = (threads > 0).then_some(threads);
         self

@@ -179,7 +179,12 @@ fn views_of_a_deflated_storage_are_not_inflated_call_after_call() {
         .open(&saved.path)
         .unwrap();
     for index in 0..50 {
-        let expected = reference(&VALUES[4 * index..], 4, &[1024], &[0..1024; 1]);
+        let expected = reference(
+            &VALUES[4 * index..],
+            4,
+            &[1024],
+            std::slice::from_ref(&(0..1024)),
+        );
         assert!(reader.read_data(&index.to_string()).unwrap() == expected);
     }
     assert_eq!(progress.counters().decoded_bytes, 8 * MIB);
