@@ -97,7 +97,10 @@ fn slices_of_every_fixture_match_the_whole() {
         let reader = Reader::open(&path).unwrap();
         for (name, object) in reader.tensors().iter().take(60) {
             let bits = object.element_type().bits() as usize;
-            if object.format != Format::Dense || bits % 8 != 0 || object.element_count() == 0 {
+            if object.format != Format::Dense
+                || !bits.is_multiple_of(8)
+                || object.element_count() == 0
+            {
                 continue;
             }
             let (whole, strides) = (reader.read_data(name).unwrap(), row_major(&object.shape));
