@@ -145,8 +145,8 @@ class AsIsTest(unittest.TestCase):
         np.save(self.folder / "a.npy", np.asfortranarray(A))
         self.check("py_npy", self.folder / "a.npy", {"data": A})
 
-    def test_a_compressed_npz(self):
-        np.savez_compressed(self.folder / "model.npz", a=A, b=B)
+    def test_a_compressed_npz_that_also_holds_objects(self):
+        np.savez_compressed(self.folder / "model.npz", a=A, b=B, notes=np.array([{}]))
         self.check("py_npz", self.folder / "model.npz", {"a": A, "b": B})
 
     def test_zarr_2_with_groups(self):

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import sys
 import tempfile
 import unittest
 import warnings
@@ -61,6 +62,8 @@ class WorkerTest(unittest.TestCase):
     def test_only_what_needs_torch_may_be_missing(self):
         missing = {name for name, c in self.contenders.items() if c["unavailable"]}
         needs_torch = {name for name, c in self.contenders.items() if c["own_backend"] == "torch"}
+        if sys.version_info >= (3, 14):
+            missing.discard("py_ztensor")  # Its pinned release does not build there.
         self.assertEqual(missing, set() if HAS_TORCH else needs_torch)
 
     def test_each_format_has_one_usual_loader(self):

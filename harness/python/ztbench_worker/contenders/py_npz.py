@@ -17,6 +17,7 @@ COMPUTES = "the library always computes CRC-32"
 class Contender(Adapter):
     missing_dtypes = ("bf16",)
     holds_other_data = True
+    others: tuple[str, ...] = ()
     notes: ClassVar = {"full_load": CHECKS, "selective": CHECKS, "write": COMPUTES}
 
     def refusal(self, tensor: Spooled) -> str | None:
@@ -25,10 +26,13 @@ class Contender(Adapter):
         return super().refusal(tensor)
 
     def code(self) -> Code:
+        # numpy refuses an array of objects, so the line passes over all that is no tensor.
+        others = repr(self.others).replace("$", "$$")
         return Code(
             "import numpy",
             write="f = open($file, 'wb'); numpy.savez(f, **$tensors); f.close()",
             opened="numpy.load($file)",
+            listing=f"[k for k in f if k not in {others}]" if self.others else "f",
         )
 
     def write(self, tensors: Tensors) -> None:
@@ -42,4 +46,6 @@ class Contender(Adapter):
         return list(self.archive.files)
 
     def load(self, names: Names) -> Tensors:
+        if names is not None and self.job.selection is None:
+            self.others = tuple(sorted(set(self.archive.files).difference(names)))
         return {name: self.archive[name] for name in (self.names() if names is None else names)}

@@ -67,6 +67,8 @@ class Contender(Adapter):
                 ) from error
             if named := re.search(r"GLOBAL (\S+)", str(error)):
                 raise Unsupported(f"loading {self.path.name} would run `{named[1]}`") from error
+            if cause := re.search(r"WeightsUnpickler error:\s*(.+)", str(error)):
+                raise Unsupported(f"`weights_only` refuses {self.path.name}: {cause[1]}") from error
             raise
         self.nested = not is_flat(self.loaded, torch.Tensor)
         return flatten(self.loaded, torch.Tensor) if self.nested else self.loaded
