@@ -1,6 +1,7 @@
 //! Compressors whose data is a stream, around a whole file or as the filter of a chunk.
 
-use std::io::{self, BufRead, Read};
+use std::fmt::Display;
+use std::io::{BufRead, Read};
 
 use super::{Encoding, Filter, deflate};
 use crate::fault::{Fault, Outcome};
@@ -33,7 +34,7 @@ impl Stream {
         })
     }
 
-    fn damaged(self, error: io::Error) -> Fault {
+    fn damaged(self, error: impl Display) -> Fault {
         Fault::malformed(format_args!(
             "its {} data is damaged or truncated: {error}",
             self.name()
@@ -61,9 +62,13 @@ impl Filter for Stream {
 
     fn undo(&self, input: &[u8], max_len: usize) -> Outcome<Vec<u8>> {
         let mut output = Vec::with_capacity(max_len.min(input.len().saturating_mul(4)));
-        // Whatever gives more than `max_len` bytes fails the check of its size.
-        let mut decoder = self.decoder(input)?.take(max_len as u64);
+        let mut decoder = self
+            .decoder(input)?
+            .take((max_len as u64).saturating_add(1));
         (decoder.read_to_end(&mut output)).map_err(|error| self.damaged(error))?;
+        if output.len() > max_len {
+            return Err(self.damaged(format_args!("it gives more than {max_len} bytes")));
+        }
         Ok(output)
     }
 }

@@ -118,7 +118,8 @@ fn count_listed(shard: &Contents, file: &str, names: &[Cow<str>]) -> Outcome<usi
     let is_group = |name: &str| name.strip_prefix('/').is_some_and(|it| groups.contains(it));
     let mut count = 0;
     for name in names {
-        if shard.catalog.contains_key(name) {
+        // For Flax, transformers joins the keys with slashes.
+        if shard.catalog.contains_key(name) || shard.catalog.contains_key(&name.replace('/', ".")) {
             count += 1;
         } else if !skipped.contains(&**name) && !is_group(name) && !holders.contains(&**name) {
             return Err(Fault::malformed(format_args!(

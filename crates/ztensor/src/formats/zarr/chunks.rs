@@ -1,16 +1,21 @@
 //! Lists the written chunks of an array, from its keys and from the indexes of its shards.
 
+use std::borrow::Cow;
+
 use super::array::{Array, KeyEncoding};
 use super::codecs::Sharding;
 use super::store::{KEY_COST, Store, join};
 use crate::catalog::{Builder, Chunk, Recipe};
 use crate::fault::{Fault, Outcome};
+use crate::limits::Limit;
 use crate::source::Input;
 
 const INDEX: &str = "the shard's index";
 /// An offset and a length.
 const ENTRY_LEN: u64 = 16;
 const CHECKSUM_LEN: u64 = 4;
+/// Its entries in the indexes, and the headers of its codecs.
+const MAX_CHUNK_OVERHEAD: u64 = 256;
 
 /// How many tiles cover a shape.
 pub(super) fn count(shape: &[u64], tile: &[u64]) -> u64 {
@@ -57,7 +62,7 @@ pub(super) fn list(
             let origin = position.iter().zip(&array.file_shape);
             let origin = Vec::from_iter(origin.map(|(at, size)| at * size));
             found
-                .add(&file, &origin, &array.codecs.shards, store)
+                .add(&file, &origin, &array.codecs.shards, store, builder)
                 .map_err(|fault| fault.in_file(&file.name()))?;
         }
     }
@@ -115,10 +120,12 @@ impl Found<'_> {
         origin: &[u64],
         shards: &[Sharding],
         store: &mut Store,
+        builder: &mut Builder,
     ) -> Outcome<()> {
         let Some((sharding, inner)) = shards.split_first() else {
             return self.add_chunk(stored, origin);
         };
+        let stored = &self.unpack(stored, sharding, builder)?;
         let mut part_origin = origin.to_vec();
         for (mut number, [offset, len]) in (0..).zip(read_index(stored, sharding, store)?) {
             for &axis in sharding.order.iter().rev() {
@@ -129,10 +136,39 @@ impl Found<'_> {
             let mut axes = part_origin.iter().zip(&self.array.shape);
             if [offset, len] != [u64::MAX; 2] && axes.all(|(at, size)| at < size) {
                 let part = stored.slice(offset, len, "a chunk that its index lists")?;
-                self.add(&part, &part_origin, inner, store)?;
+                self.add(&part, &part_origin, inner, store, builder)?;
             }
         }
         Ok(())
+    }
+
+    /// A shard that was compressed whole hides its index, so it is decoded like a container.
+    fn unpack<'a>(
+        &self,
+        shard: &Input<'a>,
+        sharding: &Sharding,
+        builder: &mut Builder,
+    ) -> Outcome<Input<'a>> {
+        if sharding.filters.is_empty() {
+            return Ok(shard.clone());
+        }
+        // Nothing states its size. No codec doubles a chunk, beside adding a header.
+        let Array {
+            file_shape, codecs, ..
+        } = self.array;
+        let most = count(file_shape, &codecs.chunk_shape).saturating_mul(
+            self.chunk_len
+                .saturating_mul(2)
+                .saturating_add(MAX_CHUNK_OVERHEAD),
+        );
+        builder.limits.check(Limit::DecompressedBytes, most)?;
+        let max_len = usize::try_from(most).unwrap_or(usize::MAX);
+        let stored = shard.read(0, shard.len(), "the end of the shard")?;
+        let mut bytes = Cow::Borrowed(&stored[..]);
+        for filter in &sharding.filters {
+            bytes = filter.undo(&bytes, max_len)?.into();
+        }
+        builder.unpack(shard, &bytes[..])
     }
 
     fn add_chunk(&mut self, stored: &Input, origin: &[u64]) -> Outcome<()> {

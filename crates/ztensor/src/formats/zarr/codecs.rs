@@ -33,6 +33,8 @@ pub(super) struct Sharding {
     /// Parts along each axis, and the order of the axes in the index.
     pub(super) counts: Vec<u64>,
     pub(super) order: Vec<usize>,
+    /// What a whole shard went through, with its index.
+    pub(super) filters: Filters,
     pub(super) index_is_first: bool,
     /// Its filters are checksums of four bytes each.
     pub(super) index: Codecs,
@@ -50,6 +52,11 @@ impl<'a> Named<'a> {
             name: json.as_str().or(json["name"].as_str())?,
             settings: &json["configuration"],
         })
+    }
+
+    /// The codecs of Zarr 2 have a prefix here.
+    fn codec(&self) -> &'a str {
+        self.name.strip_prefix("numcodecs.").unwrap_or(self.name)
     }
 }
 
@@ -111,8 +118,9 @@ impl Codecs {
         let all = list(json).and_then(|all| all.iter().map(Named::read).collect());
         let all: Vec<Named> = all.ok_or_else(|| invalid("codecs"))?;
         let mut has_bytes = false;
-        for (position, Named { name, settings }) in all.iter().enumerate() {
-            match name.strip_prefix("numcodecs.").unwrap_or(name) {
+        for (position, named) in all.iter().enumerate() {
+            let settings = named.settings;
+            match named.codec() {
                 name if has_bytes => self.filters.push(on_bytes(name, settings)?),
                 "transpose" => self.transpose(&settings["order"])?,
                 "bytes" | "endian" => {
@@ -125,11 +133,12 @@ impl Codecs {
                     };
                 }
                 "sharding_indexed" => {
-                    if position + 1 < all.len() || !self.filters.is_empty() {
-                        let outer = all.get(position + 1).unwrap_or(&all[0]);
-                        return Err(unknown("codec around whole shards", outer.name));
+                    if let Some(filter) = self.filters.first() {
+                        return Err(unknown("filter of whole shards", filter.name()));
                     }
-                    self.shard(settings)?;
+                    let after = all[position + 1..].iter().rev();
+                    let filters = after.map(|it| on_bytes(it.codec(), it.settings));
+                    self.shard(settings, filters.collect::<Outcome<_>>()?)?;
                     return Ok(Some(&settings["codecs"]));
                 }
                 name => {
@@ -162,7 +171,7 @@ impl Codecs {
         Ok(())
     }
 
-    fn shard(&mut self, settings: &Json) -> Outcome<()> {
+    fn shard(&mut self, settings: &Json, filters: Filters) -> Outcome<()> {
         let stated = sizes(&settings["chunk_shape"]).filter(|it| it.len() == self.order.len());
         let stated = stated.ok_or_else(|| invalid("chunk_shape"))?;
         let mut counts = self.chunk_shape.clone();
@@ -183,6 +192,7 @@ impl Codecs {
         self.shards.push(Sharding {
             part_shape: self.chunk_shape.clone(),
             counts,
+            filters,
             order: self.order.clone(),
             index_is_first: match settings["index_location"].as_str() {
                 None | Some("end") => false,
