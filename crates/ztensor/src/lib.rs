@@ -8,7 +8,8 @@
 //! | Use a file's bytes without a copy | [`Reader::view`], [`Reader::private_view`] |
 //! | Read from somewhere other than a disk | [`Source`] |
 //! | Watch or cancel the work | [`Progress`] |
-//! | Write tensors | [`Writer`] |
+//! | Save or convert a whole model | [`Checkpoint`], [`SaveOptions`] |
+//! | Write `.zt` one tensor at a time | [`Writer`] |
 //!
 //! The repository's `docs/library.md` and `docs/saving.md` are the manual.
 

@@ -44,9 +44,14 @@ class InteropTest(unittest.TestCase):
     def setUpClass(cls):
         cls.python = cls.enterClassContext(Worker())
         with Worker([os.environ["ZTBENCH"], "worker"]) as rust:
-            cls.contenders = cls.python.describe() | rust.describe()
-        if cls.contenders["py_torch"]["unavailable"]:
-            del cls.contenders["py_torch"]
+            described = cls.python.describe() | rust.describe()
+        # torch and what builds on it are optional. A missing counterpart has to fail.
+        needed = {name for pair in COUNTERPARTS for name in pair} - {"py_torch"}
+        cls.contenders = {
+            name: contender
+            for name, contender in described.items()
+            if name in needed or not contender.get("unavailable")
+        }
 
     def dataset(self):
         return Dataset(self.enterContext(tempfile.TemporaryDirectory()), ORDINARY)
@@ -84,6 +89,8 @@ class InteropTest(unittest.TestCase):
         ]
         for writer, contender in self.contenders.items():
             if not writer.startswith("py_") or contender["extension"] == "zarr":
+                continue
+            if contender["file_of"] or not contender["reads"]:
                 continue
             with self.subTest(writer):
                 path = self.write(data, writer)["path"]

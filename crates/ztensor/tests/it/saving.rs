@@ -352,6 +352,17 @@ fn shards_fit_their_limit_and_replace_the_old_model_under_new_names() {
 }
 
 #[test]
+fn shards_are_not_named_after_a_folder() {
+    let folder = tempfile::tempdir().unwrap();
+    let options = options(Some(100), Progress::new()).format(FileFormat::SafeTensors);
+    for path in [folder.path().to_owned(), folder.path().join("new/")] {
+        let error = options.save(&filled(1, 1, 0), path).unwrap_err();
+        assert!(error.to_string().contains("DIR/model"), "{error}");
+    }
+    assert!(names(folder.path()).is_empty());
+}
+
+#[test]
 fn more_shards_than_a_process_keeps_open_are_written() {
     let folder = tempfile::tempdir().unwrap();
     let tensors = (0..70)

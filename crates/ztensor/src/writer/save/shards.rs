@@ -99,7 +99,8 @@ fn check_destination(path: &Path, index: &Path) -> io::Result<()> {
             index.display()
         )));
     }
-    if path.exists() && !path.is_file() {
+    let names_a_folder = path.to_string_lossy().ends_with(std::path::is_separator);
+    if names_a_folder || path.exists() && !path.is_file() {
         return Err(invalid(
             "shards are named after a file, such as DIR/model.safetensors",
         ));
