@@ -32,10 +32,12 @@ pub(super) const STRATEGIES: &[(&str, &[Scenario], &[Cache], Method)] = &[
     ("mapping, 8 threads",   VIEWS,             &[Cold],  View(Split(Fixed(8), 8 * MIB))),
 
     ("pread on all cores",   WHOLE,             CACHED,   Load(Buffered, Split(Cores, 4 * MIB))),
+    ("copy from a mapping",  OWNED,             CACHED,   Load(Mapped, Split(Cores, 2 * MIB))),
+    // Processes share the rows of a matrix whose columns they split, and the cache reads them once.
+    ("copy by 8 threads",    &[TensorParallel], &[Cold],  Load(Mapped, Split(Fixed(8), 8 * MIB))),
     ("direct, 16 threads",   OWNED,             &[Cold],  Load(Direct, Split(Fixed(16), 2 * MIB))),
     ("direct, 16 threads",   &[Fastest],        &[Cold],  Load(Direct, Split(Fixed(16), 2 * MIB))),
-    ("copy from a mapping",  OWNED,             CACHED,   Load(Mapped, Split(Cores, 2 * MIB))),
-    ("copy by 8 threads",    OWNED,             &[Cold],  Load(Mapped, Split(Fixed(8), 8 * MIB))),
+    ("copy by 8 threads",    WHOLE,             &[Cold],  Load(Mapped, Split(Fixed(8), 8 * MIB))),
 
     ("mapped rows",          &[Blocks],         ANY,      Rows(Mapped)),
     ("direct read of rows",  &[Blocks],         &[Cold],  Rows(Direct)),
