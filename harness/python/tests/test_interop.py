@@ -95,9 +95,11 @@ class InteropTest(unittest.TestCase):
             with self.subTest(writer):
                 path = self.write(data, writer)["path"]
                 found = {}
-                for file in path.iterdir() if path.is_dir() else [path]:
+                # A distributed checkpoint is one model. Other folders hold a file for each tensor.
+                apart = path.is_dir() and contender["extension"] != "dcp"
+                for file in path.iterdir() if apart else [path]:
                     tensors = json.loads(zt("info", "--json", "--sha256", file))["tensors"]
-                    found |= {file.stem: tensors.popitem()[1]} if path.is_dir() else tensors
+                    found |= {file.stem: tensors.popitem()[1]} if apart else tensors
                 self.assertCountEqual(found, data.arrays)
                 got = [(found[name]["shape"], found[name]["sha256"]) for name in data.arrays]
                 self.assertEqual(got, expected)
