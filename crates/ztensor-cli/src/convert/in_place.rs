@@ -46,9 +46,9 @@ pub fn replaces_input(reader: &Reader, output: &Path, sharded: bool) -> Result<b
 
 /// Whether the file that is replaced has to be kept. A model of several files cannot be.
 pub fn would_lose_more_than_tensors(reader: &Reader, output: &Path, drops: bool) -> Result<bool> {
-    use FileFormat::{Gguf, Npy, Npz, SafeTensors, Zt};
+    use FileFormat::{Gguf, SafeTensors, Zt};
     // The other formats hold things that are neither tensors nor metadata: a graph, an epoch, a config.
-    let holds_more = !matches!(reader.file_format(), Zt | SafeTensors | Gguf | Npy | Npz);
+    let holds_more = !matches!(reader.file_format(), Zt | SafeTensors | Gguf);
     if is_among(reader, output) {
         return Ok(holds_more || drops);
     }

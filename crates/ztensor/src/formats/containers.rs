@@ -84,7 +84,14 @@ fn only_member<'a>(input: &Input<'a>, builder: &mut Builder) -> Outcome<Option<I
             "this Keras archive is incomplete: it holds no model.weights.h5",
         )),
         [] => Ok(None),
-        [(position, _)] => {
+        [(position, ref chosen)] => {
+            // The rest of a `.keras` file is its settings, which no one takes for weights.
+            let is_keras = chosen == "model.weights.h5";
+            for (other, name) in archive.names().map(String::from_utf8_lossy).enumerate() {
+                if other != position && !is_keras && !is_hidden(&name) {
+                    builder.skip(&name, "this member of the archive is not a tensor file")?;
+                }
+            }
             let member = archive.locate(position, &mut Window::new(input), builder)?;
             member.open(input, builder).map(Some)
         }
