@@ -15,13 +15,13 @@ use super::cache::{PROBE_BYTES, Witnesses};
 use super::figures::{Laps, measured};
 use super::files::Stage;
 use super::listing::Listing;
+use super::team::Team;
 use super::verify::verify;
 use super::workload::Order;
 use crate::client::{Launcher, Worker};
 use crate::model::{Cache, Mode, Sample, SampleError, Scenario, Task, join_notes};
 use crate::plan::Cell;
 use crate::platform::{disk, host};
-use crate::protocol::{Measurement, Reply, Request};
 
 /// A virtual machine starts to hand freed memory back to its host after a second or two.
 const PRIMING_LASTS: Duration = Duration::from_secs(1);
@@ -48,17 +48,6 @@ pub(super) struct Turn<'a> {
 
 /// Receives each turn's outcome, by its index, as soon as it is known.
 pub(super) type Report<'a> = &'a mut dyn FnMut(usize, Result<Sample, SampleError>) -> Result<()>;
-
-/// The processes of one sample.
-struct Team {
-    workers: Vec<Worker>,
-    /// Each worker's, unless it is holding its result.
-    measurements: Vec<Option<Measurement>>,
-    /// Whether the kernel confirmed the cache state.
-    is_confirmed: bool,
-    /// The overhead so far.
-    sample: Sample,
-}
 
 impl Turn<'_> {
     fn order<'a>(&'a self, stage: &Stage<'a>, task: Task) -> Order<'a> {
@@ -329,49 +318,4 @@ fn set_cache(stage: &mut Stage, task: Task, file: usize) -> Result<bool, SampleE
     let is_evicted = task.cache == Some(Cache::Cold) && file.listing.make_cold()?;
     disk::wait_until_idle(&file.path);
     Ok(is_evicted)
-}
-
-impl Team {
-    /// Starts all timers, and returns when all have stopped.
-    fn go(&mut self) -> Result<(), SampleError> {
-        let stolen = host::stolen_ns();
-        for worker in &mut self.workers {
-            worker.send(&Request::Go)?;
-        }
-        for worker in &mut self.workers {
-            self.measurements.push(match worker.receive()? {
-                Reply::Stopped => None,
-                reply => Some(done(reply, "go")?),
-            });
-            worker.check_not_suspended()?;
-        }
-        self.sample.stolen_ns = stolen_since(stolen);
-        Ok(())
-    }
-
-    fn release(&mut self) -> Result<(), SampleError> {
-        let workers = self.workers.iter_mut().zip(&self.measurements);
-        let mut holding = workers.filter(|(_, measurement)| measurement.is_none());
-        holding.try_for_each(|(worker, _)| worker.send(&Request::Release))
-    }
-
-    fn collect(&mut self) -> Result<Vec<Measurement>, SampleError> {
-        let workers = self.workers.drain(..).zip(self.measurements.drain(..));
-        workers
-            .map(|(mut worker, given)| given.map_or_else(|| done(worker.receive()?, "release"), Ok))
-            .collect()
-    }
-}
-
-fn done(reply: Reply, request: &str) -> Result<Measurement, SampleError> {
-    match reply {
-        Reply::Done(measurement) => Ok(*measurement),
-        _ => Err(SampleError::Failed(format!(
-            "the worker did not answer `{request}` with `done`"
-        ))),
-    }
-}
-
-pub(super) fn stolen_since(before: Option<u64>) -> Option<u64> {
-    host::stolen_ns()?.checked_sub(before?)
 }

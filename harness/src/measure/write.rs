@@ -4,10 +4,11 @@ use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
-use super::burst::{Sampler, stolen_since};
+use super::burst::Sampler;
 use super::figures::{Laps, measured};
 use super::files::{FileState, Stage};
 use super::listing::{Listing, remove_folder, sync_folder};
+use super::team::stolen_since;
 use super::workload::Order;
 use crate::model::{MIB, Sample, SampleError, Task};
 use crate::platform::{disk, host};

@@ -2,6 +2,7 @@
 
 mod as_is;
 mod compatibility;
+mod layers;
 mod method;
 mod recovery;
 mod regress;
