@@ -17,6 +17,8 @@ const GATE_ROUNDS_PER_FILE: usize = 5;
 /// writing.
 const ROUNDS_PER_FILE: usize = 12;
 const READING_PER_WRITING: f64 = 3.0;
+/// A very long race may keep a file for up to this share of its rounds so far.
+const SHARE_PER_FILE: f64 = 1.0 / 16.0;
 
 impl Run<'_> {
     /// Writes, untimed, each file of `cells` that is missing or due for renewal.
@@ -31,8 +33,11 @@ impl Run<'_> {
             let is_due = stage.files.get(&file).is_none_or(|it| {
                 let rounds = it.rounds.get(&race.race.task).copied().unwrap_or(0);
                 let is_cheap = it.read_seconds >= it.write_seconds * READING_PER_WRITING;
+                let taken = self.ledger.history(&race.keys[cell]).times.rounds();
+                let has_had_its_share = rounds as f64 >= taken as f64 * SHARE_PER_FILE;
                 let is_ours = !it.is_reused && stage.dataset.files[file].writer.is_some();
                 is_ours
+                    && has_had_its_share
                     && match self.policy {
                         Policy::Rounds(_) => false,
                         Policy::Gate { .. } => rounds >= GATE_ROUNDS_PER_FILE,

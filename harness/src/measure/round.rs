@@ -83,12 +83,12 @@ impl Run<'_> {
         let estimate = stage.dataset.race_seconds(race.race) / race.keys.len() as f64;
         self.progress
             .learn(estimate * cells.len() as f64, began.elapsed());
-        race.spent_seconds += began.elapsed().as_secs_f64();
-        race.sample_seconds = if round == 0 {
-            each
-        } else {
-            each.midpoint(race.sample_seconds)
+        // A round that had to warm its files says little about the next.
+        race.sample_seconds = match race.spent_seconds > 0.0 {
+            true => each.min(1.25 * race.sample_seconds),
+            false => each,
         };
+        race.spent_seconds += began.elapsed().as_secs_f64();
         Ok(())
     }
 

@@ -13,6 +13,9 @@ use crate::stats::{LEAST_ROUNDS, Need, Policy};
 /// A race that lacks a verdict gets this many times the share of one that lacks only precision.
 const VERDICT_WEIGHT: f64 = 4.0;
 
+/// The share of a race's turn that its first round, with all its setup, should take at most.
+const SETUP_SHARE: f64 = 0.25;
+
 /// How long one wave may go on.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Deadlines {
@@ -59,8 +62,15 @@ impl Run<'_> {
                 Need::Interval => it.intervals,
                 _ => it.refinement,
             });
-            for round in 0..rounds {
-                if round > 0 && !deadline.is_some_and(|it| has_time(race, 1, it)) {
+            // Another race may have replaced or evicted the files. What it costs to get them back
+            // is spread over enough rounds to be worth it.
+            let (began, has_intervals) = (Instant::now(), race.need() < Need::Interval);
+            self.take_round(stage, race, deadlines)?;
+            let worthwhile =
+                SETUP_SHARE.recip() * began.elapsed().as_secs_f64() / race.round_seconds();
+            let worthwhile = (worthwhile as usize).min(race.rounds_taken(&self.ledger));
+            for _ in 1..rounds.max(usize::from(has_intervals) * worthwhile) {
+                if !deadline.is_some_and(|it| has_time(race, 1, it)) {
                     break;
                 }
                 self.take_round(stage, race, deadlines)?;

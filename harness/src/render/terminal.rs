@@ -6,7 +6,7 @@ use crate::model::{GIB, Row, Scenario, Status};
 use crate::text::{self, Table};
 
 const LEGEND: &str = "Times are medians. Speed-ups are over the baseline, from ratios within rounds, \
-    and ± reaches the far end of the 95% interval. # is 1 plus the number of cells that are faster. \
+    and ± reaches the far end of the 95% interval, unless that is wide. # is 1 plus the number of cells that are faster. \
     Memory leaves out the pages of mapped files.";
 
 type Column = (&'static str, fn(&Row) -> String);
@@ -96,7 +96,10 @@ fn speedup(entry: &Entry) -> String {
     };
     let reach = it.speedup_low.zip(it.speedup_high);
     let reach = reach.map(|(low, high)| (high / speedup - 1.0).max(1.0 - low / speedup));
-    let reach = reach.map_or(String::new(), |reach| format!("±{:.0}%", 100.0 * reach));
+    let reach = reach.map_or(String::new(), |reach| match reach < 0.995 {
+        true => format!("±{:.0}%", 100.0 * reach),
+        false => "wide".to_owned(),
+    });
     format!(
         "{:.*} {reach:>4}",
         if speedup < 0.1 { 3 } else { 2 },
