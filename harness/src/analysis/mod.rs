@@ -2,8 +2,15 @@
 
 pub mod advice;
 mod cells;
+pub mod compare;
+pub mod formats;
 pub mod gate;
+pub mod history;
+pub mod metric;
 mod race;
+pub mod select;
+pub mod shortlist;
+mod spread;
 mod standings;
 mod summary;
 
@@ -12,6 +19,7 @@ use crate::model::{Recording, Row, RunInfo, Sample};
 use crate::stats::Rule;
 
 pub use race::{Entry, Finding, Lead, Race, headline, races};
+pub use spread::Spread;
 pub use summary::summarize;
 
 /// The cells of a run, and what is known of how it was made.

@@ -7,8 +7,9 @@ use anyhow::Result;
 use super::Exit;
 use super::output::{print, warn};
 use crate::analysis::Run;
-use crate::render::compare::Comparison;
-use crate::store::{self};
+use crate::analysis::compare::changes;
+use crate::render::compare;
+use crate::store;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  ztbench compare results/0.1.0 results/local/RUN")]
@@ -20,10 +21,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let comparison = Comparison::new(
-        &Run::from(store::read(&args.old)?),
-        &Run::from(store::read(&args.new)?),
-    );
-    warn(&comparison.warnings);
-    print(comparison)
+    let old = Run::from(store::read(&args.old)?);
+    let new = Run::from(store::read(&args.new)?);
+    warn(compare::warnings(&old, &new));
+    print(compare::render(&changes(&old, &new)))
 }

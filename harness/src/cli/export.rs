@@ -10,7 +10,7 @@ use crate::analysis::Run;
 use crate::model::Status;
 use crate::render::export::{Tracker, export};
 use crate::render::provenance;
-use crate::store::{self};
+use crate::store;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  ztbench export results/local/RUN --to bencher > bencher.json")]
@@ -25,6 +25,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit> {
     let run = Run::from(store::read(&args.run)?);
     warn(provenance::caveats(&run));
+    warn(provenance::distrusted_races(&run));
     let failed = run.rows.iter().filter(|row| row.status == Status::Failed);
     warn(failed.map(|row| format!("left out, since it failed: {}", row.key())));
     print(format_args!("{:#}\n", export(&run, args.to)))

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result};
 
 use super::Exit;
 use super::output::print;
+use crate::analysis::history::history;
 use crate::publish::{main_sweeps, named_runs};
-use crate::render::{self, LOCAL_PLOTS, history, tables};
-use crate::text::visible;
+use crate::render::{self, LOCAL_PLOTS};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  ztbench history results/local")]
@@ -26,19 +26,17 @@ pub fn run(args: Args) -> Result<Exit> {
     if args.results.is_none() {
         runs = main_sweeps(&runs);
     }
-    let charts = history::charts(&runs);
-    ensure!(
-        !charts.is_empty(),
-        "no run directly in {} has a full load by raw and another contender; \
-         for unpublished runs, use `ztbench history results/local`",
-        folder.display()
-    );
-    print(format_args!("{}\n\n", visible(&charts[0].subtitle)))?;
+    let history = history(&runs).with_context(|| {
+        format!(
+            "no run directly in {} has a full load by raw and another contender; \
+             for unpublished runs, use `ztbench history results/local`",
+            folder.display()
+        )
+    })?;
+    print(render::history::tables(&history))?;
+    let charts = render::history::charts(&history);
     for chart in &charts {
         render::add_chart(chart, &args.out)?;
-        for (caption, table) in tables::of_chart(chart) {
-            print(format_args!("{caption}\n{table}\n"))?;
-        }
     }
     print(format_args!(
         "Charts ({}): {}\n",

@@ -11,7 +11,7 @@ use crate::publish::{Publication, add_run};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  ztbench publish results/local/RUN 1.0.0")]
 pub struct Args {
-    /// The result folder to publish; without it, only the charts and tables are made afresh
+    /// The result folder to publish; without it, only the charts, reports and tables are made afresh
     #[arg(requires = "name")]
     run: Option<PathBuf>,
     /// Its folder under results/, such as 0.1.0

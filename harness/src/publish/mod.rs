@@ -14,8 +14,9 @@ use anyhow::{Context as _, Result, ensure};
 
 use self::blocks::{Block, Kind};
 use crate::analysis::Run;
+use crate::analysis::history::history;
 use crate::model::Status;
-use crate::render::{self, Chart, charts, history, tables};
+use crate::render::{self, Chart, charts, tables};
 use crate::store::{self, replace};
 use crate::text;
 
@@ -62,7 +63,6 @@ pub fn add_run(root: &Path, folder: &Path, name: &str, force: bool) -> Result<Ve
     );
     // The summary is derived afresh, so an edit to the copy in `folder` cannot get published.
     store::write_folder(&target, &info, &samples, rows)?;
-    render::write_html(&run, &target)?;
     let failed = rows.iter().filter(|row| row.status == Status::Failed);
     Ok(failed
         .map(|row| format!("published with a failed cell: {}", row.key()))
@@ -81,8 +81,10 @@ pub fn named_runs(results: &Path) -> Result<Vec<(String, Run)>> {
 /// Everything that derives from the published runs of a checkout.
 pub struct Publication {
     root: PathBuf,
+    runs: Vec<(String, Run)>,
     /// The headline is first.
     charts: Vec<Chart>,
+    leaders: Option<String>,
     choices: Option<String>,
 }
 
@@ -110,17 +112,27 @@ impl Publication {
                 all.push(chart);
             }
         }
-        all.extend(history::charts(&main_sweeps(&runs)));
+        all.extend(
+            history(&main_sweeps(&runs))
+                .iter()
+                .flat_map(render::history::charts),
+        );
+        let leaders = current.iter().find_map(|run| charts::leaders(run));
         Ok(Self {
             root: root.to_owned(),
             charts: all,
+            leaders: leaders.as_ref().map(tables::chart_markdown),
             choices: current.into_iter().find_map(tables::choices_markdown),
+            runs,
         })
     }
 
-    /// Redraws `plots/`, and returns the number of charts.
+    /// Redraws `plots/` and the report of each run, and returns the number of charts.
     pub fn draw(&self) -> Result<usize> {
         render::replace_charts(&self.charts, &self.root.join("plots"))?;
+        for (name, run) in &self.runs {
+            render::write_html(run, &self.root.join("results").join(name))?;
+        }
         Ok(self.charts.len())
     }
 
@@ -166,7 +178,7 @@ impl Publication {
     fn content(&self, block: &Block, page: &Path) -> Option<String> {
         let chart = match (block.kind, block.name) {
             (Kind::Table, "choices") => return self.choices.clone(),
-            (Kind::Table, "leaders") => return self.charts.first().map(tables::leaders_markdown),
+            (Kind::Table, "leaders") => return self.leaders.clone(),
             (_, "headline") => self.charts.first()?,
             (_, name) => self.charts.iter().find(|chart| chart.name == name)?,
         };

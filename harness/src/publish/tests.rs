@@ -56,7 +56,7 @@ fn tables_follow_the_newest_run_and_an_edited_figure_is_caught() {
 
     let readme = rewrite(&root, "README.md");
     assert!(
-        readme.contains("| gguf | libgguf 1.0 | 250 (245–255) |\n"),
+        readme.contains("| ggus on GGUF | gguf 1.0 | 250 \\[245–255\\] |\n"),
         "{readme}"
     );
     assert!(readme.starts_with("Intro\n") && readme.ends_with("end -->\nOutro\n"));
@@ -127,5 +127,5 @@ fn history_follows_the_largest_sweep_of_each_version() {
     let page = README.replace("headline", "history-load-warm");
     fs::write(root.path().join("README.md"), page).unwrap();
     let page = rewrite(&root, "README.md");
-    assert!(page.contains("| Library | 1-full | 2-quick |"), "{page}");
+    assert!(page.contains("| Contender | 1-full | 2-quick |"), "{page}");
 }

@@ -2,10 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
-use super::draw::Spread;
-use super::metric::Metric;
-use super::select::writes;
-use crate::analysis::Run;
+use super::sentences::DISTRUSTED;
+use crate::analysis::metric::Timer;
+use crate::analysis::select::{contenders, label, writes};
+use crate::analysis::{Run, Spread};
 use crate::model::Row;
 use crate::text;
 
@@ -17,24 +17,30 @@ pub enum Tracker {
     Github,
 }
 
-/// Every read and write of `run` that has a time, in nanoseconds.
+/// One time of a row, in nanoseconds and with the range of its samples.
+struct Timed<'a> {
+    name: String,
+    time: Spread,
+    row: &'a Row,
+    timer: Timer,
+}
+
+/// Every read and write of `run` that has a time.
 pub fn export(run: &Run, tracker: Tracker) -> Value {
-    let rows: Vec<&Row> = run.rows.iter().collect();
-    let reads = rows
-        .iter()
-        .map(|&row| (row, row.task.label(), Metric::READ_TIME));
+    let rows = contenders(&run.rows);
+    let reads = rows.iter().map(|&row| (row, row.task.label(), Timer::Read));
     let writes = writes(&rows).into_iter().flat_map(|row| {
-        [
-            ("write", Metric::WRITE_TIME),
-            ("durable write", Metric::DURABLE_TIME),
-        ]
-        .map(|(task, metric)| (row, task.to_owned(), metric))
+        [("write", Timer::Write), ("durable write", Timer::Durable)]
+            .map(|(task, timer)| (row, task.to_owned(), timer))
     });
-    let timed = reads.chain(writes).filter_map(|(row, task, metric)| {
-        let key = row.key();
-        let name = format!("{}, {task}, {}", key.dataset.label(), key.contender.label());
-        let nanoseconds = metric.of(row)?.map(|ms| (ms * 1e6).round());
-        Some((text::visible(&name).into_owned(), nanoseconds, row))
+    let timed = reads.chain(writes).filter_map(|(row, task, timer)| {
+        let name = format!("{}, {task}, {}", row.dataset.label(), label(row));
+        Some(Timed {
+            name: text::visible(&name).into_owned(),
+            time: timer.range(row)?.map(|seconds| (seconds * 1e9).round()),
+            row,
+            timer,
+        })
     });
     match tracker {
         Tracker::Bencher => timed.map(bencher).collect::<Map<_, _>>().into(),
@@ -42,20 +48,32 @@ pub fn export(run: &Run, tracker: Tracker) -> Value {
     }
 }
 
-fn bencher((name, time, _): (String, Spread, &Row)) -> (String, Value) {
+fn bencher(Timed { name, time, .. }: Timed) -> (String, Value) {
     let latency = json!({"value": time.median, "lower_value": time.low, "upper_value": time.high});
     (name, json!({ "latency": latency }))
 }
 
-fn github((name, time, row): (String, Spread, &Row)) -> Value {
-    let runs = row.runs.map(|runs| format!("median of {runs}"));
-    let library =
-        Some(text::visible(&row.profile.library).into_owned()).filter(|it| !it.is_empty());
+fn github(
+    Timed {
+        name,
+        time,
+        row,
+        timer,
+    }: Timed,
+) -> Value {
+    let operation = timer.operation();
+    let extra = [
+        Some(text::visible(&row.profile.library).into_owned()).filter(|it| !it.is_empty()),
+        operation
+            .rounds(row)
+            .map(|runs| format!("median of {runs}")),
+        operation.is_distrusted(row).then(|| DISTRUSTED.to_owned()),
+    ];
     json!({
         "name": name,
         "unit": "ns",
         "value": time.median,
         "range": format!("{} to {}", time.low, time.high),
-        "extra": library.into_iter().chain(runs).collect::<Vec<_>>().join(", "),
+        "extra": Vec::from_iter(extra.into_iter().flatten()).join(", "),
     })
 }

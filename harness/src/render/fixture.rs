@@ -2,7 +2,7 @@
 
 use crate::analysis::Run;
 use crate::model::{
-    Cache, CellKey, ContenderKey, Distribution, MIB, Machine, Mode, Profile, RunInfo, Sample,
+    Cache, CellKey, ContenderKey, Distribution, MIB, Machine, Mode, Profile, Role, RunInfo, Sample,
     Scenario, Status, Task,
 };
 
@@ -32,17 +32,22 @@ pub fn samples(format: &str, task: Option<(Scenario, Cache)>, milliseconds: u64)
         ..Profile::default()
     };
     profile.complete(format);
-    let sample = |percent: u64| {
+    if format == "control" {
+        profile.role = Role::Control;
+    }
+    let sample = |(round, percent): (u32, u64)| {
         let nanoseconds = milliseconds * percent * 10_000;
         let blocks = |value| Some(value).filter(|_| matches!(task, Some((Scenario::Blocks, _))));
         Sample {
             cell: cell.clone(),
             profile: profile.clone(),
+            baseline: "safetensors".to_owned(),
+            round,
             mode: task.map(|_| Profile::released_mode(format).unwrap_or(Mode::Owned)),
             tensor_count: Some(100),
             data_bytes: Some(512 * MIB),
             selected_bytes: Some(512 * MIB),
-            file_bytes: Some(513 * MIB),
+            file_bytes: Some(if format.contains("zstd") { 400 } else { 513 } * MIB),
             total_ns: Some(nanoseconds),
             durable_ns: task.is_none().then_some(2 * nanoseconds),
             cpu_ns: Some(nanoseconds),
@@ -56,7 +61,7 @@ pub fn samples(format: &str, task: Option<(Scenario, Cache)>, milliseconds: u64)
             ..Sample::default()
         }
     };
-    [98, 100, 102].map(sample).to_vec()
+    (0..).zip([98, 100, 102]).map(sample).collect()
 }
 
 /// A write and a warm full load of each contender, both at its time in milliseconds.
@@ -103,14 +108,28 @@ pub fn sweep(formats: &[&str]) -> Run {
                         sample.status = status;
                         sample.note = "a reason that goes on and on ".repeat(9);
                     }
-                    sample.profile.file_of =
-                        format.strip_prefix("zt_read_").unwrap_or("").to_owned();
+                    if format.starts_with("zt_read_") {
+                        sample.profile.file_of = sample.profile.file.clone();
+                    }
                     recording.samples.push(sample);
                 }
             }
         }
     }
     stored(recording)
+}
+
+/// Like [`loads`], with nine rounds, which are enough for verdicts.
+pub fn judged(times: &[(&str, u64)]) -> Recorded {
+    let mut recording = loads(times);
+    let thrice = |sample: &Sample| {
+        [0, 3, 6].map(|later| Sample {
+            round: sample.round + later,
+            ..sample.clone()
+        })
+    };
+    recording.samples = recording.samples.iter().flat_map(thrice).collect();
+    recording
 }
 
 pub fn stored(recording: Recorded) -> Run {

@@ -1,142 +1,147 @@
-//! The headline cells across runs. Each is a share of `raw` in its own run, which takes out much
-//! of the difference between machines.
-
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+//! Each contender's share of `raw` across runs, as charts and as terminal tables.
 
 use super::charts::panels::unsteady_at;
-use super::draw::{Chart, Lines, Panel, Series, Spread};
-use super::metric::{Metric, is_owned_load};
+use super::draw::{Chart, Lines, Panel, Series};
+use super::names::{Names, with_version};
 use super::palette::{KEY, colour};
-use super::provenance::{caveats, machine};
-use super::select::{Dataset, describe, excuse, filter, group, label, writes};
-use crate::analysis::Run;
-use crate::model::Cache;
-use crate::model::{Role, Row};
+use super::provenance::{caveats, distrust, legend, machine, rounds};
+use crate::analysis::Spread;
+use crate::analysis::history::{History, Share, Track};
+use crate::analysis::select::{Family, describe, excuse, label};
+use crate::model::Row;
+use crate::text::{Table, paragraph};
 
-/// The charts of `runs`, which are named and oldest first. There are none unless a run loaded a
-/// dataset with `raw` and another contender.
-pub fn charts(runs: &[(String, Run)]) -> Vec<Chart> {
-    let loads: Vec<_> = runs.iter().map(|(_, run)| comparable_loads(run)).collect();
-    let datasets = loads.iter().flat_map(BTreeMap::keys);
-    let count = |dataset: &Dataset| loads.iter().filter(|run| run.contains_key(dataset)).count();
-    // The dataset with the longest history; of equals, the headline family at its largest.
-    let Some(dataset) = datasets.max_by_key(|&it| (count(it), Reverse(&it.family), it)) else {
-        return Vec::new();
-    };
-    let (runs, rows): (Vec<_>, Vec<&Vec<&Row>>) = (runs.iter().zip(&loads))
-        .filter_map(|(run, loads)| Some((run, loads.get(dataset)?)))
-        .unzip();
+/// So many runs fit beside the longest name of a contender.
+const RUNS_IN_A_TABLE: usize = 6;
+const UNCONFIRMED: &str = "Stored runs cannot confirm a change; ztbench regress can.";
 
-    let names: Vec<&str> = runs.iter().map(|(name, _)| name.as_str()).collect();
-    let in_state = |cache| -> Vec<_> {
-        let rows = rows.iter();
-        rows.map(|rows| filter(rows, |row| row.task.cache == Some(cache)))
-            .collect()
-    };
-    let written: Vec<_> = rows.iter().map(|rows| writes(rows)).collect();
-    let questions = [
-        (
-            "load-cold",
-            "Cold load",
-            in_state(Cache::Cold),
-            Metric::READ_TIME,
-        ),
-        (
-            "load-warm",
-            "Warm load",
-            in_state(Cache::Warm),
-            Metric::READ_TIME,
-        ),
-        ("write", "Durable write", written, Metric::DURABLE_TIME),
-    ];
-
-    let mut footer = vec![
-        "Medians, with the range of each contender's samples. Library versions are the latest \
-         run's. Stored runs cannot confirm a change; \
-         ztbench regress can."
-            .to_owned(),
-    ];
-    for (name, run) in &runs {
-        let Some(info) = &run.info else { continue };
-        let about: Vec<String> = (info.machines.iter().map(machine).chain(caveats(run))).collect();
-        let (day, count) = (&info.date, info.runs);
-        footer.push(format!(
-            "{name}: {day:.10}, {count} timed runs. {}",
-            about.join(" ")
-        ));
-    }
-    let subtitle = format!("For {}: {}.", dataset.family.subject(), describe(rows[0]));
-    let chart = |(name, task, rows, time): (&str, &str, Vec<_>, _)| {
-        Some(Chart {
-            name: format!("history-{name}"),
-            title: format!(
-                "How close to the ceiling is a {}, run by run?",
-                task.to_lowercase()
-            ),
-            subtitle: subtitle.clone(),
-            rows: vec![vec![grid(task, &names, &rows, time)?]],
+pub fn charts(history: &History) -> Vec<Chart> {
+    let chart = |track: &Track| {
+        let panels = vec![vec![grid(history, track)]];
+        let versions = "Library versions are the latest run's.";
+        let mut footer = vec![
+            format!("{} {versions} {UNCONFIRMED}", legend(&panels))
+                .trim()
+                .to_owned(),
+        ];
+        for (step, (name, run)) in history.runs.iter().enumerate() {
+            let Some(info) = &run.info else { continue };
+            let mut about = vec![rounds(run, &rows(track, step), &[track.timer.operation()])];
+            about.extend(info.machines.iter().map(machine).chain(caveats(run)));
+            footer.push(format!("{name}: {:.10}. {}", info.date, about.join(" ")));
+        }
+        Chart {
+            name: track.cache.map_or("history-write".to_owned(), |it| {
+                format!("history-load-{it}")
+            }),
+            title: format!("How close to the ceiling is a {}, run by run?", task(track)),
+            subtitle: subject(history),
+            warnings: warnings(history, track),
+            rows: panels,
+            in_columns: false,
             key: KEY,
-            footer: footer.clone(),
-        })
+            footer,
+        }
     };
-    questions.into_iter().filter_map(chart).collect()
+    history.tracks.iter().map(chart).collect()
 }
 
-fn comparable_loads(run: &Run) -> BTreeMap<Dataset, Vec<&Row>> {
-    let rows: Vec<&Row> = run.rows.iter().filter(|row| is_owned_load(row)).collect();
-    let mut datasets = group(&rows, Dataset::of);
-    datasets.retain(|_, rows| {
-        let measured = rows
-            .iter()
-            .filter(|row| Metric::READ_TIME.of(row).is_some());
-        let kinds: BTreeSet<bool> = measured
-            .map(|row| row.profile.role == Role::Ceiling)
-            .collect();
-        kinds.len() == 2
-    });
-    datasets
+/// What `ztbench history` prints. Runs go by their numbers, since their names are long.
+pub fn tables(history: &History) -> String {
+    let mut page = paragraph(&subject(history), "");
+    for (number, (name, _)) in (1..).zip(&history.runs) {
+        page += &paragraph(&format!("Run {number}: {name}"), "  ");
+    }
+    let steps = Vec::from_iter(0..history.runs.len());
+    for track in &history.tracks {
+        page += &format!(
+            "\nThe speed of a {} as a share of raw; more is better\n",
+            task(track)
+        );
+        let tables = steps
+            .chunks(RUNS_IN_A_TABLE)
+            .map(|steps| table(track, steps).to_string());
+        page += &Vec::from_iter(tables).join("\n");
+        page.extend(warnings(history, track).iter().map(|it| paragraph(it, "")));
+    }
+    format!("{page}\nThe charts show how well each share is known.\n{UNCONFIRMED}\n")
 }
 
-fn grid(heading: &str, names: &[&str], runs: &[Vec<&Row>], time: Metric) -> Option<Panel> {
-    let mut series: BTreeMap<String, Series> = BTreeMap::new();
-    let raw =
-        |rows: &Vec<&Row>| time.of(rows.iter().find(|row| row.profile.role == Role::Ceiling)?);
-    let ceilings: Vec<_> = runs.iter().map(raw).collect();
-    for (step, rows) in runs.iter().enumerate() {
-        let Some(ceiling) = ceilings[step] else {
-            continue;
+fn table(track: &Track, steps: &[usize]) -> Table {
+    let header = steps.iter().map(|step| format!("Run {}", step + 1));
+    let mut table = Table::new(["Contender".to_owned()].into_iter().chain(header));
+    for shares in track.contenders.values() {
+        let cell = |&step: &usize| match shares[step] {
+            Some(Share {
+                of_raw: Some(share),
+                ..
+            }) => format!("{:.3}", share.median),
+            Some(Share { of_raw: None, .. }) => "-".to_owned(),
+            None => String::new(),
         };
-        for row in rows.iter().filter(|row| row.profile.role != Role::Ceiling) {
-            let line = series.entry(label(row)).or_insert_with(|| Series {
-                name: label(row),
-                detail: String::new(),
-                colour: colour(row),
-                values: vec![None; runs.len()],
-                note: String::new(),
-            });
-            line.detail.clone_from(&row.profile.library);
-            line.values[step] = time.of(row).map(|it| it.map(|ms| ceiling.median / ms));
-            if line.values[step].is_none() {
-                line.note = format!("{}: {}", names[step], excuse(row));
-            }
+        if let Some(share) = steps.iter().find_map(|&step| shares[step]) {
+            table.row([label(share.row)].into_iter().chain(steps.iter().map(cell)));
         }
     }
-    let doubt = unsteady_at(names.iter().map(|&name| name.to_owned()).zip(&ceilings));
-    let reference = Series {
+    table
+}
+
+fn subject(history: &History) -> String {
+    let family = Family::of(history.loads[0]);
+    format!("For {}: {}.", family.subject(), describe(&history.loads))
+}
+
+fn task(track: &Track) -> String {
+    track
+        .cache
+        .map_or("durable write".to_owned(), |cache| format!("{cache} load"))
+}
+
+/// The rows of one run.
+fn rows<'a>(track: &Track<'a>, step: usize) -> Vec<&'a Row> {
+    let shares = track.contenders.values().filter_map(|shares| shares[step]);
+    shares.map(|share| share.row).collect()
+}
+
+fn warnings(history: &History, track: &Track) -> Vec<String> {
+    let runs = history.runs.iter().enumerate();
+    let warning = runs.filter_map(|(step, (name, _))| {
+        let warning = distrust(&rows(track, step), &[track.timer.operation()])?;
+        Some(format!("{name}: {warning}"))
+    });
+    warning.collect()
+}
+
+fn grid(history: &History, track: &Track) -> Panel {
+    let runs = Vec::from_iter(history.runs.iter().map(|(name, _)| name.clone()));
+    let all = Vec::from_iter((0..runs.len()).flat_map(|step| rows(track, step)));
+    let names = Names::new(&all, &[]);
+    let line = |shares: &Vec<Option<Share>>| {
+        let latest = shares.iter().flatten().next_back()?.row;
+        let untimed = runs.iter().zip(shares).filter_map(|(run, &share)| {
+            let row = share.filter(|it| it.of_raw.is_none())?.row;
+            Some(format!("{run}: {}", excuse(row)))
+        });
+        Some(Series {
+            name: names.of(latest),
+            detail: with_version(latest),
+            colour: colour(latest),
+            values: shares.iter().map(|&share| share?.of_raw).collect(),
+            note: Vec::from_iter(untimed).join("; "),
+        })
+    };
+    let series = Vec::from_iter(track.contenders.values().filter_map(line));
+    let doubt = unsteady_at(runs.iter().cloned().zip(&track.ceilings));
+    let reference = series.first().map(|first| Series {
         name: format!("Ceiling: raw bytes, no format, in the same run{doubt}"),
         values: vec![Some(Spread::exact(1.0)); runs.len()],
-        ..series.values().next()?.clone()
-    };
-    let steps = names.iter().enumerate();
-    Some(Panel::Lines(Lines {
-        heading: heading.to_owned(),
+        ..first.clone()
+    });
+    Panel::Lines(Lines {
+        heading: format!("The {}", task(track)),
         axes: "Speed as a share of raw; more is better. Across: runs, oldest first".to_owned(),
-
-        steps: steps
-            .map(|(step, &name)| (step as f64, name.to_owned()))
-            .collect(),
-        series: series.into_values().collect(),
-        reference: Some(reference),
-    }))
+        steps: (0..).map(f64::from).zip(runs.iter().cloned()).collect(),
+        series,
+        reference,
+    })
 }

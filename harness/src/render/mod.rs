@@ -1,11 +1,10 @@
-//! Charts, the HTML report, comparisons and exports. All of it reads recorded results only.
+//! What people read: terminal tables, charts, the HTML report, comparisons and exports.
 //!
-//! `charts` asks the questions, `draw` lays out and paints the answers, and `metric` defines each
-//! figure once for all of them.
+//! It computes nothing. `charts` asks the questions, `analysis` has the answers, and `draw` lays
+//! them out and paints them.
 
 pub mod advice;
 pub mod charts;
-mod choices;
 pub mod compare;
 mod draw;
 pub mod export;
@@ -15,10 +14,9 @@ pub(crate) mod fixture;
 pub mod gate;
 pub mod history;
 mod html;
-mod metric;
+mod names;
 mod palette;
 pub mod provenance;
-mod select;
 mod sentences;
 pub mod tables;
 pub mod terminal;
@@ -29,6 +27,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
+use self::charts::{Options, Source};
 pub use draw::Chart;
 pub use files::{add_chart, replace_charts};
 
@@ -43,13 +42,23 @@ pub const LOCAL_PLOTS: &str = "plots/local";
 /// Draws the charts of `run` into `plots`, and writes its report into `results`.
 /// Returns the number of charts.
 pub fn write(run: &Run, results: &Path, plots: &Path) -> Result<usize> {
-    let charts = charts::all(run);
+    write_all(&[Source::new(run, &Options::default())], results, plots)
+}
+
+/// Like [`write()`], for runs that are set side by side.
+pub fn write_all(sources: &[Source], results: &Path, plots: &Path) -> Result<usize> {
+    let sections = charts::sections(sources);
+    let page = html::page(sources, &sections)?;
+    let charts = Vec::from_iter(sections.into_iter().flat_map(|(_, charts)| charts));
     replace_charts(&charts, plots)?;
-    write_html(run, results)?;
+    replace(&results.join(REPORT_FILE), page.as_bytes())?;
     Ok(charts.len())
 }
 
 /// Writes the self-contained report of `run` into `folder`.
 pub fn write_html(run: &Run, folder: &Path) -> Result<()> {
-    replace(&folder.join(REPORT_FILE), html::page(run)?.as_bytes())
+    let options = Options::default();
+    let sources = [Source::new(run, &options)];
+    let page = html::page(&sources, &charts::sections(&sources))?;
+    replace(&folder.join(REPORT_FILE), page.as_bytes())
 }

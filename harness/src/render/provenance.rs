@@ -2,13 +2,18 @@
 
 use std::collections::BTreeSet;
 
-use super::metric::Metric;
-
-use crate::analysis::Run;
-use crate::model::Status;
-use crate::model::{Machine, Row};
+use super::draw::Panel;
+use super::sentences::{self, DISTRUSTED};
+use crate::analysis::metric::Operation;
+use crate::analysis::{Race, Run, races, rule_of};
+use crate::model::{Disk, Machine, Row, Status};
 use crate::text;
 
+const INTERVALS: &str = "Solid whiskers and round brackets are 95% intervals.";
+const RANGES: &str = "Dotted whiskers and square brackets are no intervals: they span the lowest \
+    to the highest sample.";
+const RANKS: &str = "A rank (#) is 1 plus the number of contenders in the whole race that were \
+    shown to be faster. Speed-ups and verdicts come from ratios within rounds.";
 const DEBUG_BUILD: &str =
     "Measured with an unoptimised build: these figures say nothing about speed.";
 const UPSTREAM: &str = "Recorded by upstream's harness and its method, where \"ztensor\" is upstream's library. \
@@ -20,7 +25,7 @@ pub fn machine(machine: &Machine) -> String {
         machine.cpu.clone(),
         format!("{} threads", machine.cores),
         format!("{} of memory", text::bytes(machine.memory_bytes)),
-        machine.file_system.clone(),
+        disk(machine),
         machine.os.clone(),
         format!("kernel {}", machine.kernel),
     ];
@@ -33,23 +38,106 @@ pub fn machine(machine: &Machine) -> String {
     format!("{kind}: {}.", parts.join(", "))
 }
 
-/// The small print under a chart or table of `rows`.
-pub fn footer(run: &Run, rows: &[&Row]) -> Vec<String> {
+/// The disk under test, with its file system.
+fn disk(machine: &Machine) -> String {
+    disk_words(machine.disk.as_ref(), &machine.file_system)
+}
+
+fn disk_words(disk: Option<&Disk>, file_system: &str) -> String {
+    match (disk.map(Disk::label), file_system) {
+        (None, "") => String::new(),
+        (None, _) => format!("{file_system} on an unnamed disk"),
+        (Some(disk), "") => format!("disk {disk}"),
+        (Some(disk), _) => format!("{file_system} on disk {disk}"),
+    }
+}
+
+/// The disks that `run` measured: those of its models if it read them in place.
+pub fn disks(run: &Run) -> String {
+    let rows = Vec::from_iter(&run.rows);
+    let machines = run.info.iter().flat_map(|info| &info.machines);
+    let mut disks = disks_of_models(run, &rows);
+    if rows.iter().any(|row| !row.contender.as_is) {
+        disks.extend(machines.map(disk));
+    }
+    text::list(&Vec::from_iter(
+        disks.into_iter().filter(|it| !it.is_empty()),
+    ))
+}
+
+/// A file that is read as it is may lie on another disk than the one under test.
+fn disks_of_models(run: &Run, rows: &[&Row]) -> BTreeSet<String> {
+    let models = run.info.iter().flat_map(|info| &info.models);
+    let in_place = models.filter(|model| {
+        (rows.iter()).any(|row| row.contender.as_is && row.dataset.model == model.name)
+    });
+    in_place
+        .map(|it| disk_words(it.disk.as_ref(), &it.file_system))
+        .collect()
+}
+
+/// What the bounds and ranks in `panels` mean.
+pub fn legend(panels: &[Vec<Panel>]) -> String {
+    let panels = || panels.iter().flatten();
+    let bounded = panels()
+        .flat_map(Panel::values)
+        .filter(|it| it.low < it.high);
+    let kinds = BTreeSet::from_iter(bounded.map(|it| it.is_interval));
+    let has_ranks = panels().flat_map(Panel::bars).any(|bar| bar.rank.is_some());
+    let sentences = [
+        kinds.contains(&true).then_some(INTERVALS),
+        kinds.contains(&false).then_some(RANGES),
+        has_ranks.then_some(RANKS),
+    ];
+    Vec::from_iter(sentences.into_iter().flatten()).join(" ")
+}
+
+/// A warning that names those races of `rows` which cannot be trusted, if there are any.
+pub fn distrust(rows: &[&Row], operations: &[Operation]) -> Option<String> {
+    let mut titles = BTreeSet::new();
+    for operation in operations {
+        for row in rows.iter().filter(|row| operation.is_distrusted(row)) {
+            let key = operation.key(row);
+            titles.insert(format!("{}: {}", key.dataset.label(), key.task.label()));
+        }
+    }
+    let verb = match titles.len() {
+        0 => return None,
+        1 => "This race cannot be trusted, since its control",
+        _ => "These races cannot be trusted, since their control",
+    };
+    let titles = Vec::from_iter(titles).join("; ");
+    Some(format!(
+        "{verb}, a twin of the baseline, came out faster or slower: {titles}."
+    ))
+}
+
+/// How many rounds the figures of `rows` rest on, and whether those allow verdicts.
+pub fn rounds(run: &Run, rows: &[&Row], operations: &[Operation]) -> String {
+    let cells = || (operations.iter()).flat_map(|it| rows.iter().map(move |&row| (it, row)));
+    let counts = BTreeSet::from_iter(cells().filter_map(|(it, row)| it.rounds(row)));
+    let Some((low, high)) = counts.first().zip(counts.last()) else {
+        return "No rounds recorded.".to_owned();
+    };
+    let rounds = match high {
+        1 => "One round".to_owned(),
+        _ if low < high => format!("Medians of {low} to {high} rounds"),
+        _ => format!("Medians of {high} rounds"),
+    };
+    match rule_of(run.info.as_ref()).least_rounds() as u64 {
+        least if *high < least => {
+            format!("{rounds}. A verdict takes {least}, so no winner is named.")
+        }
+        _ => format!("{rounds}."),
+    }
+}
+
+/// The small print under a chart or table of the `operations` of `rows`.
+pub fn footer(run: &Run, rows: &[&Row], operations: &[Operation]) -> Vec<String> {
     if run.from_upstream {
         return vec![UPSTREAM.to_owned()];
     }
-    let ok = rows.iter().filter(|row| row.status == Status::Ok);
-    let counts: BTreeSet<u64> = ok.filter_map(|row| row.runs).collect();
-    let mut method = match (counts.first(), counts.last()) {
-        (_, Some(1)) => "One timed run each, so there is no range.".to_owned(),
-        (Some(low), Some(high)) if low < high => {
-            format!("Median of {low} to {high} timed runs; ranges span the lowest to the highest.")
-        }
-        (Some(runs), _) => {
-            format!("Median of {runs} timed runs; ranges span the lowest to the highest.")
-        }
-        _ => "No timed runs recorded.".to_owned(),
-    };
+    let mut method = rounds(run, rows, operations);
     let Some(info) = &run.info else {
         return vec![method + " Machine not recorded."];
     };
@@ -63,6 +151,10 @@ pub fn footer(run: &Run, rows: &[&Row]) -> Vec<String> {
     let used = |m: &&Machine| info.machines.len() == 1 || rows.iter().any(|r| r.machine == m.id);
     let mut lines = vec![method];
     lines.extend(info.machines.iter().filter(used).map(machine));
+    let in_place = disks_of_models(run, rows)
+        .into_iter()
+        .filter(|it| !it.is_empty());
+    lines.extend(in_place.map(|disk| format!("The model's own files: {disk}.")));
     lines.extend(info.debug_build.then(|| DEBUG_BUILD.to_owned()));
     lines
 }
@@ -103,7 +195,15 @@ pub fn caveats(run: &Run) -> Vec<String> {
     found
 }
 
-/// The caveats, and every cell that went wrong or was unsteady, each kind under its heading.
+/// A sentence for each race of `run` that cannot be trusted.
+pub fn distrusted_races(run: &Run) -> Vec<String> {
+    let races = races(&run.rows).into_iter().filter(Race::is_distrusted);
+    races
+        .map(|race| format!("{}. {DISTRUSTED}", sentences::title(&race)))
+        .collect()
+}
+
+/// The caveats, and every race and cell that went wrong, each kind under its heading.
 pub fn warnings(run: &Run) -> Vec<(&'static str, Vec<String>)> {
     let mut general = caveats(run);
     let mut machines = run.info.iter().flat_map(|info| &info.machines);
@@ -115,29 +215,11 @@ pub fn warnings(run: &Run) -> Vec<(&'static str, Vec<String>)> {
         rows.map(|row| format!("{}: {}", row.key(), row.note))
             .collect()
     };
-    let mut unsteady = BTreeSet::new();
-    for row in &run.rows {
-        let timed = [
-            (row.key(), Metric::READ_TIME),
-            (row.key().write(), Metric::DURABLE_TIME),
-        ];
-        for (key, metric) in timed {
-            if let Some(time) = metric.of(row)
-                && time.high - time.low > 0.25 * time.median
-            {
-                let [low, high] = [time.low, time.high].map(|ms| metric.unit.show(ms));
-                unsteady.insert(format!("{key}: {low} to {high}"));
-            }
-        }
-    }
     let mut kinds = vec![
         ("About this run", general),
+        ("Races that cannot be trusted", distrusted_races(run)),
         ("Failed cells", with_status(Status::Failed)),
         ("Skipped cells", with_status(Status::Skipped)),
-        (
-            "Ranges wider than a quarter of the median",
-            unsteady.into_iter().collect(),
-        ),
     ];
     kinds.retain(|(_, lines)| !lines.is_empty());
     kinds

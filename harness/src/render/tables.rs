@@ -1,15 +1,48 @@
-//! Charts and advice as Markdown, for the README and the docs.
+//! Charts and findings as Markdown, for the README and the docs.
 
-use super::choices::{RULE, advise};
-use super::draw::{Bar, Bars, Chart, Length, Panel};
-use super::metric::with_range;
+use super::draw::{Bar, Chart, Grid, Length, Panel};
 use super::provenance::footer;
-use crate::analysis::Run;
-use crate::text::{Table, figure, markdown};
+use super::sentences;
+use crate::analysis::metric::{Operation, gibibytes};
+use crate::analysis::select::{contenders, describe, filter, label};
+use crate::analysis::{Run, formats, headline, races, rule_of};
+use crate::model::Row;
+use crate::text::{Table, figure, list, markdown};
 
 /// The figures of `chart`: a table for each row of panels, with a caption if it needs one.
 pub fn of_chart(chart: &Chart) -> Vec<(String, Table)> {
-    chart.rows.iter().map(|panels| of_panels(panels)).collect()
+    let table = |panels: &Vec<Panel>| match &panels[..] {
+        [Panel::Grid(grid)] => of_grid(grid),
+        _ => of_panels(panels),
+    };
+    chart.rows.iter().map(table).collect()
+}
+
+fn of_grid(grid: &Grid) -> (String, Table) {
+    let mut table = Table::new(
+        ["Format".to_owned()]
+            .into_iter()
+            .chain(grid.columns.clone()),
+    );
+    for (row, name) in grid.rows.iter().enumerate() {
+        let cell = |column| {
+            let entry = |bar: &Bar| format!("{}: {}", bar.name, length(bar));
+            Vec::from_iter(grid.cell(row, column).map(entry)).join("; ")
+        };
+        table.row(
+            [name.clone()]
+                .into_iter()
+                .chain((0..grid.columns.len()).map(cell)),
+        );
+    }
+    (format!("{}, {}.", grid.bars.heading, grid.bars.unit), table)
+}
+
+fn length(bar: &Bar) -> String {
+    match &bar.length {
+        Length::Measured { value, .. } => value.to_string(),
+        Length::Missing(why) => why.split(':').next().unwrap_or(why).to_owned(),
+    }
 }
 
 /// A row for each contender, in the order of the first panel.
@@ -17,16 +50,25 @@ fn of_panels(panels: &[Panel]) -> (String, Table) {
     let (mut caption, mut pivot) = (String::new(), Pivot::default());
     for panel in panels {
         match panel {
-            Panel::Bars(bars) => {
+            Panel::Bars(bars) | Panel::Grid(Grid { bars, .. }) => {
                 pivot
                     .columns
                     .push(format!("{}, {}", bars.heading, bars.unit));
                 for bar in &bars.bars {
-                    let cell = match &bar.length {
-                        Length::Measured { value, .. } => with_range(*value),
-                        Length::Missing(why) => why.split(':').next().unwrap_or(why).to_owned(),
-                    };
-                    pivot.set(&bar.name, &bar.detail, cell);
+                    pivot.set(&bar.name, &bar.detail, length(bar));
+                }
+                if !bars.note.is_empty() {
+                    caption = format!("{}.", bars.note);
+                    pivot.columns.push("Rank, verdict".to_owned());
+                    for bar in &bars.bars {
+                        let rank = bar.rank.map_or(String::new(), |rank| format!("#{rank}, "));
+                        let cell = rank + &bar.verdict;
+                        pivot.set(
+                            &bar.name,
+                            &bar.detail,
+                            cell.trim_end_matches(", ").to_owned(),
+                        );
+                    }
                 }
             }
             Panel::Lines(lines) => {
@@ -34,7 +76,7 @@ fn of_panels(panels: &[Panel]) -> (String, Table) {
                 for (step, (_, label)) in lines.steps.iter().enumerate() {
                     pivot.columns.push(label.clone());
                     for series in &lines.series {
-                        let cell = series.values[step].map(with_range).unwrap_or_default();
+                        let cell = series.values[step].map_or(String::new(), |it| it.to_string());
                         pivot.set(&series.name, &series.detail, cell);
                     }
                 }
@@ -52,12 +94,14 @@ fn of_panels(panels: &[Panel]) -> (String, Table) {
                     .columns
                     .push(format!("{}, {}", scatter.heading, scatter.unit));
                 for point in &scatter.points {
-                    pivot.set(&point.name, &point.library, with_range(point.y));
+                    pivot.set(&point.name, &point.library, point.y.to_string());
                 }
             }
         }
     }
-    let names = ["Contender", "Library"].map(String::from).into_iter();
+    let names = ["Library and format", "Contender"]
+        .map(String::from)
+        .into_iter();
     let mut table = Table::new(names.chain(pivot.columns));
     pivot.rows.into_iter().for_each(|row| table.row(row));
     (caption, table)
@@ -65,43 +109,38 @@ fn of_panels(panels: &[Panel]) -> (String, Table) {
 
 /// The tables of `chart`, with its subtitle above them and its footer below.
 pub fn chart_markdown(chart: &Chart) -> String {
-    captioned(&chart.subtitle, &of_chart(chart), &chart.footer)
+    let above = [std::slice::from_ref(&chart.subtitle), &chart.warnings].concat();
+    captioned(&above.join(" "), &of_chart(chart), &chart.footer)
 }
 
-/// `chart` as a short table: `raw`, plain `ztensor`, and each panel's best from other projects.
-pub fn leaders_markdown(chart: &Chart) -> String {
-    const RIVALS: usize = 2;
-    let mut short = chart.clone();
-    let mut panels: Vec<&mut Bars> = (short.rows.iter_mut().flatten())
-        .filter_map(|panel| match panel {
-            Panel::Bars(bars) => Some(bars),
-            _ => None,
-        })
-        .collect();
-    let is_rival = |bar: &&Bar| bar.name != "raw" && !bar.detail.starts_with("ztensor ");
-    let rivals = (panels.iter()).flat_map(|panel| panel.bars.iter().filter(is_rival).take(RIVALS));
-    let mut shown: Vec<String> = rivals.map(|bar| bar.name.clone()).collect();
-    shown.extend(["raw", "ztensor"].map(String::from));
-    for panel in &mut panels {
-        panel.bars.retain(|bar| shown.contains(&bar.name));
-    }
-    chart_markdown(&short)
-}
-
-/// Which contender to choose for the headline dataset of `run`.
+/// What the races on the headline dataset of `run` have found.
 pub fn choices_markdown(run: &Run) -> Option<String> {
-    let advice = advise(run).into_iter().next()?;
-    let mut table = Table::new(["Goal", "Best", "Median", "Next"]);
-    for choice in advice.choices {
-        let verdict = choice.verdict();
-        table.row([choice.goal, verdict, choice.figure, choice.next]);
+    let (races, rule) = (races(&run.rows), rule_of(run.info.as_ref()));
+    let told = headline(&races, usize::MAX);
+    let dataset = told.first()?.dataset;
+    let rows = filter(&contenders(&run.rows), |row| row.dataset == *dataset);
+    let mut table = Table::new(["Race", "Finding"]);
+    for race in told {
+        table.row([sentences::title(race), sentences::finding(race, rule)?]);
     }
-    let caption = format!("For {}: {}. {RULE}", advice.subject, advice.data);
-    let rows: Vec<_> = run.rows.iter().collect();
+    if let Some(smallest) = smallest_files(&rows) {
+        table.row(["File size".to_owned(), smallest]);
+    }
     Some(captioned(
-        &caption,
+        &format!("{}.", describe(&rows)),
         &[(String::new(), table)],
-        &footer(run, &rows),
+        &footer(run, &rows, &[Operation::Read, Operation::Write]),
+    ))
+}
+
+/// Who wrote the smallest file among `rows`, which are of one dataset.
+pub fn smallest_files(rows: &[&Row]) -> Option<String> {
+    let smallest = formats::smallest_files(rows);
+    let size = gibibytes(smallest.first()?.file_size_gb?);
+    let names = Vec::from_iter(smallest.into_iter().map(label));
+    Some(format!(
+        "{} wrote the smallest file, of {size}.",
+        list(&names)
     ))
 }
 
@@ -126,7 +165,10 @@ struct Pivot {
 impl Pivot {
     /// Sets the cell of `name` in the latest column.
     fn set(&mut self, name: &str, library: &str, cell: String) {
-        let known = self.rows.iter().position(|row| row[0] == name);
+        let known = self
+            .rows
+            .iter()
+            .position(|row| row[0] == name && row[1] == library);
         let index = known.unwrap_or_else(|| {
             self.rows.push(vec![name.to_owned(), library.to_owned()]);
             self.rows.len() - 1

@@ -75,22 +75,6 @@ pub fn shell_word(text: &str) -> String {
     }
 }
 
-/// `text` as element content or a quoted attribute value in HTML or SVG.
-pub fn html(text: &str) -> String {
-    let mut escaped = String::with_capacity(text.len());
-    for c in visible(text).chars() {
-        match c {
-            '&' => escaped.push_str("&amp;"),
-            '<' => escaped.push_str("&lt;"),
-            '>' => escaped.push_str("&gt;"),
-            '"' => escaped.push_str("&quot;"),
-            '\'' => escaped.push_str("&#39;"),
-            _ => escaped.push(c),
-        }
-    }
-    escaped
-}
-
 /// `text` inside a Markdown line or table cell.
 pub fn markdown(text: &str) -> String {
     let chars: Vec<char> = visible(text).chars().collect();
@@ -137,10 +121,6 @@ mod tests {
 
     #[test]
     fn markup_stays_text() {
-        assert_eq!(
-            html("<b a=\"1\">&'\0"),
-            r"&lt;b a=&quot;1&quot;&gt;&amp;&#39;\u{0}"
-        );
         assert_eq!(
             markdown("zt_read_st | _x_ [a](b) <i>\n"),
             r"zt_read_st \| \_x\_ \[a\](b) \<i\>\\n"

@@ -10,7 +10,7 @@ mod prose;
 mod table;
 
 pub use decode::decode;
-pub use escape::{csv_cell, from_csv_cell, html, json, markdown, shell_word, visible};
+pub use escape::{csv_cell, from_csv_cell, json, markdown, shell_word, visible};
 pub use number::{bytes, figure, rough_time, seconds};
 pub use prose::{COLUMNS, list, paragraph, slug};
 pub use table::Table;

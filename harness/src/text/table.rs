@@ -32,6 +32,16 @@ impl Table {
         self.rows.push(row);
     }
 
+    /// The column names, unescaped.
+    pub fn header(&self) -> &[String] {
+        &self.header
+    }
+
+    /// The cells of each row, unescaped.
+    pub fn rows(&self) -> &[Vec<String>] {
+        &self.rows
+    }
+
     /// Whether the table has no rows.
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty()

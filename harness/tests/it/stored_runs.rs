@@ -69,8 +69,12 @@ fn shards_are_merged_published_and_checked() {
 
     ztbench(root, "publish whole 1.0", 0);
     assert!(root.join("plots/load-mixed.png").is_file());
+    assert_eq!(read(root, "results/1.0/report.html"), report);
     let readme = read(root, "README.md");
-    assert!(readme.contains("| gguf |  | 40.0 |"), "{readme}");
+    assert!(
+        readme.contains("| ggus on GGUF | gguf | 40.0 |"),
+        "{readme}"
+    );
     ztbench(root, "publish --check", 0);
     fs::write(root.join("README.md"), readme.replace("40.0", "20.0")).unwrap();
     let (_, message) = ztbench(root, "publish --check", 1);
@@ -78,6 +82,41 @@ fn shards_are_merged_published_and_checked() {
 
     let (history, _) = ztbench(root, "history", 0);
     assert!(history.contains("0.250"), "{history}");
+}
+
+#[test]
+fn runs_are_plotted_side_by_side_by_disk_with_the_users_words() {
+    let root = tempfile::tempdir().unwrap();
+    let root = root.path();
+    for (index, device) in [(1, "nvme0n1"), (2, "sda")] {
+        write_shard(root, index);
+        let info = format!(r#"{{"machines": [{{"disk": {{"device": "{device}"}}}}]}}"#);
+        fs::write(root.join(format!("part{index}/run.json")), info).unwrap();
+    }
+    let plot = "plot --csv part1 part2 --out charts --title <Disks>";
+    ztbench(root, &format!("{plot} --formats gguf --label gguf=Mine"), 0);
+    let chart = read(root, "charts/load-mixed.svg");
+    for expected in [
+        "Warm cache: disk nvme0n1",
+        "Warm cache: disk sda",
+        "disk sda: mixed 2 MiB",
+        "differ in more than their disks",
+        "&lt;Disks&gt;",
+        "Mine",
+    ] {
+        assert!(chart.contains(expected), "{expected}: {chart}");
+    }
+    assert!(!chart.contains("raw bytes"));
+    assert!(read(root, "charts/report.html").contains("<h1>&lt;Disks&gt;</h1>"));
+
+    for (flag, expected) in [
+        ("--formats guff", "the nearest is `gguf`"),
+        ("--label guff=Mine", "the nearest is `gguf`"),
+        ("--label gguf", "as in ztensor=Ours"),
+    ] {
+        let (_, message) = ztbench(root, &format!("{plot} {flag}"), 2);
+        assert!(message.contains(expected), "{message}");
+    }
 }
 
 #[test]

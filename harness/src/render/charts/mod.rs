@@ -4,30 +4,36 @@
 //! a single run need no separate treatment.
 
 mod compression;
-mod cross_format;
+mod disks;
+mod formats;
 mod loader;
 pub(super) mod panels;
 mod reads;
 mod scaling;
+mod source;
 mod writes;
 
 use std::collections::BTreeMap;
 
-use super::draw::{Chart, Panel};
-use super::select::Family;
-use super::{palette, provenance};
+pub use source::{Options, Source};
+
+use super::draw::Chart;
 use crate::analysis::Run;
-use crate::model::Row;
 
 type Question = fn(&Source) -> Vec<Chart>;
 
-/// Each question under its heading in the report.
-const QUESTIONS: [(&str, Question); 11] = [
+/// A heading in the report, with its charts.
+pub type Section = (&'static str, Vec<Chart>);
+
+const QUESTIONS: [(&str, Question); 14] = [
     ("Loading", reads::load),
-    ("Saving", writes::write),
-    ("One file, two readers", cross_format::cross_format),
-    ("Views and copies", reads::zero_copy),
     ("Each library's quickest way", reads::fastest),
+    ("Saving", writes::write),
+    ("Format and loader", formats::matrix),
+    ("Each format with its best loader", formats::best_loader),
+    ("Views and copies", reads::zero_copy),
+    ("Several processes", reads::processes),
+    ("Tensor parallelism", reads::tensor_parallel),
     ("Loading a few tensors", reads::selective),
     ("Loading, by size", scaling::read_by_size),
     ("Saving, by size", scaling::write_by_size),
@@ -36,22 +42,27 @@ const QUESTIONS: [(&str, Question); 11] = [
     ("Data loader", loader::loader),
 ];
 
-/// The charts of `run` under their headings. The first is its headline.
-pub fn sections(run: &Run) -> Vec<(&'static str, Vec<Chart>)> {
-    let source = Source {
-        run,
-        rows: run.rows.iter().collect(),
+/// The charts of `sources` under their headings. The first is the headline.
+pub fn sections(sources: &[Source]) -> Vec<Section> {
+    let answer = |ask: Question| match sources {
+        [only] => ask(only),
+        _ => disks::side_by_side(sources.iter().map(|it| (it.heading.as_str(), ask(it)))),
     };
-    let mut sections = Vec::from(QUESTIONS.map(|(heading, ask)| (heading, ask(&source))));
+    let mut sections = Vec::from(QUESTIONS.map(|(heading, ask)| (heading, answer(ask))));
     sections.retain(|(_, charts)| !charts.is_empty());
 
-    // Two models, or one distribution in two dtypes, would otherwise share a file.
+    let title = sources.first().and_then(|it| it.options.title.as_ref());
     let mut uses: BTreeMap<String, usize> = BTreeMap::new();
     for chart in sections.iter_mut().flat_map(|(_, charts)| charts) {
+        // Two models, or one distribution in two dtypes, would otherwise share a file.
         let count = uses.entry(chart.name.clone()).or_default();
         *count += 1;
         if *count > 1 {
             chart.name += &format!("-{count}");
+        }
+        if let Some(title) = title {
+            chart.subtitle = format!("{} {}", chart.title, chart.subtitle);
+            chart.title.clone_from(title);
         }
     }
     sections
@@ -59,31 +70,16 @@ pub fn sections(run: &Run) -> Vec<(&'static str, Vec<Chart>)> {
 
 /// The charts of `run`, headline first.
 pub fn all(run: &Run) -> Vec<Chart> {
-    let sections = sections(run).into_iter();
-    sections.flat_map(|(_, charts)| charts).collect()
+    let sections = sections(&[Source::new(run, &Options::default())]);
+    sections
+        .into_iter()
+        .flat_map(|(_, charts)| charts)
+        .collect()
 }
 
-struct Source<'a> {
-    run: &'a Run,
-    rows: Vec<&'a Row>,
-}
-
-impl Source<'_> {
-    /// A chart of `rows`, which are not empty, named after `kind` and their dataset.
-    fn chart(
-        &self,
-        kind: &str,
-        rows: &[&Row],
-        [title, subtitle]: [String; 2],
-        panels: Vec<Vec<Panel>>,
-    ) -> Chart {
-        Chart {
-            name: format!("{kind}-{}", Family::of(rows[0]).slug()),
-            title,
-            subtitle,
-            rows: panels,
-            key: palette::KEY,
-            footer: provenance::footer(self.run, rows),
-        }
-    }
+/// The headline's load with fewer contenders still, for a front page.
+pub fn leaders(run: &Run) -> Option<Chart> {
+    const MOST: usize = 6;
+    let charts = reads::load_of_at_most(&Source::new(run, &Options::default()), MOST);
+    charts.into_iter().next()
 }

@@ -1,67 +1,119 @@
 //! Turning rows into the panels that several questions share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::Status;
-use crate::model::{Role, Row};
-use crate::render::draw::{Bar, Bars, Length, Lines, Panel, Reference, Series, Spread};
-use crate::render::metric::{Metric, with_range};
+use super::Source;
+use crate::analysis::Spread;
+use crate::analysis::metric::{Metric, Operation, speedup};
+use crate::analysis::select::{by_state, excuse, group, is_ceiling};
+use crate::model::{Row, Status};
+use crate::render::draw::{Bar, Bars, Length, Lines, Panel, Reference, Series};
+use crate::render::names;
 use crate::render::palette::colour;
-use crate::render::select::{by_cache, excuse, group, label};
+use crate::text;
 
-pub fn bar(row: &Row, metric: Metric) -> Bar {
-    let length = match metric.of(row) {
-        Some(value) => Length::Measured {
-            value,
-            label: metric.unit.show(value.median),
-            detail: (metric.detail)(row),
-            parts: Vec::new(),
-        },
-        None => Length::Missing(excuse(row)),
-    };
-    Bar {
-        name: label(row),
-        detail: row.profile.library.clone(),
-        colour: colour(row),
-        length,
-        starts_group: false,
+impl Source<'_> {
+    pub(super) fn bar(&self, row: &Row, metric: Metric) -> Bar {
+        let length = match metric.of(row) {
+            Some(value) => Length::Measured {
+                value,
+                label: metric.unit.show(value.median),
+                detail: (metric.detail)(row),
+                parts: Vec::new(),
+            },
+            None => Length::Missing(excuse(row)),
+        };
+        Bar {
+            name: self.names.of(row),
+            detail: names::with_version(row),
+            colour: colour(row),
+            length,
+            rank: metric.judged.and_then(|it| self.rank(row, it)),
+            verdict: metric
+                .judged
+                .and_then(|it| verdict(row, it))
+                .unwrap_or_default(),
+            starts_group: false,
+        }
+    }
+
+    /// A bar for each row, in the order of their medians, with the ceiling as a line.
+    pub(super) fn ranking(&self, heading: &str, rows: &[&Row], metric: Metric) -> Bars {
+        let sorted = metric.sorted(rows);
+        let mut bars = Vec::from_iter(sorted.iter().map(|row| self.bar(row, metric)));
+        let judged = metric
+            .judged
+            .filter(|_| bars.iter().any(|bar| !bar.verdict.is_empty()));
+        let note = judged.and_then(|it| self.name_baselines(&mut bars, &sorted, it));
+        Bars {
+            heading: heading.to_owned(),
+            axis: axis(metric),
+            unit: metric.unit.symbol(),
+            note: note.unwrap_or_default(),
+            bars,
+            reference: ceiling(rows, metric),
+            ..Bars::default()
+        }
+    }
+
+    /// Marks the baselines among `bars`, which are those of `rows`, and says what they are.
+    fn name_baselines(
+        &self,
+        bars: &mut [Bar],
+        rows: &[&Row],
+        operation: Operation,
+    ) -> Option<String> {
+        for (bar, row) in bars.iter_mut().zip(rows) {
+            if operation.is_baseline(row) && bar.verdict.is_empty() {
+                bar.verdict = "baseline".to_owned();
+            }
+        }
+        let baselines = rows.iter().map(|row| &operation.standing(row).baseline);
+        let baselines = BTreeSet::from_iter(baselines.filter(|it| !it.is_empty()));
+        let over = match baselines.len() {
+            0 => return None,
+            1 => {
+                let label = *baselines.first()?;
+                let shown = rows.iter().find(|row| operation.is_baseline(row));
+                shown.map_or_else(|| label.clone(), |row| self.names.of(row))
+            }
+            _ => "each contender's own baseline".to_owned(),
+        };
+        Some(format!("Speed-ups (×) and verdicts are against {over}"))
+    }
+
+    /// A ranking for each cache state and number of processes.
+    pub(super) fn rankings(&self, rows: &[&Row], metric: Metric) -> Vec<Bars> {
+        let panel = |(heading, rows): (String, Vec<&Row>)| self.ranking(&heading, &rows, metric);
+        by_state(rows).into_iter().map(panel).collect()
     }
 }
 
-/// A bar for each row, best first, with the ceiling as a line.
-pub fn ranking(heading: &str, rows: &[&Row], metric: Metric) -> Bars {
-    let ranked = metric.rank(rows).into_iter();
-    Bars {
-        heading: heading.to_owned(),
-        axis: axis(metric),
-        unit: metric.unit.symbol(),
-        bars: ranked.map(|row| bar(row, metric)).collect(),
-        reference: ceiling(rows, metric),
-        ..Bars::default()
+/// Such as `6.21×, faster`. Without an interval there is nothing to say.
+fn verdict(row: &Row, operation: Operation) -> Option<String> {
+    if operation.is_distrusted(row) {
+        return Some("not trusted".to_owned());
     }
-}
-
-/// A ranking for each cache state.
-pub fn cold_and_warm(rows: &[&Row], metric: Metric) -> Vec<Bars> {
-    let panel = |(heading, rows): (&str, Vec<&Row>)| ranking(heading, &rows, metric);
-    by_cache(rows).into_iter().map(panel).collect()
+    let standing = operation.standing(row);
+    let speedup = speedup(standing).filter(|it| it.is_interval)?;
+    let (speedup, verdict) = (speedup.median, standing.verdict?);
+    Some(match speedup {
+        0.1..1.0 => format!("{speedup:.2}×, {verdict}"),
+        _ => format!("{}×, {verdict}", text::figure(speedup)),
+    })
 }
 
 pub fn ceiling(rows: &[&Row], metric: Metric) -> Option<Reference> {
-    let raw = rows.iter().find(|row| row.profile.role == Role::Ceiling)?;
-    Some(ceiling_line(metric.of(raw)?, metric))
-}
-
-pub fn ceiling_line(spread: Spread, metric: Metric) -> Reference {
+    let spread = metric.of(rows.iter().find(|row| is_ceiling(row))?)?;
     let value = spread.median;
     // A bare line would let a contender seem to beat a ceiling that had only stalled.
     let figure = if spread.is_unsteady() {
-        format!("unsteady: {} {}", with_range(spread), metric.unit.symbol())
+        format!("unsteady: {spread} {}", metric.unit.symbol())
     } else {
         metric.unit.show(value)
     };
     let label = format!("{}, {figure}", metric.raw_is);
-    Reference { value, label }
+    Some(Reference { value, label })
 }
 
 pub fn side_by_side(panels: Vec<Bars>) -> Vec<Panel> {
@@ -77,10 +129,6 @@ pub fn same_scale(mut panels: Vec<Bars>) -> Vec<Panel> {
     side_by_side(panels)
 }
 
-pub fn has_figure(rows: &[&Row], metric: Metric) -> bool {
-    rows.iter().any(|row| metric.of(row).is_some())
-}
-
 /// What the horizontal axis of a grid of lines follows.
 pub struct Steps {
     pub name: &'static str,
@@ -90,7 +138,13 @@ pub struct Steps {
 }
 
 /// A small panel for each contender, or `None` if no contender has a line to draw.
-pub fn trend(heading: &str, rows: &[&Row], metric: Metric, steps: &Steps) -> Option<Vec<Panel>> {
+pub fn trend(
+    source: &Source,
+    heading: &str,
+    rows: &[&Row],
+    metric: Metric,
+    steps: &Steps,
+) -> Option<Vec<Panel>> {
     let places: Vec<u64> = group(rows, steps.of).into_keys().flatten().collect();
     let series = |rows: Vec<&Row>| {
         let at: BTreeMap<_, _> = rows.iter().map(|&row| ((steps.of)(row), row)).collect();
@@ -102,34 +156,27 @@ pub fn trend(heading: &str, rows: &[&Row], metric: Metric, steps: &Steps) -> Opt
             let places: Vec<String> = places.map(steps.label).collect();
             format!("{status} at {}", places.join(", "))
         });
-        Series {
-            name: label(rows[0]),
-            detail: (rows.iter().map(|row| row.profile.library.clone()).max()).unwrap_or_default(),
+        let series = Series {
+            name: source.names.of(rows[0]),
+            detail: (rows.iter().map(|row| names::with_version(row)).max()).unwrap_or_default(),
             colour: colour(rows[0]),
             values: places.iter().map(value).collect(),
             note: notes.collect::<Vec<_>>().join("; "),
-        }
+        };
+        (is_ceiling(rows[0]), series)
     };
-    // By format, then by chunk size as a number.
-    let contenders = group(rows, |row| {
-        (
-            row.contender.name.clone(),
-            row.contender.chunk_kb,
-            label(row),
-        )
-    });
-    let mut all: Vec<Series> = contenders.into_values().map(series).collect();
+    let contenders = group(rows, |row| (!is_ceiling(row), row.contender.clone()));
+    let mut all: Vec<(bool, Series)> = contenders.into_values().map(series).collect();
     let points = |series: &Series| series.values.iter().flatten().count();
-    if all.iter().all(|series| points(series) < 2) {
+    if all.iter().all(|(_, series)| points(series) < 2) {
         return None;
     }
     // A contender that was tried at one step has no trend; the bar charts show it.
-    all.retain(|series| points(series) > 1 || !series.note.is_empty());
-    all.sort_by_key(|series| series.name != "raw");
+    all.retain(|(_, series)| points(series) > 1 || !series.note.is_empty());
 
-    let ceiling = all.iter().find(|series| series.name == "raw");
+    let ceiling = all.iter().find(|(is_ceiling, _)| *is_ceiling);
     let labels = places.iter().map(|&at| (steps.label)(at));
-    let reference = ceiling.map(|series| Series {
+    let reference = ceiling.map(|(_, series)| Series {
         name: format!(
             "{}{}",
             metric.raw_is,
@@ -142,12 +189,12 @@ pub fn trend(heading: &str, rows: &[&Row], metric: Metric, steps: &Steps) -> Opt
         heading: heading.to_owned(),
         axes: format!("{}. Across: {}", axis(metric), steps.name),
         steps: places.iter().map(place).collect(),
-        series: all,
+        series: all.into_iter().map(|(_, series)| series).collect(),
         reference,
     })])
 }
 
-/// What to add to the name of a line that shows no range, if it is unsteady at some of its steps.
+/// What to add to the name of a line that shows no whiskers, if it is unsteady at some of its steps.
 pub fn unsteady_at<'a>(steps: impl Iterator<Item = (String, &'a Option<Spread>)>) -> String {
     let unsteady = steps.filter(|(_, value)| value.is_some_and(Spread::is_unsteady));
     let labels: Vec<String> = unsteady.map(|(label, _)| label).collect();
@@ -155,7 +202,7 @@ pub fn unsteady_at<'a>(steps: impl Iterator<Item = (String, &'a Option<Spread>)>
         return String::new();
     }
     let labels = labels.join(", ");
-    format!(". Unsteady at {labels}: its samples differ more than twofold")
+    format!(". Unsteady at {labels}: its bounds differ more than twofold")
 }
 
 pub fn axis(metric: Metric) -> String {

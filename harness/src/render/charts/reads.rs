@@ -1,103 +1,138 @@
 //! Rankings of reads on one dataset.
 
 use super::Source;
-use super::panels::{cold_and_warm, has_figure, ranking, same_scale, side_by_side};
-use crate::model::{Cache, Scenario};
-use crate::model::{Role, Row};
-use crate::render::draw::{Chart, Panel, Reference};
-use crate::render::metric::{Metric, gibibytes, is_owned_load, is_view};
-use crate::render::select::{Dataset, Family, by_cache, describe, filter, label, one_size_each};
+use super::panels::{same_scale, side_by_side};
+use crate::analysis::metric::{Metric, Operation, gibibytes};
+use crate::analysis::select::{
+    Family, by_state, copies_beside, describe, filter, group, is_owned_load, is_single_load,
+    is_view, one_size_each, views,
+};
+use crate::analysis::shortlist::shortlist;
+use crate::model::{Cache, Row, Scenario};
+use crate::render::draw::{Chart, Reference};
 
-pub fn load(source: &Source) -> Vec<Chart> {
-    let chart = |(family, rows): (Family, Vec<&Row>)| {
-        let words = [
-            format!("How long does it take to load {}?", family.subject()),
-            format!(
-                "{}. From opening the file until the caller owns every tensor.",
-                describe(&rows)
-            ),
-        ];
-        let panels = side_by_side(cold_and_warm(&rows, Metric::READ_TIME));
-        source.chart("load", &rows, words, vec![panels])
-    };
-    let loads = filter(&source.rows, is_owned_load);
-    one_size_each(&loads).into_iter().map(chart).collect()
+const READS: &[Operation] = &[Operation::Read];
+/// About so many contenders stand in a headline chart.
+const HEADLINE_ROWS: usize = 10;
+
+/// A question that rankings of read times answer.
+struct Ranking {
+    kind: &'static str,
+    of: fn(&Row) -> bool,
+    /// The title, given the dataset's name.
+    title: fn(&str) -> String,
+    explanation: &'static str,
 }
 
-pub fn zero_copy(source: &Source) -> Vec<Chart> {
-    let views = filter(&source.rows, |row| {
-        is_view(row) && matches!(row.scenario(), Scenario::ZeroCopy | Scenario::FullLoad)
-    });
-    let chart = |(family, mut rows): (Family, Vec<&Row>)| {
-        rows.sort_by_key(|row| (label(row), row.task.cache));
-        rows.dedup_by_key(|row| (label(row), row.task.cache));
-        let has_view = |row: &Row| {
-            let same = |view: &&Row| label(view).replace("_zerocopy", "") == label(row);
-            row.profile.role == Role::Ceiling || rows.iter().any(same)
-        };
-        let dataset = Dataset::of(rows[0]);
-        let copies = filter(&source.rows, |row| {
-            is_owned_load(row) && Dataset::of(row) == dataset && has_view(row)
-        });
-        let title = if copies.is_empty() {
-            format!(
-                "How long does it take to view {} in place?",
-                family.subject()
-            )
-        } else {
-            format!("What does a view save over a copy of {}?", family.subject())
-        };
-        rows.extend(copies);
-        let words = [title, views_subtitle(&rows)];
-        source.chart("zero-copy", &rows, words, views_beside_copies(&rows))
+impl Ranking {
+    /// For each dataset a chart of about `most` contenders, and one of all where there are more.
+    fn charts(&self, source: &Source, most: usize) -> Vec<Chart> {
+        let count = |rows: &[&Row]| group(rows, |row| row.contender.clone()).len();
+        let mut charts = Vec::new();
+        for (family, all) in one_size_each(&filter(&source.rows, self.of)) {
+            let chart = |kind: &str, rows: &[&Row], selection: &str| {
+                let subtitle = format!("{}. {}{selection}", describe(rows), self.explanation);
+                let words = [(self.title)(family.subject()), subtitle];
+                let panels = side_by_side(source.rankings(rows, Metric::READ_TIME));
+                source.chart(kind, rows, READS, words, vec![panels])
+            };
+            // Whoever names the contenders wants to see them all.
+            let is_chosen = !source.options.formats.is_empty();
+            let few = if is_chosen {
+                all.clone()
+            } else {
+                shortlist(&all, most)
+            };
+            if few.len() == all.len() {
+                charts.push(chart(self.kind, &all, ""));
+                continue;
+            }
+            let selection = format!(
+                " Of {} contenders these are the ceiling, ours, the baseline and the rivals with \
+                 the lowest medians.",
+                count(&all)
+            );
+            charts.push(chart(self.kind, &few, &selection));
+            charts.push(chart(&format!("{}-all", self.kind), &all, ""));
+        }
+        charts
+    }
+}
+
+pub fn load(source: &Source) -> Vec<Chart> {
+    load_of_at_most(source, HEADLINE_ROWS)
+}
+
+pub fn load_of_at_most(source: &Source, most: usize) -> Vec<Chart> {
+    let question = Ranking {
+        kind: "load",
+        of: is_single_load,
+        title: |data| format!("How long does it take to load {data}?"),
+        explanation: "From opening the file until the caller owns every tensor.",
     };
-    one_size_each(&views).into_iter().map(chart).collect()
+    question.charts(source, most)
 }
 
 pub fn fastest(source: &Source) -> Vec<Chart> {
-    let chart = |(family, mut rows): (Family, Vec<&Row>)| {
-        // Where raw's quickest way is a view, the copies take their ceiling from its full load.
-        let lacks_ceiling = |load: &Row| {
-            let copies = filter(&rows, |row| {
-                row.task.cache == load.task.cache && !is_view(row)
-            });
-            !copies.is_empty() && copies.iter().all(|row| row.profile.role != Role::Ceiling)
-        };
-        let ceilings = filter(&source.rows, |row| {
-            let same_data = Dataset::of(row) == Dataset::of(rows[0]);
-            row.profile.role == Role::Ceiling
-                && is_owned_load(row)
-                && same_data
-                && lacks_ceiling(row)
-        });
-        rows.extend(ceilings);
-        let title = format!(
-            "How fast is each library's quickest way to read {}?",
-            family.subject()
-        );
-        let words = [title, views_subtitle(&rows)];
-        source.chart("fastest", &rows, words, views_beside_copies(&rows))
+    let question = Ranking {
+        kind: "fastest",
+        of: |row| row.scenario() == Scenario::Fastest,
+        title: |data| format!("How fast is each library's quickest way to read {data}?"),
+        explanation: "Views and owned loads share this ranking: a row gives views where it says so. \
+            Every page is touched inside the timer.",
     };
-    let rows = filter(&source.rows, |row| row.scenario() == Scenario::Fastest);
-    one_size_each(&rows).into_iter().map(chart).collect()
+    question.charts(source, HEADLINE_ROWS)
 }
 
-fn views_subtitle(rows: &[&Row]) -> String {
-    format!(
-        "{}. Every page is touched inside the timer. Views and copies are ranked apart.",
-        describe(rows)
-    )
+pub fn processes(source: &Source) -> Vec<Chart> {
+    let question = Ranking {
+        kind: "processes",
+        of: |row| is_owned_load(row) && row.task.processes > 1,
+        title: |data| format!("How long do several processes take to load {data} at once?"),
+        explanation: "They start together, each owns every tensor, and the slowest counts.",
+    };
+    question.charts(source, HEADLINE_ROWS)
 }
 
-fn views_beside_copies(rows: &[&Row]) -> Vec<Vec<Panel>> {
-    let pair = |(cache, rows): (&str, Vec<&Row>)| {
+pub fn tensor_parallel(source: &Source) -> Vec<Chart> {
+    let question = Ranking {
+        kind: "tensor-parallel",
+        of: |row| row.scenario() == Scenario::TensorParallel && !is_view(row),
+        title: |data| format!("How long does a tensor-parallel load of {data} take?"),
+        explanation: "Each process owns its own part of every matrix, and the slowest counts.",
+    };
+    question.charts(source, HEADLINE_ROWS)
+}
+
+pub fn zero_copy(source: &Source) -> Vec<Chart> {
+    let panels = |(state, rows): (String, Vec<&Row>)| {
         let panels = [("views", true), ("owned copies", false)].map(|(kind, view)| {
             let rows = filter(&rows, |row| is_view(row) == view);
-            ranking(&format!("{cache}: {kind}"), &rows, Metric::READ_TIME)
+            source.ranking(&format!("{state}: {kind}"), &rows, Metric::READ_TIME)
         });
         same_scale(panels.into_iter().filter(|p| !p.bars.is_empty()).collect())
     };
-    by_cache(rows).into_iter().map(pair).collect()
+    let chart = |(family, mut rows): (Family, Vec<&Row>)| {
+        let (copies, data) = (copies_beside(&rows, &source.rows), family.subject());
+        let title = match copies.is_empty() {
+            true => format!("How long does it take to view {data} in place?"),
+            false => format!("What does a view save over a copy of {data}?"),
+        };
+        rows.extend(copies);
+        let subtitle = format!(
+            "{}. Every page is touched inside the timer. Views and copies are ranked apart.",
+            describe(&rows)
+        );
+        let panels = by_state(&rows).into_iter().map(panels).collect();
+        Chart {
+            in_columns: true,
+            ..source.chart("zero-copy", &rows, READS, [title, subtitle], panels)
+        }
+    };
+    one_size_each(&views(&source.rows))
+        .into_iter()
+        .map(chart)
+        .collect()
 }
 
 pub fn selective(source: &Source) -> Vec<Chart> {
@@ -114,14 +149,16 @@ pub fn selective(source: &Source) -> Vec<Chart> {
                 describe(&rows)
             ),
         ];
-        let mut panels = vec![side_by_side(cold_and_warm(&rows, Metric::READ_TIME))];
-        let cold = filter(&rows, |row| row.task.cache == Some(Cache::Cold));
-        if has_figure(&cold, Metric::DISK_READ) {
-            let mut bytes = ranking("Read from storage, cold", &cold, Metric::DISK_READ);
+        let mut panels = vec![side_by_side(source.rankings(&rows, Metric::READ_TIME))];
+        let cold = filter(&rows, |row| {
+            row.task.cache == Some(Cache::Cold) && row.task.processes == 1
+        });
+        if Metric::DISK_READ.is_in(&cold) {
+            let mut bytes = source.ranking("Read from storage, cold", &cold, Metric::DISK_READ);
             bytes.reference = selected.map(|size| data_line("The tensors asked for", size));
             panels.push(side_by_side(vec![bytes]));
         }
-        source.chart("selective", &rows, words, panels)
+        source.chart("selective", &rows, READS, words, panels)
     };
     let rows = filter(&source.rows, |row| {
         row.scenario() == Scenario::Selective && !is_view(row)
@@ -131,22 +168,33 @@ pub fn selective(source: &Source) -> Vec<Chart> {
 
 pub fn memory(source: &Source) -> Vec<Chart> {
     let chart = |(family, rows): (Family, Vec<&Row>)| {
+        let (metric, counted) = match Metric::PRIVATE_MEMORY.is_in(&rows) {
+            true => (
+                Metric::PRIVATE_MEMORY,
+                "but without the pages of mapped files",
+            ),
+            false => (Metric::PEAK_MEMORY, "and with the pages of mapped files"),
+        };
         let words = [
             format!("How much memory does it take to load {}?", family.subject()),
             format!(
-                "{}. The whole process counts, with any interpreter and mapped pages of the file.",
+                "{}. The whole process counts, with any interpreter {counted}. Memory gets no verdict.",
                 describe(&rows)
             ),
         ];
         let size = rows.iter().find_map(|row| row.data_size_gb);
-        let mut panels = cold_and_warm(&rows, Metric::PEAK_MEMORY);
+        let mut panels = source.rankings(&rows, metric);
         for panel in &mut panels {
             panel.reference = size.map(|size| data_line("The tensors themselves", size));
         }
-        source.chart("memory", &rows, words, vec![same_scale(panels)])
+        Chart {
+            in_columns: true,
+            ..source.chart("memory", &rows, READS, words, vec![same_scale(panels)])
+        }
     };
-    let mut datasets = one_size_each(&filter(&source.rows, is_owned_load));
-    datasets.retain(|(_, rows)| has_figure(rows, Metric::PEAK_MEMORY));
+    let mut datasets = one_size_each(&filter(&source.rows, is_single_load));
+    datasets
+        .retain(|(_, rows)| Metric::PEAK_MEMORY.is_in(rows) || Metric::PRIVATE_MEMORY.is_in(rows));
     // Memory follows the shapes, and hardly the values.
     datasets.dedup_by_key(|(family, _)| family.subject().to_owned());
     datasets.into_iter().map(chart).collect()

@@ -3,10 +3,10 @@
 use super::Source;
 use super::panels::{Steps, trend};
 use super::writes::ENDS;
+use crate::analysis::metric::{Metric, Operation};
+use crate::analysis::select::{Family, by_state, filter, group, is_owned_load, writes};
 use crate::model::Row;
 use crate::render::draw::Chart;
-use crate::render::metric::{Metric, is_owned_load};
-use crate::render::select::{Family, by_cache, filter, group, writes};
 
 const SIZES: Steps = Steps {
     name: "size in MiB",
@@ -16,8 +16,8 @@ const SIZES: Steps = Steps {
 
 pub fn read_by_size(source: &Source) -> Vec<Chart> {
     let chart = |(family, rows): (Family, Vec<&Row>)| {
-        let panels: Vec<_> = (by_cache(&rows).into_iter())
-            .filter_map(|(heading, rows)| trend(heading, &rows, Metric::READ_RATE, &SIZES))
+        let panels: Vec<_> = (by_state(&rows).into_iter())
+            .filter_map(|(heading, rows)| trend(source, &heading, &rows, Metric::READ_RATE, &SIZES))
             .collect();
         let words = [
             format!(
@@ -29,7 +29,8 @@ pub fn read_by_size(source: &Source) -> Vec<Chart> {
                 family.values()
             ),
         ];
-        (!panels.is_empty()).then(|| source.chart("load-by-size", &rows, words, panels))
+        (!panels.is_empty())
+            .then(|| source.chart("load-by-size", &rows, &[Operation::Read], words, panels))
     };
     let families = group(&filter(&source.rows, is_owned_load), Family::of);
     families.into_iter().filter_map(chart).collect()
@@ -38,7 +39,7 @@ pub fn read_by_size(source: &Source) -> Vec<Chart> {
 pub fn write_by_size(source: &Source) -> Vec<Chart> {
     let chart = |(family, rows): (Family, Vec<&Row>)| {
         let panels: Vec<_> = (ENDS.into_iter())
-            .filter_map(|(heading, end)| trend(heading, &rows, end, &SIZES))
+            .filter_map(|(heading, end)| trend(source, heading, &rows, end, &SIZES))
             .collect();
         let words = [
             format!(
@@ -50,7 +51,8 @@ pub fn write_by_size(source: &Source) -> Vec<Chart> {
                 family.values()
             ),
         ];
-        (!panels.is_empty()).then(|| source.chart("write-by-size", &rows, words, panels))
+        (!panels.is_empty())
+            .then(|| source.chart("write-by-size", &rows, &[Operation::Write], words, panels))
     };
     let families = group(&writes(&source.rows), Family::of);
     families.into_iter().filter_map(chart).collect()

@@ -1,14 +1,16 @@
-//! Horizontal bars with ranges, plain or stacked.
+//! Horizontal bars with whiskers, plain or stacked.
 
-use super::Spread;
 use super::axis::{Axis, Frame};
 use super::canvas::{Anchor, Canvas, Colour, Column};
 use super::font::Font;
+use crate::analysis::Spread;
 use crate::text;
 
 const ROW: f64 = 29.0;
 const GROUP_GAP: f64 = 10.0;
 const HALF_THICKNESS: f64 = 8.0;
+/// A panel of this width has a column for verdicts. In others they take the place of the small print.
+const ROOMY: f64 = 700.0;
 
 /// A panel of bars, drawn from the top in the order given.
 #[derive(Debug, Clone, Default)]
@@ -17,6 +19,8 @@ pub struct Bars {
     /// What the axis measures, with its unit.
     pub axis: String,
     pub unit: &'static str,
+    /// What the verdicts are measured against.
+    pub note: String,
     pub bars: Vec<Bar>,
     pub reference: Option<Reference>,
     /// The axis goes at least this far, which lets panels share a scale.
@@ -39,6 +43,9 @@ pub struct Bar {
     pub detail: String,
     pub colour: Colour,
     pub length: Length,
+    pub rank: Option<u64>,
+    /// How it fared, in a few words.
+    pub verdict: String,
     /// Leaves a gap above this bar.
     pub starts_group: bool,
 }
@@ -58,6 +65,46 @@ pub enum Length {
     Missing(String),
 }
 
+/// The widths of the texts on either side of the bars.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Margins {
+    ranks: f64,
+    names: f64,
+    values: f64,
+    verdicts: f64,
+}
+
+impl Margins {
+    pub fn of<'a>(bars: impl Iterator<Item = &'a Bar>) -> Self {
+        let two_lines = |a: &str, b: &str| Font::LABEL.width(a).max(Font::DETAIL.width(b)).ceil();
+        bars.fold(Self::default(), |widest, bar| {
+            let value = match &bar.length {
+                Length::Measured { label, detail, .. } => two_lines(label, detail),
+                Length::Missing(_) => 0.0,
+            };
+            Self {
+                ranks: widest.ranks.max(bar.rank.map_or(0.0, |_| 26.0)),
+                names: widest.names.max(two_lines(&bar.name, &bar.detail)),
+                values: widest.values.max(value),
+                verdicts: widest.verdicts.max(Font::DETAIL.width(&bar.verdict).ceil()),
+            }
+        })
+    }
+
+    fn within(self, width: f64) -> Self {
+        let (values, verdicts) = match width >= ROOMY {
+            true if self.verdicts > 0.0 => (self.values, (self.verdicts * 1.2).min(240.0) + 16.0),
+            _ => (self.values.max(self.verdicts), 0.0),
+        };
+        Self {
+            names: self.names.min(width * 0.38).floor(),
+            values: values.min(width * 0.3).floor(),
+            verdicts: verdicts.ceil(),
+            ..self
+        }
+    }
+}
+
 impl Bar {
     pub fn value(&self) -> Option<Spread> {
         match self.length {
@@ -69,7 +116,7 @@ impl Bar {
 
 impl Bars {
     /// The largest value that the axis has to show. One stray sample may not squeeze every bar, so
-    /// a range that ends beyond twice the longest gets only the room to be cut in.
+    /// a whisker that ends beyond twice the longest gets only the room to be cut in.
     pub fn extent(&self) -> f64 {
         let values = || self.bars.iter().filter_map(Bar::value);
         let longest = values().map(|v| v.median).fold(0.0, f64::max);
@@ -85,32 +132,24 @@ impl Bars {
         highs.chain(reference).fold(self.reach, f64::max)
     }
 
-    /// The widths that the names and the values need, on either side of the bars.
-    pub(super) fn margins(&self) -> (f64, f64) {
-        let two_lines = |a: &str, b: &str| Font::LABEL.width(a).max(Font::DETAIL.width(b)).ceil();
-        self.bars.iter().fold((0.0, 0.0), |(names, values), bar| {
-            let value = match &bar.length {
-                Length::Measured { label, detail, .. } => two_lines(label, detail),
-                Length::Missing(_) => 0.0,
-            };
-            let name = two_lines(&bar.name, &bar.detail);
-            (name.max(names), value.max(values))
-        })
-    }
-
     /// Draws the panel and returns its bottom edge.
-    pub(super) fn draw(&self, canvas: &mut Canvas, mut column: Column, margins: (f64, f64)) -> f64 {
+    pub(super) fn draw(&self, canvas: &mut Canvas, mut column: Column, margins: Margins) -> f64 {
         canvas.paragraph(&self.heading, &mut column, Font::HEADING);
         canvas.paragraph(&self.axis, &mut column, Font::NOTE);
+        canvas.paragraph(&self.note, &mut column, Font::NOTE);
         self.draw_key(canvas, &mut column);
 
-        let names = margins.0.min(column.width() * 0.36).floor();
-        let values = margins.1.min(column.width() * 0.3).floor();
+        let Margins {
+            ranks,
+            names,
+            values,
+            verdicts,
+        } = margins.within(column.width());
         let top = column.top + 6.0;
         let gaps = self.bars.iter().filter(|bar| bar.starts_group).count();
         let frame = Frame {
-            left: column.left + names + 8.0,
-            right: column.right - values - 10.0,
+            left: column.left + ranks + names + 8.0,
+            right: column.right - verdicts - values - 10.0,
             top,
             bottom: top + self.bars.len() as f64 * ROW + gaps as f64 * GROUP_GAP,
         };
@@ -141,7 +180,15 @@ impl Bars {
         let mut reasons = Vec::new();
         for (bar, (y, stripe)) in self.bars.iter().zip(rows) {
             let name = (frame.left - 8.0, y);
-            two_lines(canvas, [&bar.name, &bar.detail], name, Anchor::Right, names);
+            draw_name(canvas, [&bar.name, &bar.detail], name, Anchor::Right, names);
+            if let Some(rank) = bar.rank {
+                canvas.text(
+                    &format!("#{rank}"),
+                    (column.left, y),
+                    Anchor::Left,
+                    Font::NOTE,
+                );
+            }
             match &bar.length {
                 Length::Measured {
                     value,
@@ -151,11 +198,18 @@ impl Bars {
                 } => {
                     draw_length(canvas, bar.colour, *value, parts, x, y);
                     if value.high > axis.end().max(self.extent()) {
-                        draw_cut_range(canvas, *value, x, y, stripe);
+                        draw_cut_whisker(canvas, *value, x, y, stripe);
                     } else {
-                        canvas.whisker((x(value.low), y), (x(value.high), y));
+                        canvas.whisker((x(value.low), y), (x(value.high), y), value.is_interval);
                     }
-                    let at = (column.right, y);
+                    let at = (column.right - verdicts, y);
+                    let mut detail = detail;
+                    if verdicts > 0.0 {
+                        let verdict = Font::LABEL.fit(&bar.verdict, verdicts - 15.0);
+                        canvas.text(&verdict, (at.0 + 16.0, y), Anchor::Left, Font::LABEL);
+                    } else if !bar.verdict.is_empty() {
+                        detail = &bar.verdict;
+                    }
                     two_lines(canvas, [label, detail], at, Anchor::Right, values);
                 }
                 Length::Missing(reason) => reasons.push((y, stripe, reason)),
@@ -240,14 +294,14 @@ fn draw_length(
         start += part;
     }
     if x(value.median) - x(value.low) > 2.0 {
-        // Keeps the range readable on a dark bar.
+        // Keeps the whisker readable on a dark bar.
         let pale = colour.towards(Colour::WHITE, 0.65);
         canvas.rectangle((x(value.low), y - 2.0), (end, y + 2.0), pale);
     }
 }
 
-/// A range that runs off the axis ends in an arrow, with its true end written above.
-fn draw_cut_range(
+/// A whisker that runs off the axis ends in an arrow, with its true end written above.
+fn draw_cut_whisker(
     canvas: &mut Canvas,
     value: Spread,
     x: impl Fn(f64) -> f64,
@@ -259,15 +313,8 @@ fn draw_cut_range(
     let left = end - 5.0 - Font::DETAIL.width(&label);
     canvas.rectangle((left - 1.0, y - 13.0), (end - 4.0, y - 2.0), back);
     canvas.text(&label, (left, y - 7.0), Anchor::Left, Font::DETAIL);
-    let strokes = [
-        ((start, y - 3.0), (start, y + 3.0)),
-        ((start, y), (end, y)),
-        ((end - 4.0, y - 3.0), (end, y)),
-        ((end - 4.0, y + 3.0), (end, y)),
-    ];
-    for (from, to) in strokes {
-        canvas.line(from, to, 1.0, Colour::DARK);
-    }
+    canvas.whisker((start, y), (end, y), value.is_interval);
+    canvas.arrowhead((end, y));
 }
 
 /// The parts of a stack differ in lightness, so that each bar keeps its own hue.
@@ -278,6 +325,25 @@ fn shade(colour: Colour, part: usize) -> Colour {
         2 => colour.towards(Colour::WHITE, 0.5),
         _ => colour.towards(Colour::WHITE, 0.8),
     }
+}
+
+/// Like [`two_lines`], but a name that is too long takes the place of its small print.
+pub(super) fn draw_name(
+    canvas: &mut Canvas,
+    texts: [&String; 2],
+    (x, y): (f64, f64),
+    anchor: Anchor,
+    width: f64,
+) {
+    let font = Font {
+        size: Font::NOTE.size,
+        ..Font::LABEL
+    };
+    let Some([first, second]) = font.halves(texts[0], width) else {
+        return two_lines(canvas, texts, (x, y), anchor, width);
+    };
+    canvas.text(&first, (x, y - 6.0), anchor, font);
+    canvas.text(&second, (x, y + 6.0), anchor, font);
 }
 
 /// A label with small print below it, centred on `at`.

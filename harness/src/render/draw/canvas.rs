@@ -105,18 +105,26 @@ impl Canvas {
     }
 
     pub(super) fn dashes(&mut self, from: Position, to: Position) {
+        self.broken_line(from, to, 8.0, 0.6);
+    }
+
+    /// Strokes that start about `period` apart, and fill `inked` of it.
+    fn broken_line(&mut self, from: Position, to: Position, period: f64, inked: f64) {
         let (dx, dy) = (to.0 - from.0, to.1 - from.1);
-        let count = (dx.hypot(dy) / 8.0).round().max(1.0);
+        let count = (dx.hypot(dy) / period).round().max(1.0);
         let along = |dash: f64| (from.0 + dx * dash / count, from.1 + dy * dash / count);
         for dash in (0..count as u32).map(f64::from) {
-            self.line(along(dash), along(dash + 0.6), 1.0, Colour::DARK);
+            self.line(along(dash), along(dash + inked), 1.0, Colour::DARK);
         }
     }
 
-    /// A line with a cap at each end, for the range of some samples.
-    pub(super) fn whisker(&mut self, from: Position, to: Position) {
+    /// A solid line with a cap at each end for an interval, and a dotted one for a range.
+    pub(super) fn whisker(&mut self, from: Position, to: Position, is_interval: bool) {
         if (to.0 - from.0).hypot(to.1 - from.1) < 0.5 {
             return;
+        }
+        if !is_interval {
+            return self.broken_line(from, to, 5.0, 0.4);
         }
         let (dx, dy) = if from.1 == to.1 {
             (0.0, 3.0)
@@ -126,6 +134,13 @@ impl Canvas {
         self.line(from, to, 1.0, Colour::DARK);
         for (x, y) in [from, to] {
             self.line((x - dx, y - dy), (x + dx, y + dy), 1.0, Colour::DARK);
+        }
+    }
+
+    /// Points to the right, at the end of a whisker that was cut.
+    pub(super) fn arrowhead(&mut self, (x, y): Position) {
+        for rise in [-3.0, 3.0] {
+            self.line((x - 4.0, y + rise), (x, y), 1.0, Colour::DARK);
         }
     }
 

@@ -1,13 +1,17 @@
 //! A whole chart: title, rows of panels, footer.
 
+use super::bars::Margins;
 use super::canvas::{Canvas, Colour, Column};
 use super::font::Font;
-use super::{Bars, Lines, Scatter};
+use super::{Bar, Bars, Grid, Lines, Scatter};
+use crate::analysis::Spread;
 
 /// The width of chart files, and of the report's charts on a desktop.
 pub const WIDE: f64 = 1000.0;
 /// The width of the report's charts on a phone, where panels stand below each other.
 pub const NARROW: f64 = 410.0;
+/// Panels with no more bars than this between them each get the whole width.
+const FEW_BARS: usize = 26;
 
 #[derive(Debug, Clone)]
 pub struct Chart {
@@ -16,8 +20,12 @@ pub struct Chart {
     /// The question that it answers.
     pub title: String,
     pub subtitle: String,
-    /// Panels that stand side by side where there is room.
+    /// What a reader must know before believing it.
+    pub warnings: Vec<String>,
+    /// Panels that belong together.
     pub rows: Vec<Vec<Panel>>,
+    /// Whether they stand side by side even where they are short.
+    pub in_columns: bool,
     /// What the colours mean.
     pub key: &'static str,
     pub footer: Vec<String>,
@@ -26,8 +34,43 @@ pub struct Chart {
 #[derive(Debug, Clone)]
 pub enum Panel {
     Bars(Bars),
+    Grid(Grid),
     Lines(Lines),
     Scatter(Scatter),
+}
+
+impl Panel {
+    pub fn heading_mut(&mut self) -> &mut String {
+        match self {
+            Self::Bars(it) => &mut it.heading,
+            Self::Grid(it) => &mut it.bars.heading,
+            Self::Lines(it) => &mut it.heading,
+            Self::Scatter(it) => &mut it.heading,
+        }
+    }
+
+    pub fn bars(&self) -> &[Bar] {
+        match self {
+            Self::Bars(it) => &it.bars,
+            Self::Grid(it) => &it.bars.bars,
+            Self::Lines(_) | Self::Scatter(_) => &[],
+        }
+    }
+
+    /// Every value that it draws.
+    pub fn values(&self) -> Vec<Spread> {
+        match self {
+            Self::Lines(it) => {
+                let series = it.series.iter();
+                series
+                    .flat_map(|it| it.values.iter().flatten())
+                    .copied()
+                    .collect()
+            }
+            Self::Scatter(it) => it.points.iter().map(|point| point.y).collect(),
+            Self::Bars(_) | Self::Grid(_) => self.bars().iter().filter_map(Bar::value).collect(),
+        }
+    }
 }
 
 impl Chart {
@@ -42,15 +85,27 @@ impl Chart {
         };
         canvas.paragraph(&self.title, &mut page, Font::TITLE);
         canvas.paragraph(&self.subtitle, &mut page, Font::SUBTITLE);
+        for warning in &self.warnings {
+            page.top += 4.0;
+            canvas.paragraph(warning, &mut page, Font::WARNING);
+        }
 
-        let margins = self.bar_margins();
-        let side_by_side = if width < WIDE { 1 } else { 2 };
-        for row in self.rows.iter().flat_map(|row| row.chunks(side_by_side)) {
+        // All bars get the same margins, so that equal scales have equal lengths.
+        let margins = Margins::of(self.rows.iter().flatten().flat_map(Panel::bars));
+        for row in self
+            .rows
+            .iter()
+            .flat_map(|row| row.chunks(self.across(row, width)))
+        {
             page.top += 18.0;
             let bottoms = row.iter().enumerate().map(|(index, panel)| {
                 let column = page.part(index, row.len(), 36.0);
                 match panel {
                     Panel::Bars(bars) => bars.draw(&mut canvas, column, margins),
+                    Panel::Grid(grid) if width < WIDE => {
+                        grid.bars.draw(&mut canvas, column, margins)
+                    }
+                    Panel::Grid(grid) => grid.draw(&mut canvas, column),
                     Panel::Lines(lines) => lines.draw(&mut canvas, column),
                     Panel::Scatter(scatter) => scatter.draw(&mut canvas, column),
                 }
@@ -69,15 +124,15 @@ impl Chart {
         canvas
     }
 
-    /// All bars get the same margins, so that equal scales have equal lengths.
-    fn bar_margins(&self) -> (f64, f64) {
-        let panels = self.rows.iter().flatten();
-        panels.fold((0.0, 0.0), |(left, right), panel| match panel {
-            Panel::Bars(bars) => {
-                let (names, values) = bars.margins();
-                (names.max(left), values.max(right))
-            }
-            _ => (left, right),
-        })
+    /// How many panels of `row` stand side by side.
+    fn across(&self, row: &[Panel], width: f64) -> usize {
+        let bars: usize = row.iter().map(|panel| panel.bars().len()).sum();
+        let are_short = (1..=FEW_BARS).contains(&bars) && !self.in_columns;
+        let are_wide = matches!(row.first(), Some(Panel::Grid(_) | Panel::Lines(_)));
+        if width < WIDE || are_short || are_wide {
+            1
+        } else {
+            2
+        }
     }
 }

@@ -28,6 +28,7 @@ impl Font {
     pub const HEADING: Self = Self::new(14.0, true, INK);
     pub const LABEL: Self = Self::new(12.0, false, INK);
     pub const NOTE: Self = Self::new(11.0, false, MUTED);
+    pub const WARNING: Self = Self::new(12.0, true, Colour(0xa8, 0x24, 0x1c));
     pub const DETAIL: Self = Self::new(10.0, false, MUTED);
 
     const fn new(size: f64, bold: bool, colour: Colour) -> Self {
@@ -108,6 +109,18 @@ impl Font {
             }
         }
         lines
+    }
+
+    /// `name` on two lines, if it is wider than `width` and has a space. It breaks before a bracket
+    /// where it can.
+    pub fn halves(self, name: &str, width: f64) -> Option<[String; 2]> {
+        let fits = |text: &str| self.width(text) <= width;
+        let breaks = name
+            .match_indices(' ')
+            .map(|(at, _)| (&name[..at], &name[at + 1..]));
+        let (first, rest) = (breaks.filter(|(first, _)| !fits(name) && fits(first)))
+            .max_by_key(|(_, rest)| rest.starts_with('(') && fits(rest))?;
+        Some([first.to_owned(), self.fit_name(rest, width)])
     }
 
     fn prefix(self, text: &str, width: f64) -> &str {

@@ -1,10 +1,10 @@
 //! Small panels on one scale, with one line in each, so that lines never tangle.
 
-use super::Spread;
 use super::axis::{Axis, Frame, label_below};
-use super::bars::{dashed_key, two_lines};
+use super::bars::{dashed_key, draw_name};
 use super::canvas::{Anchor, Canvas, Colour, Column};
 use super::font::Font;
+use crate::analysis::Spread;
 use crate::text;
 
 const MIN_PANEL_WIDTH: f64 = 185.0;
@@ -70,7 +70,7 @@ impl Lines {
         };
         let heading = [&series.name, &series.detail];
         let corner = (frame.left, at.top + 12.0);
-        two_lines(canvas, heading, corner, Anchor::Left, at.right - frame.left);
+        draw_name(canvas, heading, corner, Anchor::Left, at.right - frame.left);
         axis.draw_left(canvas, frame);
         let steps = self.shares();
         label_below(canvas, frame, &steps);
@@ -96,7 +96,11 @@ impl Lines {
             canvas.line(from, to, 2.0, series.colour);
         }
         for (step, value) in path(series) {
-            canvas.whisker(place(step, value.low), place(step, value.high));
+            canvas.whisker(
+                place(step, value.low),
+                place(step, value.high),
+                value.is_interval,
+            );
             canvas.dot(place(step, value.median), 3.0, series.colour);
         }
         if let Some(&(step, last)) = path(series).last() {

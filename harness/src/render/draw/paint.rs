@@ -9,9 +9,12 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::canvas::{Anchor, Canvas, Colour, Mark, Position, Text};
 use super::font::FAMILY;
+use super::pixels::indexed;
 
 /// PNG pixels per canvas pixel, for dense screens.
 const PNG_ZOOM: f64 = 2.0;
+/// The levels of opacity at the edge of a letter, few enough to fit a PNG's palette.
+const SHADES: f32 = 12.0;
 
 impl Canvas {
     /// The drawing as an SVG document.
@@ -34,9 +37,11 @@ impl Canvas {
         })?;
         drop(backend);
 
+        let (palette, pixels) = indexed(&pixels, width as usize);
         let mut file = Vec::new();
         let mut encoder = png::Encoder::new(&mut file, width, height);
-        encoder.set_color(png::ColorType::Rgb);
+        encoder.set_color(png::ColorType::Indexed);
+        encoder.set_palette(palette);
         // Published charts live in git, so they are worth compressing well; but that takes
         // seconds for each chart in an unoptimised build.
         encoder.set_compression(if cfg!(debug_assertions) {
@@ -146,7 +151,7 @@ impl Glyphs {
             });
             let origin = pen.round() as i32;
             for &(x, y, alpha) in ink.iter() {
-                colour.alpha = alpha.min(1.0).into();
+                colour.alpha = ((alpha.min(1.0) * SHADES).round() / SHADES).into();
                 let at = (origin + x, baseline + y);
                 backend.draw_pixel(at, colour).map_err(describe)?;
             }

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::Spread;
 use super::axis::{Axis, Frame};
 use super::bars::{Reference, dashed_key, two_lines};
 use super::canvas::{Anchor, Canvas, Colour, Column};
 use super::font::Font;
+use crate::analysis::Spread;
 
 const NAME_HEIGHT: f64 = 30.0;
 
@@ -106,7 +106,11 @@ impl Scatter {
         }
         for point in points {
             let at = place(point);
-            canvas.whisker((at.0, y(point.y.low)), (at.0, y(point.y.high)));
+            canvas.whisker(
+                (at.0, y(point.y.low)),
+                (at.0, y(point.y.high)),
+                point.y.is_interval,
+            );
             canvas.dot(at, 5.0, Colour::WHITE);
             canvas.dot(at, 4.0, point.colour);
         }

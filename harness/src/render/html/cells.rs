@@ -1,105 +1,132 @@
 //! The table of all cells. `table.js` sorts and filters it.
 
-use super::each;
+use maud::{Markup, html};
+
+use crate::analysis::Spread;
+use crate::analysis::metric::Operation::{self, Read, Write};
+use crate::analysis::metric::{Metric, speedup};
+use crate::analysis::select::{is_view, label};
 use crate::model::Row;
-use crate::render::draw::Spread;
-use crate::render::metric::{Metric, is_view, with_range};
-use crate::render::select::label;
-use crate::text::html;
+use crate::render::charts::Source;
+use crate::text::visible;
 
 enum Content {
     Text(fn(&Row) -> String),
     Figure(fn(&Row) -> Option<Spread>),
+    Measure(Metric),
+    Rank(Operation),
+    Rounds(Operation),
+    Disk,
 }
 
-const COLUMNS: [(&str, Content); 19] = [
-    ("Contender", Content::Text(label)),
-    ("Dataset", Content::Text(|row| row.dataset.label())),
-    ("Task", Content::Text(|row| row.task.label())),
-    ("Gives", Content::Text(delivery)),
-    ("Status", Content::Text(|row| row.status.to_string())),
-    ("Read ms", Content::Figure(|row| Metric::READ_TIME.of(row))),
-    (
-        "Read CPU ms",
-        Content::Figure(|row| milliseconds(row.read_cpu_seconds)),
-    ),
-    (
-        "Read GiB/s",
-        Content::Figure(|row| Metric::READ_RATE.of(row)),
-    ),
-    (
-        "Write GiB/s",
-        Content::Figure(|row| Metric::WRITE_RATE.of(row)),
-    ),
-    (
-        "Durable GiB/s",
-        Content::Figure(|row| Metric::DURABLE_RATE.of(row)),
-    ),
-    (
-        "Write CPU ms",
-        Content::Figure(|row| milliseconds(row.write_cpu_seconds)),
-    ),
-    ("File MiB", Content::Figure(|row| Metric::FILE_SIZE.of(row))),
-    (
-        "From storage MiB",
-        Content::Figure(|row| Metric::DISK_READ.of(row)),
-    ),
-    (
-        "Peak memory MiB",
-        Content::Figure(|row| Metric::PEAK_MEMORY.of(row)),
-    ),
-    (
-        "Samples/s",
-        Content::Figure(|row| Metric::SAMPLE_RATE.of(row)),
-    ),
-    (
-        "Latency p50 ms",
-        Content::Figure(|row| milliseconds(row.latency_p50_seconds)),
-    ),
-    (
-        "Latency p95 ms",
-        Content::Figure(|row| milliseconds(row.latency_p95_seconds)),
-    ),
-    ("Library", Content::Text(|row| row.profile.library.clone())),
-    ("Note", Content::Text(|row| row.note.clone())),
+use Content::{Disk, Figure, Measure, Rank, Rounds, Text};
+
+#[rustfmt::skip]
+const COLUMNS: &[(&str, Content)] = &[
+    ("Contender", Text(label)),
+    ("Disk", Disk),
+    ("Dataset", Text(|row| row.dataset.label())),
+    ("Task", Text(|row| row.task.label())),
+    ("Read ms", Measure(Metric::READ_TIME)),
+    ("Rank", Rank(Read)),
+    ("Verdict", Text(|row| verdict(row, Read))),
+    ("Speed-up", Figure(|row| speedup(&row.standing))),
+    ("Baseline", Text(|row| row.standing.baseline.clone())),
+    ("Rounds", Rounds(Read)),
+    ("Gives", Text(delivery)),
+    ("Status", Text(|row| row.status.to_string())),
+    ("Read CPU ms", Figure(|row| milliseconds(row.read_cpu_seconds))),
+    ("Read GiB/s", Measure(Metric::READ_RATE)),
+    ("Write GiB/s", Measure(Metric::WRITE_RATE)),
+    ("Durable GiB/s", Measure(Metric::DURABLE_RATE)),
+    ("Write rank", Rank(Write)),
+    ("Write verdict", Text(|row| verdict(row, Write))),
+    ("Write speed-up", Figure(|row| speedup(&row.write_standing))),
+    ("Write baseline", Text(|row| row.write_standing.baseline.clone())),
+    ("Write rounds", Rounds(Write)),
+    ("Write CPU ms", Figure(|row| milliseconds(row.write_cpu_seconds))),
+    ("File MiB", Measure(Metric::FILE_SIZE)),
+    ("From storage MiB", Measure(Metric::DISK_READ)),
+    ("Private memory MiB", Measure(Metric::PRIVATE_MEMORY)),
+    ("Peak memory MiB", Measure(Metric::PEAK_MEMORY)),
+    ("Samples/s", Measure(Metric::SAMPLE_RATE)),
+    ("Latency p50 ms", Figure(|row| milliseconds(row.latency_p50_seconds))),
+    ("Latency p95 ms", Figure(|row| milliseconds(row.latency_p95_seconds))),
+    ("File", Text(|row| row.profile.file.clone())),
+    ("Loader", Text(|row| row.profile.loader.clone())),
+    ("Library", Text(|row| row.profile.library.clone())),
+    ("Note", Text(|row| row.note.clone())),
+    ("Call", Text(|row| row.call.clone())),
 ];
 
-pub fn table(rows: &[Row]) -> String {
-    let is_used = |(_, content): &&(&str, Content)| match content {
-        Content::Text(text) => rows.iter().any(|row| !text(row).is_empty()),
-        Content::Figure(figure) => rows.iter().any(|row| figure(row).is_some()),
-    };
-    let columns: Vec<_> = COLUMNS.iter().filter(is_used).collect();
-    let head = each(&columns, |(name, content)| {
-        let class = match content {
-            Content::Text(_) => "",
-            Content::Figure(_) => " class=\"figure\"",
+impl Content {
+    /// What a cell shows, and the figure by which it is sorted.
+    fn of(&self, source: &Source, row: &Row) -> (String, Option<f64>) {
+        let figure = |value: Option<Spread>| value.map(|it| (it.to_string(), Some(it.median)));
+        let count = |value: Option<u64>| value.map(|it| (it.to_string(), Some(it as f64)));
+        let content = match self {
+            Text(text) => Some((text(row), None)),
+            Disk => Some((source.heading.clone(), None)),
+            Figure(value) => figure(value(row)),
+            Measure(metric) => figure(metric.of(row)),
+            Rank(operation) => count(source.rank(row, *operation)),
+            Rounds(operation) => count(operation.rounds(row)),
         };
-        format!("<th scope=\"col\"{class}><button type=\"button\">{name}</button></th>")
-    });
-    let body = each(rows, |row| {
-        let cells: String = columns.iter().map(|(_, it)| cell(row, it)).collect();
-        format!("<tr class=\"{}\">{cells}</tr>", row.status)
-    });
-    format!(
-        "<p>Medians, with the range of the samples in brackets. Select a heading to sort by it.</p>\n\
-         <p><label>Filter <input id=\"filter\" type=\"search\" placeholder=\"such as: warm gguf\">\
-         </label> <output id=\"shown\"></output></p>\n\
-         <div class=\"scroll\" tabindex=\"0\"><table><thead><tr>{head}</tr></thead>\n\
-         <tbody>{body}</tbody></table></div>"
-    )
+        content.unwrap_or_default()
+    }
 }
 
-fn cell(row: &Row, content: &Content) -> String {
-    match content {
-        Content::Text(text) => format!("<td>{}</td>", html(&text(row))),
-        Content::Figure(figure) => figure(row).map_or("<td></td>".to_owned(), |value| {
-            format!(
-                "<td data-value=\"{}\">{}</td>",
-                value.median,
-                with_range(value)
-            )
-        }),
+pub fn table(sources: &[Source]) -> Markup {
+    let rows = sources
+        .iter()
+        .flat_map(|source| source.cells().map(move |row| (source, row)));
+    let rows = Vec::from_iter(rows);
+    let is_used = |(_, content): &&(&str, Content)| {
+        rows.iter()
+            .any(|(source, row)| !content.of(source, row).0.is_empty())
+    };
+    let columns = Vec::from_iter(COLUMNS.iter().filter(is_used));
+    html! {
+        p {
+            "Figures are medians. Round brackets hold a 95% interval, and square brackets the range \
+             of the samples where there is none. Select a heading to sort by it."
+        }
+        p {
+            label { "Filter " input id="filter" type="search" placeholder="such as: warm gguf"; }
+            " " output id="shown" {}
+        }
+        div.scroll tabindex="0" {
+            table {
+                thead { tr {
+                    @for (name, content) in &columns {
+                        th.figure[!matches!(content, Text(_) | Disk)] scope="col" {
+                            button type="button" { (name) }
+                        }
+                    }
+                } }
+                tbody {
+                    @for (source, row) in &rows {
+                        tr.(row.status.name()).distrusted[Read.is_distrusted(row)] {
+                            @for (_, content) in &columns {
+                                @let (text, value) = content.of(source, row);
+                                td data-value=[value] { (visible(&text)) }
+                            }
+                        }
+                        "\n"
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn verdict(row: &Row, operation: Operation) -> String {
+    let standing = operation.standing(row);
+    let baseline = standing.speedup.map_or("", |_| "baseline");
+    let verdict = standing.verdict.map_or(baseline, |it| it.name());
+    match operation.is_distrusted(row) {
+        true => format!("{verdict}, but the race cannot be trusted"),
+        false => verdict.to_owned(),
     }
 }
 

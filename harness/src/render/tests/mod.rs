@@ -1,13 +1,13 @@
+mod stored;
+mod verdicts;
+
 use std::fs;
 
-use serde_json::json;
-
-use super::compare::Comparison;
 use super::draw::{Bars, Length, NARROW, Panel, WIDE};
-use super::export::{Tracker, export};
-use super::fixture::{loads, stored, sweep};
+use super::fixture::{judged, loads, stored, sweep};
 use super::*;
-use crate::model::{Distribution, Mode, Scenario, Status};
+use crate::analysis::compare::changes;
+use crate::model::{Cache, Distribution, Mode, Scenario, Status};
 
 const FEW: [&str; 6] = [
     "raw",
@@ -33,8 +33,25 @@ fn bars(chart: &Chart) -> Vec<&Bars> {
         .collect()
 }
 
+/// The contenders of `bars`.
 fn names(bars: &Bars) -> Vec<&str> {
-    bars.bars.iter().map(|bar| bar.name.as_str()).collect()
+    let details = bars.bars.iter().map(|bar| &bar.detail);
+    details.map(|it| it.trim_end_matches(" 1.0")).collect()
+}
+
+fn report(run: &Run) -> String {
+    let options = Options::default();
+    let sources = [Source::new(run, &options)];
+    html::page(&sources, &charts::sections(&sources)).unwrap()
+}
+
+fn comparison(old: &Run, new: &Run) -> String {
+    compare::render(&changes(old, new))
+}
+
+fn history_charts(runs: &[(String, Run)]) -> Vec<Chart> {
+    let history = crate::analysis::history::history(runs);
+    history.iter().flat_map(history::charts).collect()
 }
 
 #[test]
@@ -42,9 +59,9 @@ fn a_sweep_gets_every_chart_and_a_single_run_those_it_can_answer() {
     let names = |run| Vec::from_iter(charts::all(&run).into_iter().map(|it| it.name)).join(" ");
     assert_eq!(
         names(sweep(&FEW)),
-        "load-mixed write-mixed cross-format-mixed zero-copy-mixed fastest-mixed selective-mixed \
-         load-by-size-mixed write-by-size-mixed compression-mixed memory-mixed loader-samples \
-         loader-workers-samples loader-stages-samples"
+        "load-mixed fastest-mixed write-mixed cross-format-mixed best-loader-mixed zero-copy-mixed \
+         selective-mixed load-by-size-mixed write-by-size-mixed compression-mixed memory-mixed \
+         loader-samples loader-workers-samples loader-stages-samples"
     );
     let single = stored(loads(&[("gguf", 10)]));
     assert_eq!(names(single), "load-mixed write-mixed memory-mixed");
@@ -61,7 +78,7 @@ fn no_text_overlaps_or_is_clipped_with_few_contenders_or_many() {
         // One cache state has every kind of panel, in half the time.
         run.rows.retain(|row| {
             formats.len() < 9
-                || row.task.cache == Some(crate::model::Cache::Cold)
+                || row.task.cache == Some(Cache::Cold)
                 || row.scenario() == Scenario::Selective
         });
         for chart in charts::all(&run) {
@@ -90,7 +107,7 @@ fn the_longest_built_in_names_and_reasons_are_shown_whole() {
             assert!(!svg.contains('…'), "{name} at {width}");
         }
     }
-    let history = history::charts(&[("0.1.0-single-tensor".to_owned(), run)]);
+    let history = history_charts(&[("0.1.0-single-tensor".to_owned(), run)]);
     assert!(!history[0].lay_out(WIDE).svg().unwrap().contains('…'));
 }
 
@@ -113,16 +130,16 @@ fn bars_are_sorted_and_show_their_range_the_ceiling_and_what_went_wrong() {
     assert_eq!(bars(&load)[0].reference.as_ref().unwrap().value, 360.0);
     assert_eq!(
         tables::of_chart(&load)[0].1.to_string(),
-        "Contender  Library        Cold cache, ms    Warm cache, ms\n\
-         gguf       libgguf 1.0    40.0 (39.2–40.8)  40.0 (39.2–40.8)\n\
-         raw        libraw 1.0     360 (353–367)     360 (353–367)\n\
-         npz        libnpz 1.0     640 (627–653)     640 (627–653)\n\
-         failed     libfailed 1.0  failed            failed\n"
+        "Library and format   Contender   Cold cache, ms    Warm cache, ms\n\
+         ggus on GGUF         gguf 1.0    40.0 [39.2–40.8]  40.0 [39.2–40.8]\n\
+         raw bytes            raw 1.0     360 [353–367]     360 [353–367]\n\
+         ndarray-npy on .npz  npz 1.0     640 [627–653]     640 [627–653]\n\
+         failed               failed 1.0  failed            failed\n"
     );
     let svg = load.lay_out(WIDE).svg().unwrap();
     for expected in [
         "failed: a reason",
-        "Median of 3 timed runs",
+        "Medians of 3 rounds",
         "Test CPU",
         "CPU 360 ms",
     ] {
@@ -166,11 +183,11 @@ fn a_ceiling_that_stalled_is_called_unsteady_wherever_it_is_a_line() {
             .as_ref()
             .unwrap()
             .label,
-        "Ceiling: raw bytes, no format, unsteady: 0.100 (0.0500–6.38) GiB/s"
+        "Ceiling: raw bytes, no format, unsteady: 0.100 [0.0500–6.38] GiB/s"
     );
     assert!(svg(&chart(&run, "compression-mixed")).contains("unsteady"));
     assert!(svg(&chart(&run, "write-by-size-mixed")).contains("Unsteady at 512:"));
-    let history = history::charts(&[("first".to_owned(), run)]);
+    let history = history_charts(&[("first".to_owned(), run)]);
     let flagged = history
         .iter()
         .map(|it| svg(it).contains("Unsteady at first:"));
@@ -192,18 +209,29 @@ fn a_stray_sample_is_written_out_and_does_not_squeeze_the_bars() {
 }
 
 #[test]
-fn our_reader_faces_every_library_of_its_format_at_a_size_that_has_them() {
-    let formats = ["raw", "hdf5", "py_h5py", "zt_read_hdf5", "py_gguf", "npz"];
-    let mut run = sweep(&formats);
-    run.rows
-        .retain(|row| row.contender.name != "py_h5py" || row.dataset.size_mb == Some(128));
-    let cross = chart(&run, "cross-format-mixed");
-    assert_eq!(names(bars(&cross)[0]), formats[..4]);
-    assert!(
-        cross
-            .subtitle
-            .contains("A Python library reads its own file")
+fn formats_are_rows_and_kinds_of_loader_are_columns() {
+    let times = [
+        ("raw", 1),
+        ("hdf5", 90),
+        ("py_h5py", 50),
+        ("zt_read_h5", 20),
+        ("gguf", 70),
+    ];
+    let mut run = stored(loads(&times));
+    for row in &mut run.rows {
+        row.contender.backend = row.contender.name.starts_with("py_").then(Default::default);
+        (row.read_min_seconds, row.read_max_seconds) = (None, None);
+    }
+    assert_eq!(
+        tables::of_chart(&chart(&run, "cross-format-mixed"))[0]
+            .1
+            .to_markdown(),
+        "| Format | Native libraries | Python libraries | Ours |\n|---|---|---|---|\n\
+         | GGUF | ggus on GGUF: 70.0 |  |  |\n\
+         | HDF5 | rust-hdf5: 90.0 | Python h5py on HDF5: 50.0 | ztensor on HDF5: 20.0 |\n"
     );
+    let best = chart(&run, "best-loader-mixed");
+    assert_eq!(names(bars(&best)[0]), ["raw", "zt_read_h5", "gguf"]);
 }
 
 #[test]
@@ -217,28 +245,96 @@ fn our_readers_alone_make_no_cross_format_chart() {
 }
 
 #[test]
-fn the_leaders_are_the_ceiling_plain_ztensor_and_the_best_rivals_of_each_panel() {
-    let mut run = sweep(&["zt_read_st", "raw", "a", "ztensor", "b", "c", "d"]);
+fn a_headline_keeps_the_ceiling_ours_the_baseline_and_the_best_rivals_of_each_state() {
+    let ours = ["zt_read_gguf", "zt_read_pt", "zt_read_st", "raw", "ztensor"];
+    let rivals = ["a", "b", "c", "d", "e", "f", "g", "safetensors"];
+    let mut run = sweep(&[&ours[..], &rivals].concat());
     for row in &mut run.rows {
-        if row.contender.name.starts_with("zt") {
-            row.profile.library = "ztensor 0.1.0".to_owned();
-        }
-        if row.contender.name == "d" && row.task.cache == Some(crate::model::Cache::Warm) {
+        if row.contender.name == "g" && row.task.cache == Some(Cache::Warm) {
             row.read_seconds = Some(0.001);
         }
     }
-    let table = tables::leaders_markdown(&chart(&run, "load-mixed"));
-    let cells = table
-        .lines()
-        .filter_map(|line| line.split(" | ").next()?.strip_prefix("| "));
+    let shown = |chart: Chart| names(bars(&chart)[0]).join(" ");
     assert_eq!(
-        Vec::from_iter(cells),
-        ["Contender", "raw", "a", "ztensor", "b", "d"]
+        shown(chart(&run, "load-mixed")),
+        "zt_read_st raw ztensor a b c d e g safetensors"
+    );
+    assert_eq!(
+        shown(charts::leaders(&run).unwrap()),
+        "zt_read_st raw ztensor a g safetensors"
+    );
+    assert_eq!(bars(&chart(&run, "load-all-mixed"))[0].bars.len(), 13);
+}
+
+#[test]
+fn each_number_of_processes_and_cache_state_has_its_own_panel() {
+    let mut run = stored(loads(&[("gguf", 10)]));
+    for (scenario, cache, processes) in [
+        (Scenario::FullLoad, Cache::Reload, 1),
+        (Scenario::FullLoad, Cache::Saved, 1),
+        (Scenario::FullLoad, Cache::Warm, 2),
+        (Scenario::FullLoad, Cache::Warm, 4),
+        (Scenario::TensorParallel, Cache::Warm, 2),
+    ] {
+        let mut row = run.rows[0].clone();
+        (row.task.scenario, row.task.cache) = (Some(scenario), Some(cache));
+        row.task.processes = processes;
+        run.rows.push(row);
+    }
+    let headings = |name| {
+        let chart = chart(&run, name);
+        assert!(bars(&chart).iter().all(|it| it.bars.len() == 1));
+        Vec::from_iter(bars(&chart).iter().map(|it| it.heading.clone())).join("; ")
+    };
+    assert_eq!(
+        headings("load-mixed"),
+        "On a restart; Just saved; Warm cache"
+    );
+    assert_eq!(
+        headings("processes-mixed"),
+        "Warm cache, 2 processes; Warm cache, 4 processes"
+    );
+    assert_eq!(headings("tensor-parallel-mixed"), "Warm cache, 2 processes");
+}
+
+#[test]
+fn another_build_and_a_file_as_it_is_never_share_a_name_with_their_like() {
+    let mut run = stored(loads(&[("gguf", 10), ("ztensor", 30)]));
+    let (mut as_is, mut base) = (run.rows[0].clone(), run.rows[1].clone());
+    (as_is.contender.as_is, base.contender.name) = (true, "ztensor@base".to_owned());
+    run.rows.extend([as_is, base]);
+    let load = chart(&run, "load-mixed");
+    assert_eq!(
+        Vec::from_iter(bars(&load)[0].bars.iter().map(|bar| &bar.name)),
+        [
+            "ggus on GGUF",
+            "ggus on GGUF, as is",
+            "ztensor",
+            "ztensor@base"
+        ]
     );
 }
 
 #[test]
-fn views_are_never_ranked_with_owned_loads() {
+fn memory_is_private_memory_where_that_was_recorded() {
+    let mut run = stored(judged(&[("gguf", 10), ("npz", 90)]));
+    let shown = |run: &Run| {
+        let chart = chart(run, "memory-mixed");
+        let (panel, bar) = (bars(&chart)[0], &bars(&chart)[0].bars[0]);
+        assert_eq!((bar.rank, &*bar.verdict), (None, ""));
+        format!(
+            "{}: {}",
+            panel.axis.split(" in ").next().unwrap(),
+            bar.value().unwrap()
+        )
+    };
+    assert_eq!(shown(&run), "Peak resident memory: 520");
+    run.rows[0].private_memory_gb = Some(0.25);
+    assert_eq!(shown(&run), "Peak private memory: 256");
+}
+
+#[test]
+fn views_share_a_ranking_with_owned_loads_only_under_fastest_and_marked() {
     let mut run = stored(loads(&[
         ("ztensor_zerocopy", 1),
         ("ztensor", 10),
@@ -248,18 +344,25 @@ fn views_are_never_ranked_with_owned_loads() {
         names(bars(&chart(&run, "load-mixed"))[0]),
         ["ztensor", "gguf"]
     );
-    assert_eq!(choices::advise(&run)[0].choices[0].best, ["ztensor"]);
     let panels = chart(&run, "zero-copy-mixed");
     let panels: Vec<_> = bars(&panels).into_iter().map(names).collect();
     assert_eq!(panels, [["ztensor_zerocopy"], ["ztensor"]]);
 
     for row in &mut run.rows {
         row.task.scenario = Some(Scenario::Fastest);
-        row.mode = (row.contender.name == "gguf").then_some(Mode::View);
+        if row.contender.name == "gguf" {
+            row.mode = Some(Mode::View);
+        }
     }
-    let panels = chart(&run, "fastest-mixed");
-    let panels: Vec<_> = bars(&panels).into_iter().map(names).collect();
-    assert_eq!(panels, [vec!["ztensor_zerocopy", "gguf"], vec!["ztensor"]]);
+    let fastest = chart(&run, "fastest-mixed");
+    assert_eq!(
+        Vec::from_iter(bars(&fastest)[0].bars.iter().map(|bar| &bar.name)),
+        [
+            "ztensor on .zt, views",
+            "ztensor on .zt",
+            "ggus on GGUF, views"
+        ]
+    );
 }
 
 #[test]
@@ -274,41 +377,6 @@ fn a_format_keeps_its_colour_whichever_library_reads_it() {
 }
 
 #[test]
-fn close_medians_and_overlapping_ranges_are_ties() {
-    let times = [
-        ("raw", 1),
-        ("a", 1000),
-        ("b", 1048),
-        ("c", 1500),
-        ("d", 2000),
-    ];
-    let mut run = stored(loads(&times));
-    let noisy = run
-        .rows
-        .iter_mut()
-        .find(|row| row.contender.name == "d")
-        .unwrap();
-    noisy.read_min_seconds = Some(1.01);
-    let load = &choices::advise(&run)[0].choices[0];
-    assert_eq!(load.verdict(), "Tie: a, b, d");
-    assert_eq!(
-        (&*load.figure, &*load.next),
-        ("1.00 s to 2.00 s", "c, 1.50× as much")
-    );
-
-    let leader = run
-        .rows
-        .iter_mut()
-        .find(|row| row.contender.name == "a")
-        .unwrap();
-    leader.read_max_seconds = Some(9.0);
-    assert_eq!(
-        choices::advise(&run)[0].choices[0].next,
-        "none: the samples of a differ more than twofold; take more runs"
-    );
-}
-
-#[test]
 fn outside_text_stays_text_in_the_report_and_its_charts() {
     let hostile = "</svg><script>x</script>\u{202e}\u{1b}";
     let mut run = stored(loads(&[("gguf", 10), (hostile, 20)]));
@@ -319,7 +387,7 @@ fn outside_text_stays_text_in_the_report_and_its_charts() {
     }
     run.rows[0].status = Status::Failed;
     run.info.as_mut().unwrap().machines[0].cpu = hostile.to_owned();
-    let page = html::page(&run).unwrap();
+    let page = report(&run);
     assert_eq!(page.matches("<script>").count(), 1);
     assert_eq!(page.matches("<svg").count(), page.matches("</svg>").count());
     assert!(page.contains("&lt;script&gt;") && !page.contains(['\u{202e}', '\u{1b}']));
@@ -365,102 +433,10 @@ fn a_redraw_removes_our_stale_charts_and_nothing_else() {
 }
 
 #[test]
-fn a_comparison_takes_out_what_the_ceiling_did() {
-    let old = stored(loads(&[("raw", 100), ("gguf", 200), ("npz", 300)]));
-    let mut new = stored(loads(&[("raw", 200), ("gguf", 600), ("onnx", 300)]));
-    new.info.as_mut().unwrap().seed = 7;
-    new.info.as_mut().unwrap().machines[0].cores = 4;
-    let comparison = Comparison::new(&old, &new);
-    let text = comparison.to_string();
-    for expected in [
-        "full_load warm  gguf        200 (196–204)     600 (588–612)  3.00 (2.88–3.12)  1.50 (1.44–1.56)\n",
-        "Only in the old run:\n  mixed 512 MiB random f32, full_load warm, npz\n",
-        "Only in the new run:\n  mixed 512 MiB random f32, full_load warm, onnx\n",
-        "unconfirmed",
-    ] {
-        let squeeze = |text: &str| {
-            text.split(' ')
-                .filter(|it| !it.is_empty())
-                .collect::<String>()
-        };
-        assert!(squeeze(&text).contains(&squeeze(expected)), "{text}");
-    }
-    assert!(comparison.warnings[0].starts_with("the machine was"));
-    assert_eq!(comparison.warnings[1..], ["the seed was `0` and is `7`"]);
-    assert_eq!(Comparison::new(&old, &old).warnings, [""; 0]);
-}
-
-#[test]
-fn a_comparison_says_when_a_cell_is_no_longer_the_same_job() {
-    let old = stored(loads(&[("a", 100), ("b", 100), ("c", 100)]));
-    let mut new = old.clone();
-    new.rows[0].mode = Some(Mode::View);
-    new.rows[1].selected_gb = Some(0.25);
-    (new.rows[2].status, new.rows[2].note) = (Status::Failed, "wrong bytes".to_owned());
-    let text = Comparison::new(&old, &new).to_string();
-    let reads: Vec<&str> = text
-        .lines()
-        .filter(|it| it.starts_with("full_load"))
-        .collect();
-    assert!(reads[0].ends_with("a copy on the other") && !reads[0].contains("1.00"));
-    assert!(reads[1].ends_with("different amounts of data"));
-    assert!(reads[2].ends_with("now failed: wrong bytes"));
-}
-
-#[test]
 fn the_footer_owns_up_to_an_unoptimised_or_uncommitted_build() {
     let mut recording = loads(&[("gguf", 10)]);
     recording.info.commit = Some("0123456789abcdef-dirty".to_owned());
     recording.info.debug_build = true;
     let footer = chart(&stored(recording), "load-mixed").footer.join(" ");
     assert!(footer.contains("(0123456789ab-dirty), 2030-01-02.") && footer.contains("unoptimised"));
-}
-
-#[test]
-fn upstreams_rows_match_ours_in_any_cache_state() {
-    let ours = stored(loads(&[("gguf", 200)]));
-    let mut upstream = stored(loads(&[("gguf", 400)]));
-    (upstream.rows[0].task.cache, upstream.rows[0].dataset.dtype) = (None, String::new());
-    let text = Comparison::new(&upstream, &ours).to_string();
-    assert!(
-        text.contains("0.500 (") && !text.contains("Only in"),
-        "{text}"
-    );
-}
-
-#[test]
-fn history_gives_each_run_as_a_share_of_its_own_ceiling() {
-    let runs = [("a", 100, 400), ("b", 200, 250)].map(|(name, raw, gguf)| {
-        (
-            name.to_owned(),
-            stored(loads(&[("raw", raw), ("gguf", gguf)])),
-        )
-    });
-    let chart = history::charts(&runs).remove(0);
-    assert_eq!(chart.name, "history-load-warm");
-    let text = tables::of_chart(&chart)[0].1.to_string();
-    assert!(
-        text.contains("libgguf 1.0  0.250 (0.245–0.255)  0.800 (0.784–0.816)\n"),
-        "{text}"
-    );
-    assert_eq!(chart.lay_out(WIDE).collisions(), [""; 0]);
-    assert!(history::charts(&[("a".into(), stored(loads(&[("gguf", 1)])))]).is_empty());
-}
-
-#[test]
-fn exports_have_the_shapes_that_the_trackers_read() {
-    let mut run = stored(loads(&[("gguf", 100), ("npz", 100)]));
-    run.rows[1].status = Status::Failed;
-    let name = "mixed 512 MiB random f32, full_load warm, gguf";
-    let bencher = export(&run, Tracker::Bencher);
-    assert_eq!(bencher.as_object().unwrap().len(), 3);
-    assert_eq!(
-        bencher[name],
-        json!({"latency": {"value": 100e6, "lower_value": 98e6, "upper_value": 102e6}})
-    );
-    assert_eq!(
-        export(&run, Tracker::Github)[0],
-        json!({"name": name, "unit": "ns", "value": 100e6, "range": "98000000 to 102000000",
-               "extra": "libgguf 1.0, median of 3"})
-    );
 }

@@ -2,9 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::metric::{Metric, gibibytes};
-use crate::model::Row;
-use crate::model::{Cache, Distribution, Scenario, Status, Style};
+use super::metric::{Metric, file_percent, gibibytes};
+use crate::model::{Cache, Distribution, Mode, Role, Row, Scenario, Status, Style};
 
 /// A dataset at any size.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,10 +80,14 @@ impl Dataset {
 pub fn describe(rows: &[&Row]) -> String {
     let values = Family::of(rows[0]).values();
     let known = |row: &&Row| row.data_size_gb.zip(row.tensor_count);
-    match rows.iter().find_map(known) {
+    let data = match rows.iter().find_map(known) {
         Some((size, 1)) => format!("{} in one tensor, {values}", gibibytes(size)),
         Some((size, count)) => format!("{} in {count} tensors, {values}", gibibytes(size)),
         None => rows[0].dataset.label(),
+    };
+    match rows.iter().all(|row| row.contender.as_is) {
+        true => format!("{data}, from its own files as they are"),
+        false => data,
     }
 }
 
@@ -106,7 +109,7 @@ pub fn filter<'a>(rows: &[&'a Row], keep: impl Fn(&Row) -> bool) -> Vec<&'a Row>
 pub fn one_size_each<'a>(rows: &[&'a Row]) -> Vec<(Family, Vec<&'a Row>)> {
     let measured = |rows: &Vec<&Row>| {
         let ok = rows.iter().filter(|row| row.status == Status::Ok);
-        ok.map(|row| label(row)).collect::<BTreeSet<_>>().len()
+        ok.map(|row| &row.contender).collect::<BTreeSet<_>>().len()
     };
     let choose = |(family, rows): (Family, Vec<&'a Row>)| {
         let sizes = group(&rows, Dataset::of).into_values();
@@ -116,17 +119,108 @@ pub fn one_size_each<'a>(rows: &[&'a Row]) -> Vec<(Family, Vec<&'a Row>)> {
     families.filter_map(choose).collect()
 }
 
-/// Cold before warm, each under its heading.
-pub fn by_cache<'a>(rows: &[&'a Row]) -> Vec<(&'static str, Vec<&'a Row>)> {
-    let heading = |cache| match cache {
-        Some(Cache::Cold) => "Cold cache",
-        Some(Cache::Warm) => "Warm cache",
-        Some(Cache::Reload) => "On a restart",
-        Some(Cache::Saved) => "Just saved",
-        None => "Cache state not recorded",
+/// `rows` by their number of processes and then from cold to warm, each state under its heading.
+pub fn by_state<'a>(rows: &[&'a Row]) -> Vec<(String, Vec<&'a Row>)> {
+    let heading = |(processes, cache)| {
+        let cache = match cache {
+            Some(Cache::Cold) => "Cold cache",
+            Some(Cache::Warm) => "Warm cache",
+            Some(Cache::Reload) => "On a restart",
+            Some(Cache::Saved) => "Just saved",
+            None => "Cache state not recorded",
+        };
+        match processes {
+            1 => cache.to_owned(),
+            _ => format!("{cache}, {processes} processes"),
+        }
     };
-    let groups = group(rows, |row| row.task.cache).into_iter();
-    groups.map(|(cache, rows)| (heading(cache), rows)).collect()
+    let groups = group(rows, |row| (row.task.processes, row.task.cache)).into_iter();
+    groups.map(|(state, rows)| (heading(state), rows)).collect()
+}
+
+/// Every row but those of the control, which only says whether its race can be trusted.
+pub fn contenders(rows: &[Row]) -> Vec<&Row> {
+    let is_contender = |row: &&Row| row.profile.role != Role::Control;
+    rows.iter().filter(is_contender).collect()
+}
+
+pub fn is_ceiling(row: &Row) -> bool {
+    row.profile.role == Role::Ceiling
+}
+
+/// Whether the row delivered views of the file.
+pub fn is_view(row: &Row) -> bool {
+    row.scenario() == Scenario::ZeroCopy || row.mode == Some(Mode::View)
+}
+
+/// Whether the row loaded every tensor into memory of its own.
+pub fn is_owned_load(row: &Row) -> bool {
+    row.scenario() == Scenario::FullLoad && !is_view(row)
+}
+
+/// Whether it is an owned load by one process alone.
+pub fn is_single_load(row: &Row) -> bool {
+    is_owned_load(row) && row.task.processes == 1
+}
+
+/// The rows of the contenders that compress: their files have an encoding, and at least once came
+/// out smaller than the data.
+pub fn compressing<'a>(rows: &[&'a Row]) -> Vec<&'a Row> {
+    let encoded = filter(rows, |row| has_encoding(row) && !row.contender.as_is);
+    let has_shrunk = |row: &&&Row| file_percent(row).is_some_and(|percent| percent < 100.0);
+    let files = encoded.iter().filter(has_shrunk);
+    let files = BTreeSet::from_iter(files.map(|row| &row.profile.file));
+    filter(&encoded, |row| files.contains(&row.profile.file))
+}
+
+pub fn has_encoding(row: &Row) -> bool {
+    row.profile.file != row.profile.format()
+}
+
+/// The owned loads among `rows` that can stand beside `views`: those of the same dataset, file and
+/// kind of library.
+pub fn copies_beside<'a>(views: &[&Row], rows: &[&'a Row]) -> Vec<&'a Row> {
+    let facts = |row: &Row| {
+        let (it, task) = (&row.profile, (row.task.processes, row.task.cache));
+        (
+            row.dataset.clone(),
+            task,
+            it.file.clone(),
+            it.role,
+            row.contender.backend,
+        )
+    };
+    let viewed = BTreeSet::from_iter(views.iter().map(|row| facts(row)));
+    let states = BTreeSet::from_iter(viewed.iter().map(|it| (&it.0, it.1)));
+    filter(rows, |row| {
+        let it = facts(row);
+        let is_their_ceiling = is_ceiling(row) && states.contains(&(&it.0, it.1));
+        is_owned_load(row) && (is_their_ceiling || viewed.contains(&it))
+    })
+}
+
+/// The views of whole datasets, once for each contender and state.
+pub fn views<'a>(rows: &[&'a Row]) -> Vec<&'a Row> {
+    let views = filter(rows, |row| {
+        is_view(row) && matches!(row.scenario(), Scenario::ZeroCopy | Scenario::FullLoad)
+    });
+    let cells = group(&views, |row| {
+        let mut key = row.key();
+        key.task.scenario = None;
+        key
+    });
+    let choose = |rows: Vec<&'a Row>| rows.into_iter().max_by_key(|row| row.scenario());
+    cells.into_values().filter_map(choose).collect()
+}
+
+/// The row with the best median of each `key`.
+pub fn best_of_each<'a, K: Ord>(
+    rows: &[&'a Row],
+    metric: Metric,
+    key: impl Fn(&Row) -> K,
+) -> Vec<&'a Row> {
+    let groups = group(rows, key).into_values();
+    groups.map(|rows| metric.sorted(&rows)[0]).collect()
 }
 
 /// One row for each write, whose figures stand on all the rows that read its file.
@@ -134,7 +228,9 @@ pub fn by_cache<'a>(rows: &[&'a Row]) -> Vec<(&'static str, Vec<&'a Row>)> {
 /// Where there are none, a row that went wrong stands in, unless only its way of reading is
 /// unsupported.
 pub fn writes<'a>(rows: &[&'a Row]) -> Vec<&'a Row> {
-    let own = filter(rows, |row| row.profile.file_of.is_empty());
+    let own = filter(rows, |row| {
+        row.profile.file_of.is_empty() && !row.contender.as_is
+    });
     let choose = |rows: Vec<&'a Row>| {
         let timed = rows.iter().find(|row| Metric::WRITE_TIME.of(row).is_some());
         if timed.is_some() || rows.iter().any(|row| row.status == Status::Ok) {
@@ -148,9 +244,10 @@ pub fn writes<'a>(rows: &[&'a Row]) -> Vec<&'a Row> {
     groups.filter_map(choose).collect()
 }
 
-/// The contender with its settings.
+/// The contender with all that tells it from another.
 pub fn label(row: &Row) -> String {
-    row.contender.label()
+    let as_is = if row.contender.as_is { " as is" } else { "" };
+    format!("{}{as_is}", row.contender.label())
 }
 
 /// Why a row has no figure.

@@ -1,0 +1,116 @@
+//! Small bars on one scale, in the cells of a table.
+
+use super::bars::{Bar, Bars, Length, dashed_key};
+use super::canvas::{Anchor, Canvas, Colour, Column};
+use super::font::Font;
+
+const BAR_HEIGHT: f64 = 32.0;
+const VALUE_WIDTH: f64 = 58.0;
+const GAP: f64 = 18.0;
+
+#[derive(Debug, Clone, Default)]
+pub struct Grid {
+    /// All of its bars, row by row. Where the grid has no room, they are drawn in its place.
+    pub bars: Bars,
+    /// The row and the column of each bar.
+    pub places: Vec<(usize, usize)>,
+    pub rows: Vec<String>,
+    pub columns: Vec<String>,
+}
+
+impl Grid {
+    pub fn cell(&self, row: usize, column: usize) -> impl Iterator<Item = &Bar> {
+        let placed = self.bars.bars.iter().zip(&self.places);
+        placed.filter_map(move |(bar, &place)| (place == (row, column)).then_some(bar))
+    }
+
+    /// Draws the grid and returns its bottom edge.
+    pub(super) fn draw(&self, canvas: &mut Canvas, mut page: Column) -> f64 {
+        canvas.paragraph(&self.bars.heading, &mut page, Font::HEADING);
+        canvas.paragraph(&self.bars.axis, &mut page, Font::NOTE);
+        if let Some(reference) = &self.bars.reference {
+            dashed_key(canvas, &reference.label, &mut page);
+        }
+        let bold = Font {
+            bold: true,
+            ..Font::LABEL
+        };
+        let names = bold.widest(&self.rows).min(page.width() * 0.15);
+        let cells = Column {
+            left: page.left + names + GAP,
+            ..page
+        };
+        let column = |index| cells.part(index, self.columns.len(), GAP);
+        for (index, heading) in self.columns.iter().enumerate() {
+            let heading = bold.fit(heading, column(index).width());
+            canvas.text(
+                &heading,
+                (column(index).left, page.top + 16.0),
+                Anchor::Left,
+                bold,
+            );
+        }
+        let (mut top, extent) = (page.top + 28.0, self.bars.extent());
+        for (row, name) in self.rows.iter().enumerate() {
+            let counts = (0..self.columns.len()).map(|index| self.cell(row, index).count());
+            let bottom = top + counts.max().unwrap_or(1) as f64 * BAR_HEIGHT + 6.0;
+            let stripe = [Colour::STRIPE, Colour::WHITE][row % 2];
+            canvas.rectangle((page.left - 4.0, top), (page.right + 4.0, bottom), stripe);
+            canvas.text(
+                &bold.fit_name(name, names),
+                (page.left, top + 19.0),
+                Anchor::Left,
+                bold,
+            );
+            for index in 0..self.columns.len() {
+                for (place, bar) in self.cell(row, index).enumerate() {
+                    let top = top + 3.0 + place as f64 * BAR_HEIGHT;
+                    self.draw_bar(
+                        canvas,
+                        bar,
+                        Column {
+                            top,
+                            ..column(index)
+                        },
+                        extent,
+                    );
+                }
+            }
+            top = bottom;
+        }
+        top
+    }
+
+    /// The name, and below it the bar with its value at the left.
+    fn draw_bar(&self, canvas: &mut Canvas, bar: &Bar, cell: Column, extent: f64) {
+        let rank = bar.rank.map_or(String::new(), |rank| format!("#{rank} "));
+        let name = rank + &bar.name;
+        let font = Font::DETAIL.shrunk_for(&name, cell.width());
+        let name = font.fit_name(&name, cell.width());
+        canvas.text(&name, (cell.left, cell.top + 8.0), Anchor::Left, font);
+        let y = cell.top + 22.0;
+        let (value, label) = match &bar.length {
+            Length::Measured { value, label, .. } => (value, label),
+            Length::Missing(reason) => {
+                let reason = Font::DETAIL.fit(reason, cell.width());
+                return canvas.text(&reason, (cell.left, y), Anchor::Left, Font::DETAIL);
+            }
+        };
+        let left = cell.left + VALUE_WIDTH;
+        let label = Font::LABEL.fit(label, VALUE_WIDTH - 4.0);
+        canvas.text(&label, (cell.left, y), Anchor::Left, Font::LABEL);
+        let x = |value: f64| left + (value / extent).min(1.0) * (cell.right - left);
+        let end = x(value.median).max(left + 1.0);
+        canvas.rectangle((left, y - 5.0), (end, y + 5.0), bar.colour);
+        let pale = bar.colour.towards(Colour::WHITE, 0.65);
+        canvas.rectangle((x(value.low), y - 2.0), (end, y + 2.0), pale);
+        canvas.whisker((x(value.low), y), (x(value.high), y), value.is_interval);
+        if value.high > extent {
+            canvas.arrowhead((cell.right, y));
+        }
+        if let Some(reference) = &self.bars.reference {
+            let x = x(reference.value).round();
+            canvas.dashes((x, y - 7.0), (x, y + 9.0));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! No output names a winner that the verdicts do not support.
+
+use super::*;
+use crate::render::export::{Tracker, export};
+
+fn field(control: u64) -> [(&'static str, u64); 5] {
+    [
+        ("raw", 10),
+        ("ztensor", 20),
+        ("zt_read_st", 20),
+        ("safetensors", 100),
+        ("control", control),
+    ]
+}
+
+fn standings(run: &Run) -> Vec<String> {
+    let load = chart(run, "load-mixed");
+    let bars = bars(&load)[0].bars.iter();
+    bars.map(|bar| format!("{}: #{} {}", bar.name, bar.rank.unwrap_or(0), bar.verdict))
+        .collect()
+}
+
+#[test]
+fn enough_rounds_give_intervals_ranks_and_verdicts_and_the_control_no_bar() {
+    let run = stored(judged(&field(100)));
+    assert_eq!(
+        standings(&run),
+        [
+            "raw bytes: #0 10.0×, faster",
+            "ztensor on safetensors: #1 5.00×, faster",
+            "ztensor on .zt: #1 5.00×, faster",
+            "safetensors: #3 baseline"
+        ]
+    );
+    for chart in charts::all(&run) {
+        for width in [WIDE, NARROW] {
+            assert_eq!(chart.lay_out(width).collisions(), [""; 0], "{}", chart.name);
+        }
+    }
+    let table = tables::chart_markdown(&chart(&run, "load-mixed"));
+    assert!(
+        table.contains("| 100 (98.0–102) |") && table.contains("95% intervals"),
+        "{table}"
+    );
+    let page = report(&run);
+    assert!(page.find("could not be told apart").unwrap() < page.find("<svg").unwrap());
+    assert!(!page.contains("cannot be trusted"));
+}
+
+#[test]
+fn three_rounds_give_ranges_and_no_winner_and_say_so() {
+    let run = stored(loads(&field(100)));
+    assert!(standings(&run).iter().all(|it| it.ends_with("#0 ")));
+    let table = tables::chart_markdown(&chart(&run, "load-mixed"));
+    assert!(
+        table.contains("no winner is named") && table.contains("are no intervals"),
+        "{table}"
+    );
+    let choices = tables::choices_markdown(&run).unwrap();
+    assert_eq!(
+        choices.matches("No winner can be named").count(),
+        2,
+        "{choices}"
+    );
+}
+
+#[test]
+fn a_race_whose_control_failed_says_so_wherever_it_is_shown() {
+    let run = stored(judged(&field(150)));
+    assert!(
+        standings(&run)
+            .iter()
+            .all(|it| it.ends_with("#0 not trusted"))
+    );
+    let charts = [
+        charts::all(&run),
+        history_charts(&[("a".into(), run.clone())]),
+    ]
+    .concat();
+    let mut outputs = vec![
+        comparison(&stored(judged(&field(100))), &run),
+        export(&run, Tracker::Github)[0].to_string(),
+        tables::choices_markdown(&run).unwrap(),
+        report(&run)
+            .split_once("id=\"cells\"")
+            .unwrap()
+            .1
+            .to_owned(),
+    ];
+    for chart in &charts {
+        outputs.extend([
+            chart.lay_out(WIDE).svg().unwrap(),
+            tables::chart_markdown(chart),
+        ]);
+    }
+    for output in outputs {
+        assert!(output.contains("cannot be trusted"), "{output}");
+    }
+}
+
+#[test]
+fn the_report_of_advise_opens_with_the_advice() {
+    use crate::analysis::advice::tests::{RESTART, advice};
+    let run = Run {
+        advice: Some(advice(9, &RESTART)),
+        ..stored(loads(&[("gguf", 1)]))
+    };
+    let page = report(&run);
+    let answer = page.split_once("<svg").unwrap().0;
+    assert!(answer.contains("<code>zt_read_st(path)</code>") && answer.contains("Answer: keep"));
+}
