@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use libfuzzer_sys::Corpus;
-use ztensor::{FileFormat, Limits, ReadOptions, Reader};
+use ztensor::{FileFormat, Format, Limits, Object, ReadOptions, Reader, Request};
 
 /// The defaults let a small file ask for a gigabyte, which libFuzzer would report.
 fn options() -> ReadOptions {
@@ -104,6 +104,28 @@ fn exercise<R: Read + Seek>(opened: ztensor::Result<Reader<R>>, formats: &[FileF
                 assert!(whole.ends_with(&tail), "{name:?} reads differently by rows");
             }
         }
+        compare_columns(&reader, name, object, &whole);
     }
     Corpus::Keep
+}
+
+/// A slice of the last axis, without its first index, must match the whole tensor.
+fn compare_columns<R: Read + Seek>(reader: &Reader<R>, name: &str, object: &Object, whole: &[u8]) {
+    let Some(&columns @ 2..) = object.shape.last() else {
+        return;
+    };
+    let request = Request::new(name).range(object.shape.len() - 1, 1..columns);
+    let Ok(loaded) = reader.request([request]).and_then(|it| it.load()) else {
+        return;
+    };
+    let bits = object.element_type().bits();
+    if object.format == Format::Dense && bits.is_multiple_of(8) && !whole.is_empty() {
+        let width = bits as usize / 8;
+        let row = columns as usize * width;
+        let expected = whole.chunks(row).map(|row| &row[width..]);
+        assert!(
+            loaded[0].bytes().chunks(row - width).eq(expected),
+            "{name:?} reads differently by columns"
+        );
+    }
 }

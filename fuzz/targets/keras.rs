@@ -6,4 +6,10 @@ use ztensor_fuzz::Folder;
 
 static FOLDER: Folder = Folder::new("keras/sharded", "model.weights.json");
 
-fuzz_target!(|data: &[u8]| -> Corpus { FOLDER.open(data, &[FileFormat::Hdf5]) });
+fuzz_target!(|data: &[u8]| -> Corpus {
+    if data.starts_with(b"PK") {
+        ztensor_fuzz::stream(data, &[FileFormat::Hdf5])
+    } else {
+        FOLDER.open(data, &[FileFormat::Hdf5])
+    }
+});
