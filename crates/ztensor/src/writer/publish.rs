@@ -32,6 +32,10 @@ impl Draft {
         create_unnamed: fn(&Path) -> Option<File>,
     ) -> io::Result<(Self, File)> {
         refuse_cache_blob(path)?;
+        if names_a_folder(path) {
+            let problem = "this names a folder; name the file to write";
+            return Err(io::Error::new(io::ErrorKind::IsADirectory, problem));
+        }
         let existing = match fs::metadata(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             found => Some(found?),
@@ -140,6 +144,10 @@ fn links_from(path: &Path) -> io::Result<impl Iterator<Item = PathBuf>> {
 fn follow_links(path: &Path) -> io::Result<PathBuf> {
     // A loop of links has already failed `metadata`.
     Ok(links_from(path)?.last().unwrap_or_default())
+}
+
+pub(super) fn names_a_folder(path: &Path) -> bool {
+    path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator)
 }
 
 pub(super) fn folder_of(path: &Path) -> &Path {

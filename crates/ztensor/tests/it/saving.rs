@@ -352,13 +352,18 @@ fn shards_fit_their_limit_and_replace_the_old_model_under_new_names() {
 }
 
 #[test]
-fn shards_are_not_named_after_a_folder() {
+fn a_folder_is_refused_as_the_name_of_a_model() {
     let folder = tempfile::tempdir().unwrap();
-    let options = options(Some(100), Progress::new()).format(FileFormat::SafeTensors);
-    for path in [folder.path().to_owned(), folder.path().join("new/")] {
-        let error = options.save(&filled(1, 1, 0), path).unwrap_err();
-        assert!(error.to_string().contains("DIR/model"), "{error}");
+    let refusal = |name, shard_size| {
+        let options = options(shard_size, Progress::new()).format(FileFormat::SafeTensors);
+        let saved = options.save(&filled(1, 1, 0), folder.path().join(name));
+        saved.unwrap_err().to_string()
+    };
+    for name in [".", "new/", "v1.0/"] {
+        assert!(refusal(name, None).contains("names a folder"), "{name}");
+        assert!(refusal(name, Some(100)).contains("DIR/model"), "{name}");
     }
+    assert!(refusal("new", Some(100)).contains("DIR/model"));
     assert!(names(folder.path()).is_empty());
 }
 

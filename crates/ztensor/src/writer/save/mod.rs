@@ -191,7 +191,7 @@ impl SaveOptions {
         let named = FileFormat::named_by(path).filter(|&named| named != saved.format);
         saved.warnings.extend(named.map(|named| {
             format!(
-                "the name is that of a {named} file, but it holds {}",
+                "the name is that of {named} files, but this one holds {}",
                 saved.format
             )
         }));

@@ -15,7 +15,7 @@ use crate::fault::Outcome;
 use crate::platform;
 use crate::writer::FileSink;
 use crate::writer::layout::Shards;
-use crate::writer::publish::{folder_of, refuse_cache_blob};
+use crate::writer::publish::{folder_of, names_a_folder, refuse_cache_blob};
 
 const INDEX_SUFFIX: &str = ".index.json";
 /// A shard without a name vanishes with the process, but keeps a file open until it gets one.
@@ -99,8 +99,8 @@ fn check_destination(path: &Path, index: &Path) -> io::Result<()> {
             index.display()
         )));
     }
-    let names_a_folder = path.to_string_lossy().ends_with(std::path::is_separator);
-    if names_a_folder || path.exists() && !path.is_file() {
+    // Loaders tell a shard's format by its extension, and a name without one is meant as a folder.
+    if names_a_folder(path) || path.extension().is_none() || path.exists() && !path.is_file() {
         return Err(invalid(
             "shards are named after a file, such as DIR/model.safetensors",
         ));
@@ -134,7 +134,7 @@ fn listed_in(index: &Path) -> BTreeSet<String> {
 /// The name that the model would have as one file.
 struct Name<'p> {
     stem: &'p str,
-    /// With its dot, or empty.
+    /// With its dot.
     extension: &'p str,
 }
 
