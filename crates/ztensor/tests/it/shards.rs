@@ -171,6 +171,18 @@ fn a_folder_opens_if_it_is_clear_which_model_is_meant() {
 }
 
 #[test]
+fn weights_of_formats_that_are_not_read_are_listed_as_skipped() {
+    let folder = folder_with(&[INDEX, FIRST, SECOND]);
+    let others = ["model.ckpt.data-00000-of-00001", "model_state.pdparams"];
+    for name in others.iter().chain(&["README.md"]) {
+        fs::write(folder.path().join(name), "other").unwrap();
+    }
+    let reader = Reader::open(&folder).unwrap();
+    let skipped = reader.skipped().iter().map(|entry| &entry.name);
+    assert_eq!(Vec::from_iter(skipped), others);
+}
+
+#[test]
 fn a_failed_download_does_not_make_another_file_the_model() {
     let folder = folder_with(&[]);
     fs::copy(

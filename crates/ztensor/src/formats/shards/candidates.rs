@@ -23,7 +23,20 @@ const ARRAYS: &[&str] = &["pkl", "pickle", "npy", "npz"];
 const SECONDARY: &[&str] = &["joblib", "pt2"];
 const COMPRESSED: &[&str] = &["gz", "z", "bz2", "xz", "lzma", "lz4"];
 /// Weights that never open by themselves.
-const OTHER_WEIGHTS: &[&str] = &["distcp", "ot", "tflite"];
+const OTHER_WEIGHTS: &[&str] = &[
+    "caffemodel",
+    "distcp",
+    "ggml",
+    "mlmodel",
+    "nemo",
+    "onnx_data",
+    "ot",
+    "pdiparams",
+    "pdparams",
+    "tflite",
+];
+/// How the extension of a TensorFlow checkpoint's files starts, as in `.data-00000-of-00001`.
+const TENSORFLOW_DATA: &str = "data-";
 
 /// What opens a distributed checkpoint. Ranks that save without talking to each other each have one.
 pub(super) const METADATA: [&str; 2] = [".metadata", "__0.metadata"];
@@ -130,7 +143,10 @@ pub(super) fn among<'a>(files: &[&'a str]) -> Vec<(Rank, Candidate<'a>)> {
 
 /// Whether a file that is left unopened is worth a word.
 pub(super) fn may_hold_weights(name: &str) -> bool {
-    let is_weights = has_readable_extension(name) || OTHER_WEIGHTS.contains(&&*extension(name));
+    let extension = extension(name);
+    let is_weights = has_readable_extension(name)
+        || OTHER_WEIGHTS.contains(&&*extension)
+        || extension.starts_with(TENSORFLOW_DATA);
     is_weights && !name.starts_with('.') && !is_one_of(name, TRAINER_SETTINGS)
 }
 
