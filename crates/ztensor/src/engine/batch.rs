@@ -3,7 +3,7 @@
 use super::Engine;
 use super::piece::{Coding, Out, Piece};
 use crate::IoMode;
-use crate::source::Link;
+use crate::source::{Link, LocalFile};
 
 /// The unit of a plain read. Batches join pieces again, so it only bounds how unevenly threads finish.
 const CELL_LEN: u64 = 2 << 20;
@@ -19,6 +19,8 @@ pub(super) const MAX_GAP: u64 = 4096;
 const MAX_SKIPPED: u64 = 64 << 10;
 /// Read-ahead serves a smaller load well, unless it is scattered over the file.
 const MIN_DIRECT_LOAD: u64 = 8 << 20;
+/// Fetching works in huge pages, which would bring in mostly gaps around a shorter piece.
+const MIN_FETCH: u64 = 256 << 10;
 /// From this many jumps on, a load is scattered, and each jump would wait for the disk in turn.
 const MIN_JUMPS: usize = 4;
 /// A shorter request to a source with latency would spend most of its time waiting.
@@ -45,6 +47,8 @@ pub(super) struct Tuning {
 pub(super) struct Batch<'p, 't> {
     pub(super) pieces: &'p mut [Piece<'t>],
     pub(super) direct: bool,
+    /// Its bytes are not cached, and are to be brought into the cache before they are read.
+    pub(super) fetches: bool,
     /// The thread that ran the batch before it runs this one too.
     pub(super) follows: bool,
 }
@@ -99,6 +103,7 @@ impl Engine<'_> {
             batches.push(Batch {
                 pieces: batch,
                 direct: false,
+                fetches: false,
                 follows: false,
             });
             pieces = rest;
@@ -122,7 +127,8 @@ impl Engine<'_> {
         let mut batches = Vec::new();
         let (mut work_left, mut turn) = (work, None);
         while let Some(first) = pieces.first() {
-            let direct = self.wants_direct(first, suits_direct);
+            let fetches = suits_direct && self.wants_fetch(first);
+            let direct = !fetches && self.wants_direct(first, suits_direct);
             let picks =
                 !direct && matches!((first.coding, &first.out), (Coding::Plain, Out::Pick(_)));
             let fair = work_left / (2 * threads as u64);
@@ -140,15 +146,27 @@ impl Engine<'_> {
             batches.push(Batch {
                 pieces: batch,
                 direct,
+                fetches,
                 follows: longer.is_some(),
             });
             pieces = rest;
             work_left = work_left.saturating_sub(work);
         }
-        if batches.iter().any(|batch| batch.direct) {
+        if batches.iter().any(|batch| batch.direct || batch.fetches) {
             threads = self.waiting_threads();
         }
         (batches, threads)
+    }
+
+    /// The gaps of a slice are what other processes want, as under tensor parallelism. Through the
+    /// cache, the disk delivers them once for all.
+    fn wants_fetch(self, first: &Piece) -> bool {
+        let may_cache = self.options.io_mode != IoMode::Direct;
+        let is_cold = |file: &LocalFile| {
+            (file.mapping()).is_ok_and(|map| !map.is_cached(first.offset + first.len / 2))
+        };
+        let is_worth_it = first.has_gaps() && first.len >= MIN_FETCH;
+        may_cache && is_worth_it && self.files.local(first.file).is_some_and(is_cold)
     }
 
     fn wants_direct(self, first: &Piece, suits_direct: bool) -> bool {

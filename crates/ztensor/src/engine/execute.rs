@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::batch::{Batch, DIRECT_LEN, MAX_GAP, Tuning};
 use super::decode::Decoding;
+use super::pick::Run;
 use super::piece::{Coding, Out, Piece};
 use super::plan::CRC_LEN;
 use super::verify::PartialCrc;
@@ -24,6 +25,10 @@ const SMALL_STAGING: u64 = 64 << 10;
 
 /// A shorter gap in a slice is copied out of the page cache quicker than another call is made.
 const MIN_DISTANT_GAP: u64 = 8 << 10;
+/// Shorter runs of a slice are picked out of a buffer quicker than the kernel scatters them.
+const MIN_SCATTERED_RUN: usize = 512;
+/// The gaps between this many runs stay in a core's own cache.
+const MAX_RUNS_PER_CALL: usize = 64;
 
 /// What one thread reuses from batch to batch.
 #[derive(Default)]
@@ -88,13 +93,17 @@ impl Engine<'_> {
         let local = self.files.local(pieces[0].file);
         let apart = pieces.windows(2).all(|it| it[0].end() <= it[1].offset);
         let only_copies = apart && pieces.iter().all(Piece::is_copy);
+        if let Some(Ok(mapping)) = local.filter(|_| batch.fetches).map(LocalFile::mapping) {
+            let start = pieces[0].offset as usize;
+            mapping.fetch(start..start + stored_len(pieces) as usize);
+        }
         let done = match local {
             Some(file) if only_copies => {
                 self.copy_in_place(file, pieces, direct, &mut scratch.staging, report)?;
                 pieces.iter().map(|piece| piece.len).sum()
             }
-            Some(file) if apart && !direct && have_distant_runs(pieces) => {
-                self.read_runs(file, pieces)?
+            Some(file) if apart && !direct && suit_scattering(pieces) => {
+                self.read_runs(file, pieces, &mut scratch.staging)?
             }
             None if only_copies && self.are_worth_a_read_each(pieces) => {
                 for piece in &mut *pieces {
@@ -164,21 +173,34 @@ impl Engine<'_> {
         Ok(())
     }
 
-    /// Reads each run of a slice by itself, so that the gaps never leave the page cache.
-    fn read_runs(self, file: &LocalFile, pieces: &[Piece]) -> Result<u64> {
+    /// Reads the runs of slices straight into place. Long gaps never leave the page cache, and
+    /// short ones land in `staging`.
+    fn read_runs(self, file: &LocalFile, pieces: &[Piece], staging: &mut Staging) -> Result<u64> {
+        let are_near = |a: &Run, b: &Run| {
+            let gap = b.from.checked_sub(a.end());
+            gap.is_some_and(|gap| gap < MIN_DISTANT_GAP) && a.to.end <= b.to.start
+        };
         let read_all = |handle: &File| {
             // Small reads that skip get no read-ahead. A failure shows again in the reads.
             let _ = platform::prefetch(handle, pieces[0].offset, stored_len(pieces));
-            pieces.iter().try_fold(0, |done, piece| {
+            let mut done = 0;
+            for piece in pieces {
                 let Out::Pick(pick) = &piece.out else {
-                    return Ok(done);
+                    continue;
                 };
-                let read = pick.read_runs(piece.start..piece.start + piece.len, |position, run| {
-                    self.options.progress.count_request(run.len() as u64, false);
-                    platform::read_exact_at(handle, piece.offset + (position - piece.start), run)
-                });
-                read.map(|len| done + len)
-            })
+                let (runs, mut band) =
+                    (pick.runs(piece.start..piece.start + piece.len), pick.lock());
+                for call in runs
+                    .chunk_by(are_near)
+                    .flat_map(|it| it.chunks(MAX_RUNS_PER_CALL))
+                {
+                    let offset = piece.offset + (call[0].from - piece.start);
+                    let len = scatter_runs(handle, offset, call, &mut band, staging)?;
+                    self.options.progress.count_request(len, false);
+                }
+                done += runs.iter().map(|run| run.to.len() as u64).sum::<u64>();
+            }
+            Ok(done)
         };
         file.with_handle(read_all)
             .map_err(|error| self.locate_in(pieces[0].file, pieces[0].part, error))
@@ -212,13 +234,38 @@ fn stored_len(pieces: &[Piece]) -> u64 {
     pieces.iter().map(Piece::end).fold(0, u64::max) - pieces[0].offset
 }
 
-/// Whether a call for each run costs less than copying the gaps between them.
-fn have_distant_runs(pieces: &[Piece]) -> bool {
-    let is_distant = |piece: &Piece| match (piece.coding, &piece.out) {
-        (Coding::Plain, Out::Pick(pick)) => pick.least_gap() >= MIN_DISTANT_GAP,
+/// Whether these are slices whose runs are better read in place than picked out of a buffer.
+fn suit_scattering(pieces: &[Piece]) -> bool {
+    let suits = |piece: &Piece| match (piece.coding, &piece.out) {
+        (Coding::Plain, Out::Pick(pick)) => match pick.least_gap() {
+            0 => false,
+            gap => gap >= MIN_DISTANT_GAP || pick.run_len() >= MIN_SCATTERED_RUN,
+        },
         _ => false,
     };
-    stored_len(pieces) / pieces.len() as u64 > MAX_GAP && pieces.iter().all(is_distant)
+    stored_len(pieces) / pieces.len() as u64 > MAX_GAP && pieces.iter().all(suits)
+}
+
+/// One call for `runs`, which ascend in the file from `offset` and in `band`. Gives its length.
+fn scatter_runs(
+    file: &File,
+    offset: u64,
+    runs: &[Run],
+    mut band: &mut [u8],
+    staging: &mut Staging,
+) -> io::Result<u64> {
+    let mut gaps = staging.get(runs.windows(2).map(|it| it[1].from - it[0].end()).sum())?;
+    let mut buffers = Vec::with_capacity(2 * runs.len());
+    let (mut from, mut to) = (runs[0].from, 0);
+    for run in runs {
+        let gap = gaps.split_off_mut(..(run.from - from) as usize);
+        buffers.extend(gap.filter(|gap| !gap.is_empty()).map(IoSliceMut::new));
+        let (passed, rest) = band.split_at_mut(run.to.end - to);
+        buffers.push(IoSliceMut::new(&mut passed[run.to.start - to..]));
+        (from, to, band) = (run.end(), run.to.end, rest);
+    }
+    let len = from - runs[0].from;
+    platform::read_vectored_at(file, offset, &mut buffers, len as usize).map(|()| len)
 }
 
 /// One call for many tensors. The padding between them lands in `staging`.

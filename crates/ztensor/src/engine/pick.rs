@@ -30,6 +30,18 @@ pub(super) struct Pick<'a> {
     band: Band<'a>,
 }
 
+/// Bytes that lie together both in the storage and in a band.
+pub(super) struct Run {
+    pub(super) from: u64,
+    pub(super) to: Range<usize>,
+}
+
+impl Run {
+    pub(super) fn end(&self) -> u64 {
+        self.from + self.to.len() as u64
+    }
+}
+
 /// How a box of a tensor lies in some storage.
 pub(super) struct Stored<'a> {
     /// The indices that it holds on each axis.
@@ -146,6 +158,10 @@ impl<'a> Pick<'a> {
         byte_len(&self.axes, self.width)
     }
 
+    pub(super) fn run_len(&self) -> usize {
+        self.width
+    }
+
     /// The fewest bytes that lie between two of its runs.
     pub(super) fn least_gap(&self) -> u64 {
         let gaps = (0..self.axes.len()).map(|axis| gap(&self.axes[axis..], self.width));
@@ -174,29 +190,24 @@ impl<'a> Pick<'a> {
         taken
     }
 
-    /// Has `read` fill each run within `window` in place. Gives how many bytes that was.
-    pub(super) fn read_runs<E>(
-        &self,
-        window: Range<u64>,
-        mut read: impl FnMut(u64, &mut [u8]) -> Result<(), E>,
-    ) -> Result<u64, E> {
+    /// Its runs within `window`.
+    pub(super) fn runs(&self, window: Range<u64>) -> Vec<Run> {
         let mut runs = Vec::new();
         self.clip(&window, &mut |axes, width, from, to| {
             each_run(axes, from, to, &mut |from, to| {
-                runs.push((from, to..to + width))
+                let to = to..to + width;
+                runs.push(Run { from, to });
             });
         });
-        let mut band = self.lock();
-        runs.into_iter().try_fold(0, |taken, (from, to)| {
-            read(from, &mut band[to.clone()]).map(|()| taken + to.len() as u64)
-        })
+        runs
     }
 
     fn clip(&self, window: &Range<u64>, visit: &mut Visit) {
         clip(&self.axes, self.width, self.from, self.to, window, visit);
     }
 
-    fn lock(&self) -> MutexGuard<'_, &'a mut [u8]> {
+    /// The band that it fills a part of.
+    pub(super) fn lock(&self) -> MutexGuard<'_, &'a mut [u8]> {
         self.band.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -101,6 +101,12 @@ impl<'a> Piece<'a> {
         matches!(self.coding, Coding::Plain) && self.run().len() as u64 == self.len
     }
 
+    /// Whether only some of its plain bytes are wanted, as for a slice of columns.
+    pub(super) fn has_gaps(&self) -> bool {
+        let is_sparse = |pick: &Pick| pick.byte_len() < pick.span().end - pick.span().start;
+        matches!((self.coding, &self.out), (Coding::Plain, Out::Pick(pick)) if is_sparse(pick))
+    }
+
     /// The memory of a run, and none for a pick.
     pub(super) fn run(&self) -> &[u8] {
         match &self.out {

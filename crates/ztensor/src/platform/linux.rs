@@ -54,6 +54,12 @@ pub(super) fn populate(map: &Mmap, range: Range<usize>) {
     let _ = map.advise_range(memmap2::Advice::PopulateRead, range.start, range.len());
 }
 
+pub(super) fn unmap_pages(map: &Mmap, range: Range<usize>) {
+    // SAFETY: the mapping is shared and read-only, so a later touch finds the same bytes again.
+    let _ =
+        unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len()) };
+}
+
 pub(super) fn is_cached(map: &Mmap, offset: usize) -> bool {
     let page = offset - offset % rustix::param::page_size();
     let mut state = 1u8;

@@ -156,6 +156,12 @@ impl Mapping {
         os::populate(&self.0, range);
     }
 
+    /// Reads `range` into the page cache in large pages, where the system can, and maps nothing.
+    pub(crate) fn fetch(&self, range: Range<usize>) {
+        os::populate(&self.0, range.clone());
+        os::unmap_pages(&self.0, range);
+    }
+
     /// Whether the page at `offset` is in the page cache. True where the system will not tell.
     pub(crate) fn is_cached(&self, offset: u64) -> bool {
         os::is_cached(&self.0, offset as usize)

@@ -22,7 +22,7 @@ use linux as os;
 use portable as os;
 
 pub(crate) use buffer::{Buffer, PrivateMappings};
-pub(crate) use cpu::{cores, crc32c_lanes, vectorized};
+pub(crate) use cpu::{copy_past_cache, cores, crc32c_lanes, vectorized};
 pub(crate) use memory::{Arena, Mapping, zeroed_vec};
 pub(crate) use os::{
     create_unnamed, link_unnamed, preallocate, prefer_huge_pages, prefetch, read_vectored_at,

@@ -35,6 +35,8 @@ pub(super) unsafe fn release(_map: &MmapMut, _range: Range<usize>) {}
 
 pub(super) fn populate(_map: &Mmap, _range: Range<usize>) {}
 
+pub(super) fn unmap_pages(_: &Mmap, _: Range<usize>) {}
+
 pub(super) fn is_cached(_map: &Mmap, _offset: usize) -> bool {
     true
 }

@@ -17,7 +17,7 @@ const BUFFER_LEN: usize = 2 << 20;
 /// The first buffer is small, so that a small file costs little.
 const FIRST_BUFFER_LEN: usize = 256 << 10;
 /// A disk wants several writes in its queue.
-const WRITE_THREADS: usize = 4;
+const WRITE_THREADS: usize = 8;
 /// Space is reserved in steps that double between these sizes.
 const RESERVE_STEPS: (u64, u64) = (32 << 20, 1 << 30);
 
@@ -206,7 +206,12 @@ impl Write for FileSink {
             }
         }
         let len = bytes.len().min(self.buffer.len() - self.filled);
-        self.buffer[self.filled..][..len].copy_from_slice(&bytes[..len]);
+        let (to, from) = (&mut self.buffer[self.filled..][..len], &bytes[..len]);
+        // Only the disk reads the buffer of a direct write.
+        match self.handles.direct.is_some() && len >= FIRST_BUFFER_LEN {
+            true => platform::copy_past_cache(to, from),
+            false => to.copy_from_slice(from),
+        }
         self.filled += len;
         Ok(len)
     }

@@ -115,6 +115,18 @@ fn plain_slices_read_only_their_bytes_unless_the_gaps_are_short() {
     );
 }
 
+#[test]
+fn columns_are_right_whatever_the_lengths_of_their_runs_and_gaps() {
+    let saved = Saved::zt(Compression::Raw, Checksum::None);
+    let reader = saved.open(IoMode::Auto);
+    for columns in [7..9, 1..2048, 1000..3049, 0..4095, 1..4096] {
+        let request = Request::new("m").range(1, columns.clone());
+        let loaded = reader.request([request]).unwrap().load().unwrap();
+        let expected = reference(&VALUES, 4, &[SHAPE[1], 1], &[0..SHAPE[0], columns]);
+        assert!(loaded[0].bytes() == expected);
+    }
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn direct_reads_bypass_the_cache_wherever_the_file_system_allows() {
