@@ -22,6 +22,8 @@ pub struct Advice {
     pub model: ModelInfo,
     /// The format's usual loader. `None` if nothing could load the model.
     pub usual: Option<Choice>,
+    /// What the answer says to change to, if anything.
+    pub recommended: Option<Choice>,
     /// The quickest ways to load the same file: into memory of the caller's own, and as views.
     pub owned: Option<Pick>,
     pub views: Option<Pick>,
@@ -102,7 +104,7 @@ pub struct Pick {
 pub struct Conversion {
     #[serde(flatten)]
     pub choice: Choice,
-    /// Against the quickest owned load of the file as it is, in each state.
+    /// Against the quickest load of the file as it is, in each state.
     pub against_as_is: BTreeMap<Cache, Timing>,
     /// Its size as a share of the present file's.
     pub size_ratio: Option<f64>,
@@ -122,6 +124,18 @@ impl Choice {
     pub fn has(&self, verdict: Verdict) -> bool {
         self.times.values().any(|it| it.verdict == Some(verdict))
     }
+
+    /// Orders choices by their times in all cache states.
+    fn overall(&self) -> f64 {
+        let logs = self.times.values().map(|it| it.seconds.ln());
+        logs.sum::<f64>() / self.times.len() as f64
+    }
+}
+
+/// The quickest of those that beat the usual loader in some state.
+fn quickest_gain<'a>(choices: impl Iterator<Item = &'a Choice>) -> Option<&'a Choice> {
+    let gains = choices.filter(|it| it.has(Verdict::Faster));
+    gains.min_by(|a, b| a.overall().total_cmp(&b.overall()))
 }
 
 /// `samples` are those of one model's races under `fastest`.
@@ -148,7 +162,15 @@ pub fn advise(model: &ModelInfo, samples: &[Sample], rule: Rule) -> Advice {
         .iter()
         .copied()
         .find(|it| it.key().label() == it.any.last.baseline);
-    let judge = Judge { rule, usual };
+    let mut judge = Judge {
+        rule,
+        usual,
+        distrusted: BTreeSet::new(),
+    };
+    let twins = control.map(|it| judge.choice(it).times).unwrap_or_default();
+    let differs = |it: &Timing| matches!(it.verdict, Some(Verdict::Faster | Verdict::Slower));
+    let differing = twins.iter().filter(|(_, it)| differs(it));
+    judge.distrusted = differing.map(|(&cache, _)| cache).collect();
 
     let of_kind = |mode| Vec::from_iter(as_is.iter().copied().filter(|it| it.mode() == mode));
     let [owned, views] = [Mode::Owned, Mode::View].map(|mode| judge.pick(&of_kind(mode)));
@@ -165,7 +187,7 @@ pub fn advise(model: &ModelInfo, samples: &[Sample], rule: Rule) -> Advice {
     });
     let conversions = converted
         .iter()
-        .map(|it| judge.conversion(it, &of_kind(Mode::Owned)));
+        .map(|it| judge.conversion(it, &as_is, model));
     let conversion = conversions.min_by(|a, b| {
         let gain = |it: &Conversion| {
             (
@@ -174,27 +196,12 @@ pub fn advise(model: &ModelInfo, samples: &[Sample], rule: Rule) -> Advice {
                 it.pays_in_time.is_some(),
             )
         };
-        let time = |it: &Conversion| {
-            it.choice
-                .times
-                .values()
-                .map(|it| it.seconds)
-                .product::<f64>()
-        };
-        gain(a).cmp(&gain(b)).then(time(a).total_cmp(&time(b)))
+        (gain(a).cmp(&gain(b))).then(a.choice.overall().total_cmp(&b.choice.overall()))
     });
     let is_at_limit = |it: &Finalist| {
         let share = ceiling.and_then(|raw| rule.compare(&it.cold()?.times, &raw.cold()?.times));
         share.is_some_and(|it| it.speedup >= AT_THE_LIMIT && it.rules_out_slowdown(LIMIT_SLACK))
     };
-    let differs = |it: &Timing| matches!(it.verdict, Some(Verdict::Faster | Verdict::Slower));
-    let twins = control.map(|it| judge.choice(it).times).unwrap_or_default();
-    let distrusted = BTreeSet::from_iter(
-        twins
-            .iter()
-            .filter(|(_, it)| differs(it))
-            .map(|(&cache, _)| cache),
-    );
 
     let others = as_is
         .iter()
@@ -202,36 +209,28 @@ pub fn advise(model: &ModelInfo, samples: &[Sample], rule: Rule) -> Advice {
         .copied()
         .filter(|it| !judge.is_usual(it));
     let choices = Vec::from_iter(usual.into_iter().chain(others).map(|it| judge.choice(it)));
-    let any_as_is = |verdict| {
-        let times = choices
-            .iter()
-            .filter(|it| it.as_is)
-            .flat_map(|it| &it.times);
-        times
-            .filter(|(cache, _)| !distrusted.contains(cache))
-            .any(|(_, it)| it.verdict == Some(verdict))
-    };
-    let answer = match () {
-        () if usual.is_none_or(|it| it.cells.keys().all(|cache| distrusted.contains(cache))) => {
-            Answer::Undecided
+    let loaders = || choices.iter().filter(|it| it.as_is);
+    let picks = [&owned, &views, &python].into_iter().flatten();
+    // The usual loader may be the pick over all states, and still be beaten in one.
+    let better_loader = quickest_gain(picks.map(|it| &it.choice)).or(quickest_gain(loaders()));
+    let pays = conversion.as_ref().map(|it| it.pays_in_time);
+    let is_open = pays == Some(None) || loaders().any(|it| it.has(Verdict::Undecided));
+    let (answer, recommended) = match usual {
+        None => (Answer::Undecided, None),
+        _ if pays == Some(Some(true)) => {
+            (Answer::Convert, conversion.as_ref().map(|it| &it.choice))
         }
-        () if distrusted.is_empty()
-            && conversion
-                .as_ref()
-                .is_some_and(|it| it.pays_in_time == Some(true)) =>
-        {
-            Answer::Convert
-        }
-        () if any_as_is(Verdict::Faster) => Answer::ChangeLoader,
-        () if any_as_is(Verdict::Undecided) => Answer::Undecided,
-        () if usual.is_some_and(is_at_limit) => Answer::DiskIsTheLimit,
-        () => Answer::Keep,
+        _ if better_loader.is_some() => (Answer::ChangeLoader, better_loader),
+        _ if is_open || !judge.distrusted.is_empty() => (Answer::Undecided, None),
+        Some(usual) if is_at_limit(usual) => (Answer::DiskIsTheLimit, None),
+        Some(_) => (Answer::Keep, None),
     };
     let fetched = usual.and_then(|it| it.cold()?.median(|sample| sample.disk_read_bytes));
     Advice {
         answer,
         model: model.clone(),
         usual: usual.map(|it| judge.choice(it)),
+        recommended: recommended.cloned(),
         owned,
         views,
         python,
@@ -239,7 +238,7 @@ pub fn advise(model: &ModelInfo, samples: &[Sample], rule: Rule) -> Advice {
         disk_is_the_limit: as_is.iter().any(|it| is_at_limit(it)),
         disk_seconds: ceiling.and_then(|it| Some(it.cold()?.times.median()? / 1e9)),
         choices,
-        distrusted,
+        distrusted: judge.distrusted,
         usual_reads_beyond_the_part: (model.timed_bytes.zip(fetched))
             .is_some_and(|(part, read)| read > 1.5 * part as f64),
         problems,
@@ -268,6 +267,8 @@ impl Finalist<'_> {
 struct Judge<'a> {
     rule: Rule,
     usual: Option<&'a Finalist<'a>>,
+    /// In these states every verdict is undecided.
+    distrusted: BTreeSet<Cache>,
 }
 
 impl Judge<'_> {
@@ -289,7 +290,12 @@ impl Judge<'_> {
             speedup: comparison.map(|it| it.speedup),
             speedup_low: interval.map(|it| it.low),
             speedup_high: interval.map(|it| it.high),
-            verdict: comparison.filter(|_| !is_itself).as_ref().map(verdict),
+            verdict: comparison.filter(|_| !is_itself).map(|it| {
+                match self.distrusted.contains(&cache) {
+                    true => Verdict::Undecided,
+                    false => verdict(&it),
+                }
+            }),
         }
     }
 
@@ -359,9 +365,14 @@ impl Judge<'_> {
         })
     }
 
-    fn conversion(&self, converted: &Finalist, owned: &[&Finalist]) -> Conversion {
+    fn conversion(
+        &self,
+        converted: &Finalist,
+        as_is: &[&Finalist],
+        model: &ModelInfo,
+    ) -> Conversion {
         let against = |&cache: &Cache| {
-            let best = owned
+            let best = as_is
                 .iter()
                 .min_by(|a, b| a.seconds(cache).total_cmp(&b.seconds(cache)));
             (cache, self.timing(converted, best.copied(), cache))
@@ -378,13 +389,11 @@ impl Judge<'_> {
             _ => Some(false),
         };
         let choice = self.choice(converted);
-        let present = self
-            .usual
-            .and_then(|it| it.any.median(|sample| sample.file_bytes));
-        let size_ratio = choice
-            .file_bytes
-            .zip(present)
-            .map(|(new, old)| new as f64 / old);
+        let pays_in_time = pays_in_time.filter(|&pays| !pays || choice.has(Verdict::Faster));
+        // Only the timed part has been converted.
+        let part = (model.timed_bytes).map_or(1.0, |bytes| bytes as f64 / model.bytes() as f64);
+        let size_ratio =
+            (choice.file_bytes).map(|new| new as f64 / (part * model.file_bytes as f64));
         Conversion {
             choice,
             against_as_is,
@@ -403,12 +412,17 @@ pub(crate) mod tests {
     /// A contender with its times in ms: cold, on a restart and warm. 0 leaves a state out.
     pub type Entrant = (&'static str, [u64; 3]);
 
-    const USUAL: Entrant = ("safetensors", [400, 300, 300]);
+    pub const USUAL: Entrant = ("safetensors", [400, 300, 300]);
     const RAW: Entrant = ("raw", [100, 0, 0]);
-    const PLANES: Entrant = ("ztensor_planes", [500, 0, 400]);
+    const PLANES: Entrant = ("ztensor_planes", [500, 500, 400]);
 
     /// `safetensors` is the usual loader, and the contenders that write `.zt` read converted files.
     pub fn advice(rounds: u32, field: &[Entrant]) -> Advice {
+        advice_on(100, rounds, field)
+    }
+
+    /// Of the model's `mib`, 100 are timed.
+    fn advice_on(mib: u64, rounds: u32, field: &[Entrant]) -> Advice {
         let mut samples = Vec::new();
         for &(name, times) in field {
             let states = [Cache::Cold, Cache::Reload, Cache::Warm]
@@ -449,9 +463,10 @@ pub(crate) mod tests {
             name: "model.safetensors".into(),
             format: "safetensors".into(),
             files: 1,
-            file_bytes: 100 * MIB,
+            file_bytes: mib * MIB,
+            timed_bytes: (mib > 100).then_some(100 * MIB),
             tensors: 12,
-            types: [("bf16".to_owned(), 100 * MIB)].into(),
+            types: [("bf16".to_owned(), mib * MIB)].into(),
             file_system: "ext4".into(),
             ..ModelInfo::default()
         };
@@ -495,6 +510,39 @@ pub(crate) mod tests {
             [answer(140), answer(250)],
             [Answer::Convert, Answer::ChangeLoader]
         );
+    }
+
+    #[test]
+    fn converting_does_not_pay_if_views_of_the_file_as_it_is_are_quicker() {
+        let it = advice(
+            9,
+            &[
+                USUAL,
+                ("py_safetensors", [200, 30, 30]),
+                (PLANES.0, [300, 300, 200]),
+            ],
+        );
+        assert_eq!(it.answer, Answer::ChangeLoader);
+        assert_eq!(
+            it.recommended.unwrap().contender,
+            it.views.unwrap().choice.contender
+        );
+    }
+
+    #[test]
+    fn a_converted_part_is_set_against_that_part_of_the_file() {
+        let conversion = advice_on(1000, 9, &[USUAL, PLANES]).conversion.unwrap();
+        assert!((conversion.size_ratio.unwrap() - 0.67).abs() < 1e-9);
+    }
+
+    #[test]
+    fn a_gain_in_a_distrusted_state_is_no_answer() {
+        let twin = ("control", [300, 300, 300]);
+        for gain in [(PLANES.0, [100, 300, 400]), ("zt_read_st", [100, 300, 300])] {
+            let it = advice(9, &[USUAL, twin, gain]);
+            assert_eq!(it.answer, Answer::Undecided);
+            assert!(it.owned.unwrap().is_usual && it.recommended.is_none());
+        }
     }
 
     #[test]

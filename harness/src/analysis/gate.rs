@@ -111,7 +111,17 @@ fn judge<'a>(key: &'a CellKey, old: Option<&Cell>, new: &Cell, rule: Rule) -> Ga
         grew(old, new).then_some(Growth { what, old, new })
     };
     let file = check("file", |it| it.file_bytes, stats::file_grew).filter(|_| key.task.is_write());
-    let memory = check("peak memory", |it| it.peak_memory_bytes, stats::memory_grew);
+    // Between two loaders, the pages of a mapped file would count against the one that maps it.
+    let has_private = |it: &Cell| it.median(|it| it.private_memory_bytes).is_some();
+    let are_two = old.last.profile.loader != new.last.profile.loader;
+    let memory = match are_two && has_private(old) && has_private(new) {
+        true => check(
+            "private memory",
+            |it| it.private_memory_bytes,
+            stats::memory_grew,
+        ),
+        false => check("peak memory", |it| it.peak_memory_bytes, stats::memory_grew),
+    };
     let growth = Vec::from_iter(file.into_iter().chain(memory));
     let speedup = rule.compare(&new.times, &old.times);
     let by_time = match speedup {

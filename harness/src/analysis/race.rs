@@ -103,6 +103,7 @@ pub fn headline<'a>(races: &'a [Race<'a>], most: usize) -> Vec<&'a Race<'a>> {
         (
             race.task.scenario.unwrap_or(Scenario::FullLoad),
             race.task.is_write(),
+            race.task.processes,
         )
     });
     chosen.truncate(most);

@@ -1,6 +1,6 @@
 //! Verdicts and ranks: where each cell stands in its race.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::cells::Cell;
 use crate::model::{CellKey, Role, Standing, Verdict, choose_baseline};
@@ -11,7 +11,11 @@ pub(super) fn standings<'a>(
     rule: Rule,
 ) -> HashMap<&'a CellKey, Standing> {
     let mut races: BTreeMap<_, Vec<(&CellKey, &Cell)>> = BTreeMap::new();
-    for (&key, cell) in cells.iter().filter(|(_, cell)| cell.times.rounds() > 0) {
+    let timed = || cells.iter().filter(|(_, cell)| cell.times.rounds() > 0);
+    // A write counts only beside a read that was verified.
+    let reads = timed().filter(|(key, _)| !key.task.is_write());
+    let verified = HashSet::<_>::from_iter(reads.map(|(key, _)| key.write()));
+    for (&key, cell) in timed().filter(|(key, _)| verified.contains(&key.write())) {
         let race = (&key.dataset, key.task, key.task.class(cell.mode()));
         races.entry(race).or_default().push((key, cell));
     }
@@ -74,9 +78,13 @@ fn of_race(cells: &[&Cell], rule: Rule) -> Vec<Standing> {
     let ranked = Vec::from_iter(ranked.filter(has_interval));
     for (place, &first) in ranked.iter().enumerate() {
         for &second in &ranked[place + 1..] {
-            let loser = match compare(first, second).as_ref().map(verdict) {
+            let direct = compare(first, second).filter(|it| it.interval.is_some());
+            let ahead = |a: usize, b: usize| is_ahead(&standings[a], &standings[b], rule);
+            let loser = match direct.as_ref().map(verdict) {
                 Some(Verdict::Faster) => second,
                 Some(Verdict::Slower) => first,
+                None if ahead(first, second) => second,
+                None if ahead(second, first) => first,
                 _ => continue,
             };
             standings[loser].rank.iter_mut().for_each(|rank| *rank += 1);
@@ -94,6 +102,13 @@ fn of_race(cells: &[&Cell], rule: Rule) -> Vec<Standing> {
         .iter_mut()
         .for_each(|standing| standing.trusted = trusted);
     standings
+}
+
+/// For cells that ran in different waves: whether their intervals against the baseline lie apart.
+fn is_ahead(cell: &Standing, other: &Standing, rule: Rule) -> bool {
+    let ends = cell.speedup_low.zip(other.speedup_high);
+    cell.baseline == other.baseline
+        && ends.is_some_and(|(low, high)| low > high * (1.0 + rule.margin))
 }
 
 pub(super) fn verdict(comparison: &Comparison) -> Verdict {

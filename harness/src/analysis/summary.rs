@@ -281,6 +281,33 @@ mod tests {
     }
 
     #[test]
+    fn cells_of_different_waves_are_ranked_by_way_of_the_baseline() {
+        let mut samples = race(7, WARM, &[FIELD[1], FIELD[4]]);
+        let later = race(14, WARM, &[("npz", 10), FIELD[3], FIELD[4]]);
+        samples.extend(later.into_iter().filter(|it| it.round >= 7));
+        assert_eq!(
+            outcomes(&samples),
+            [
+                "gguf faster 2",
+                "npz faster 1",
+                "onnx slower 4",
+                "safetensors - 3"
+            ]
+        );
+    }
+
+    #[test]
+    fn a_writer_of_wrong_bytes_takes_no_rank() {
+        let mut samples = race(7, Task::WRITE, &[FIELD[1], FIELD[4]]);
+        samples.extend(race(7, WARM, &[FIELD[4]]));
+        samples.push(Sample {
+            status: Status::Failed,
+            ..sample("gguf", WARM, 1)
+        });
+        assert_eq!(rows(&samples)[1].write_standing.rank, Some(1));
+    }
+
+    #[test]
     fn too_few_rounds_name_no_winner() {
         assert_eq!(
             outcomes(&race(6, WARM, &FIELD[3..5])),

@@ -14,7 +14,6 @@ use anyhow::Result;
 use super::cache::{PROBE_BYTES, Witnesses};
 use super::figures::{Laps, measured};
 use super::files::Stage;
-use super::listing::Listing;
 use super::team::Team;
 use super::verify::verify;
 use super::workload::Order;
@@ -216,7 +215,6 @@ impl Sampler {
                 let noise = (0..PROBE_BYTES).map(|_| rand::random::<u8>());
                 let path = stage.folder.join("probe");
                 fs::write(&path, Vec::from_iter(noise))?;
-                Listing::of_files(vec![(path.clone(), PROBE_BYTES)]).sync()?;
                 Witnesses::of(&path)?
             }
         };

@@ -40,6 +40,8 @@ impl Witnesses {
         let file = File::open(path)?;
         let mut buffer = vec![0; file.metadata()?.len().min(PROBE_BYTES) as usize];
         let half = buffer.len().div_ceil(2) as u64;
+        // The pages of a file that has just been downloaded cannot be evicted until they are clean.
+        file.sync_all().ok();
         page_cache::evict(&file).ok();
         let mut counts_a_read = || {
             let before = Usage::now();

@@ -94,7 +94,9 @@ impl<'a> OpenRace<'a> {
         let entrant = |place: usize| {
             let wanted = &cells[place].baseline;
             let baseline = *baselines.entry((class(place), wanted)).or_insert_with(|| {
-                let alike = Vec::from_iter(alike(place));
+                let mut alike = Vec::from_iter(alike(place));
+                // The analysis has to find the same stand-in for a baseline that has dropped out.
+                alike.sort_by_key(|&it| cells[it].contender.listing_order());
                 let facts = alike
                     .iter()
                     .map(|&it| (&cells[it].contender, &cells[it].profile));

@@ -212,49 +212,45 @@ impl<'a> Run<'a> {
         let (mut waiting, present): (Vec<usize>, Vec<usize>) =
             (self.files_in_use(dataset).into_iter())
                 .partition(|file| !stage.files.contains_key(file));
+        if self.plan.is_gate && waiting.len() > room {
+            let waves = in_pairs(dataset, &waiting, room);
+            for (done, wave) in waves.iter().enumerate() {
+                let files = present.iter().chain(wave).copied().collect();
+                let deadlines = deadlines.map(|it| first_of(waves.len() - done, it));
+                self.run_wave(std::slice::from_mut(stage), &[files], deadlines)?;
+                (wave.iter()).try_for_each(|&file| stage.put_away(file, self.options.keep))?;
+            }
+            return Ok(());
+        }
         let mut staying = Vec::new();
         if waiting.len() > room {
             let cells = dataset.races.iter().flat_map(|race| &race.cells);
             let baselines = cells.filter(|cell| cell.contender.label() == cell.baseline);
             let baselines = BTreeSet::from_iter(baselines.map(|cell| cell.file));
-            // In a gate each baseline serves one cell, whose file comes next to its own.
-            let shared = baselines
-                .into_iter()
-                .filter(|it| waiting.contains(it) && !self.plan.is_gate);
+            let shared = baselines.into_iter().filter(|it| waiting.contains(it));
             staying.extend(shared.take(room - 1));
             waiting.retain(|file| !staying.contains(file));
-            if self.plan.is_gate {
-                waiting.sort_by_key(|&file| dataset.files[file].writer.as_ref().map(|it| &it.key));
+            if room == 1 {
+                self.progress.say(format!(
+                    "the disk has room for one file of {} at a time, so contenders with files of \
+                     their own get times but no verdicts, whatever the budget",
+                    dataset.key.label()
+                ));
             }
         }
         loop {
-            let free = room - staying.len();
-            let waves = waiting.len().div_ceil(free).max(1);
-            let size = match self.plan.is_gate && waves > 1 {
-                true => (free - free % 2).max(2),
-                false => waiting.len().div_ceil(waves),
-            };
-            let entering = Vec::from_iter(waiting.drain(..size.min(waiting.len())));
-            let files = present
-                .iter()
-                .chain(&staying)
-                .chain(&entering)
-                .copied()
-                .collect();
-            let part = |end: Instant| {
-                Instant::now() + end.saturating_duration_since(Instant::now()) / waves as u32
-            };
-            let deadlines = deadlines.map(|it| Deadlines {
-                intervals: part(it.intervals),
-                refinement: part(it.refinement),
-            });
-            let leaders = self.run_wave(std::slice::from_mut(stage), &[files], deadlines)?;
+            let waves = waiting.len().div_ceil(room - staying.len()).max(1);
+            let entering = Vec::from_iter(waiting.drain(..waiting.len().div_ceil(waves)));
+            let files = present.iter().chain(&staying).chain(&entering);
+            let deadlines = deadlines.map(|it| first_of(waves, it));
+            let files = [files.copied().collect()];
+            let leaders = self.run_wave(std::slice::from_mut(stage), &files, deadlines)?;
             if waiting.is_empty() {
                 return Ok(());
             }
             // A leader stays too while there is room, so that later cells can be ranked against it.
             for file in entering {
-                if leaders.contains(&file) && !self.plan.is_gate && staying.len() < room / 2 {
+                if leaders.contains(&file) && staying.len() < room / 2 {
                     staying.push(file);
                 } else {
                     stage.put_away(file, self.options.keep)?;
@@ -288,4 +284,38 @@ impl<'a> Run<'a> {
             .flat_map(|it| it.leaders.iter().map(|&cell| it.race.cells[cell].file));
         Ok(leaders.collect())
     }
+}
+
+/// The deadlines for the first of so many `waves`, which share what is left equally.
+fn first_of(waves: usize, all: Deadlines) -> Deadlines {
+    let now = Instant::now();
+    let part = |end: Instant| now + end.saturating_duration_since(now) / waves as u32;
+    Deadlines {
+        intervals: part(all.intervals),
+        refinement: part(all.refinement),
+    }
+}
+
+/// A gate's `waiting` files in waves, such that each cell meets its own baseline in one of them.
+fn in_pairs(dataset: &DatasetPlan, waiting: &[usize], room: usize) -> Vec<BTreeSet<usize>> {
+    let mut pairs = BTreeSet::new();
+    for race in &dataset.races {
+        for cell in &race.cells {
+            let baseline = race
+                .cells
+                .iter()
+                .find(|it| it.contender.label() == cell.baseline);
+            let files = baseline.into_iter().chain([cell]).map(|it| it.file);
+            pairs.insert(BTreeSet::from_iter(files.filter(|it| waiting.contains(it))));
+        }
+    }
+    let is_covered = |pair: &BTreeSet<_>| pairs.iter().any(|it| it != pair && it.is_superset(pair));
+    let mut waves: Vec<BTreeSet<usize>> = Vec::new();
+    for pair in pairs.iter().filter(|pair| !is_covered(pair)) {
+        match waves.last_mut() {
+            Some(wave) if wave.union(pair).count() <= room => wave.extend(pair),
+            _ => waves.push(pair.clone()),
+        }
+    }
+    waves
 }

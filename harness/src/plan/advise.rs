@@ -134,7 +134,7 @@ impl Plan {
         {
             for mut pairing in pairings(&untimed, entry, roster)? {
                 pairing.reader.asked_for = Some(Scenario::FullLoad);
-                enter(&pairing, &[Cold, Warm])?;
+                enter(&pairing, &[Cold, Reload, Warm])?;
             }
         }
         let caches = if heats.bytes > SMALL_MODEL {

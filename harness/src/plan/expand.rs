@@ -54,6 +54,10 @@ impl Plan {
             left_out: BTreeMap::new(),
             cells: 0,
         };
+        let is_no_loader = |name: &&String| *name == CONTROL || set_names().any(|it| it == **name);
+        if let Some(name) = sweep.settings.baseline.as_ref().filter(is_no_loader) {
+            bail!("`{name}` cannot be the baseline, which has to be one contender of its own");
+        }
         expansion.check_names(sweep.settings.baseline.clone(), 0)?;
         for (group, span) in &sweep.groups {
             let names = [required(group), expand_sets(&group.optional)].concat();

@@ -105,7 +105,7 @@ axes! {
     #[arg(value_name = "N", value_delimiter = ',')]
     workers: Count<1024>, when |_, task, _| task.workers.is_some();
 
-    /// The processes that load at once; the slowest counts [default: 1, or 2 for tensor_parallel]
+    /// The processes that load at once, timed until the last is done [default: 1, or 2 for tensor_parallel]
     #[arg(value_name = "N", value_delimiter = ',')]
     processes: Count<256>, when |_, _, _| true;
 

@@ -14,6 +14,8 @@ extern "C" fn request_stop(_: libc::c_int) {
 /// A hang-up that is being ignored, as under `nohup`, stays ignored.
 #[allow(unsafe_code)]
 pub fn catch_stop_requests() {
+    // SAFETY: ignoring a signal runs no code. A write past `ulimit -f` then fails like any other.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
         // SAFETY: `sigaction` is plain data for which zeroes are valid, both pointers are to live
         // values or null, and the handler does nothing but an atomic store.

@@ -67,6 +67,12 @@ pub fn blocks(advice: &Advice, path: Option<&Path>) -> Vec<Block> {
     let caveats = caveats(advice);
     blocks.extend((!caveats.is_empty()).then(|| Block::Paragraph(caveats.join(" "))));
     blocks.push(Block::Paragraph(answer(advice)));
+    let is_shown = |it: &&Choice| {
+        let mut picks = picks.iter().filter_map(|(_, pick)| pick.as_ref());
+        picks.any(|pick| pick.choice.call == it.call) && it.as_is
+    };
+    let unshown = advice.recommended.as_ref().filter(|it| !is_shown(it));
+    blocks.extend(unshown.map(|it| Block::Code(it.call.clone())));
     if let Some(path) = path.filter(|_| advice.usual.is_some()) {
         blocks.push(Block::Code(format!(
             "path = {:?}",
@@ -86,9 +92,48 @@ pub fn answer(advice: &Advice) -> String {
         Answer::Keep => "Answer: keep your file and your loader. Nothing was faster.",
         Answer::Undecided => "Answer: undecided. Try a larger --budget, on an idle machine.",
     };
-    match advice.disk_is_the_limit && advice.answer == Answer::ChangeLoader {
-        true => format!("{words} On a cold load, your disk is then the limit."),
-        false => words.to_owned(),
+    let mut words = words.to_owned();
+    if let Some(choice) = &advice.recommended {
+        let states = |verdict| {
+            let times = choice
+                .times
+                .iter()
+                .filter(|it| it.1.verdict == Some(verdict));
+            text::list(&Vec::from_iter(
+                times.map(|(&cache, _)| state(cache).to_owned()),
+            ))
+        };
+        let subject = match choice.as_is {
+            true => in_its_language(choice),
+            false => "With `path` set to the new file, the call below".to_owned(),
+        };
+        words += &format!(
+            " {subject} beats the usual loader {}",
+            states(Verdict::Faster)
+        );
+        words += &match choice.has(Verdict::Slower) {
+            true => format!(", but loses to it {}.", states(Verdict::Slower)),
+            false => ".".to_owned(),
+        };
+    }
+    if advice.disk_is_the_limit && advice.answer == Answer::ChangeLoader {
+        words += " The quickest cold load is at the limit of your disk.";
+    }
+    words
+}
+
+fn in_its_language(choice: &Choice) -> String {
+    let kind = match choice.delivers {
+        Mode::Owned => "",
+        Mode::View => ", for views,",
+    };
+    format!("{}{}{kind}", choice.loader, language(choice))
+}
+
+fn language(choice: &Choice) -> String {
+    match choice.loader.contains(choice.language) {
+        true => String::new(),
+        false => format!(" in {}", choice.language),
     }
 }
 
@@ -179,11 +224,7 @@ fn table(advice: &Advice) -> Table {
 
 fn recommendation(pick: &Pick) -> String {
     let it: &Choice = &pick.choice;
-    let language = if it.loader.contains(it.language) {
-        String::new()
-    } else {
-        format!(" in {}", it.language)
-    };
+    let language = language(it);
     let memory = it
         .private_memory_bytes
         .map(|bytes| format!(", with {} of memory", text::bytes(bytes)));
@@ -220,7 +261,7 @@ fn converting(conversion: &Conversion) -> String {
         .size_ratio
         .map(|ratio| format!("is {:.0}% of the size, and ", 100.0 * ratio));
     format!(
-        "Converting {verdict}. As {} the file {}against the best owned load above is {}.",
+        "Converting {verdict}. As {} the file {}against the quickest load of your own is {}.",
         conversion.choice.file,
         size.unwrap_or_default(),
         by_state(&conversion.against_as_is, comparison),
@@ -289,7 +330,18 @@ fn state(cache: Cache) -> &'static str {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::advice::tests::{RESTART, advice};
+    use crate::analysis::advice::tests::{RESTART, USUAL, advice};
+
+    #[test]
+    fn an_answer_names_its_loader_with_its_losses_and_gives_its_call() {
+        let it = advice(9, &[USUAL, ("zt_read_st", [300, 900, 300])]);
+        assert_eq!(
+            answer(&it),
+            "Answer: keep your file, and change the loader. ztensor in Rust beats the usual \
+             loader when cold, but loses to it on a restart."
+        );
+        assert!(screen(&it, Path::new("m")).contains("zt_read_st(path)"));
+    }
 
     #[test]
     fn the_screen_shows_that_views_beat_an_owned_load_on_a_restart() {

@@ -55,7 +55,10 @@ impl Policy {
                     needs[index] = needs[index].max(need);
                 }
             };
-            if entrant.times.rounds() < least {
+            // A baseline that is measured anew has no round in common with the others.
+            let baseline = entrant.baseline.map(|it| entrants[it].times);
+            let is_cut_off = baseline.is_some_and(|it| entrant.times.log_speedups(it).is_empty());
+            if entrant.times.rounds() < least || is_cut_off {
                 raise(Need::Rounds, entrant.baseline);
                 continue;
             }

@@ -107,6 +107,11 @@ pub(super) fn changed_input<'a>(old: &'a RunInfo, new: &RunInfo) -> Option<&'a S
 /// `old`, if the samples that `new` would add are comparable with its own.
 fn continued(old: RunInfo, new: RunInfo) -> Result<RunInfo> {
     ensure!(
+        !old.inputs.is_empty() || new.inputs.is_empty(),
+        "it was begun by a release that measured in another way; finish it with that release, or \
+         choose another --out"
+    );
+    ensure!(
         (&old.plan, &old.shard) == (&new.plan, &new.shard),
         "it holds other cells or settings (sweep `{}`, {} runs, seed {}{}); repeat the command that \
          started it, with the same contenders installed",
