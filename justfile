@@ -12,6 +12,10 @@ sweep *args:
 run *args:
     cargo run --release -- run "$@"
 
+# Find the fastest way to load a model: `just advise model.safetensors`
+advise *args:
+    cargo run --release -- advise "$@"
+
 # Draw the charts of a result again
 plot *args:
     cargo run --release -- plot "$@"

@@ -43,6 +43,7 @@ enum Command {
     /// List the contenders, sweeps, scenarios and datasets
     List(list::Args),
     /// Manage the Python contenders
+    #[command(after_help = "Example:\n  ztbench peers install --torch")]
     Peers(peers::Args),
     /// Serve the Rust contenders to a runner on standard input and output
     #[command(hide = true)]
