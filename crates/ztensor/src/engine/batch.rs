@@ -1,6 +1,7 @@
 //! Merges neighbouring pieces into reads, and chooses how each is made.
 
 use super::Engine;
+use super::execute::stored_len;
 use super::piece::{Coding, Out, Piece};
 use crate::IoMode;
 use crate::source::{Link, LocalFile};
@@ -124,11 +125,11 @@ impl Engine<'_> {
         });
         let mut threads = self.threads_for(work);
         let suits_direct = stored >= MIN_DIRECT_LOAD || jumps(pieces) >= MIN_JUMPS;
+        let is_shared = suits_direct && self.is_shared(pieces, stored);
         let mut batches = Vec::new();
         let (mut work_left, mut turn) = (work, None);
         while let Some(first) = pieces.first() {
-            let fetches = suits_direct && self.wants_fetch(first);
-            let direct = !fetches && self.wants_direct(first, suits_direct);
+            let direct = !is_shared && self.wants_direct(first, suits_direct);
             let picks =
                 !direct && matches!((first.coding, &first.out), (Coding::Plain, Out::Pick(_)));
             let fair = work_left / (2 * threads as u64);
@@ -144,9 +145,9 @@ impl Engine<'_> {
             let longer = longer.filter(|&longer| picks && longer <= fair.min(MAX_TURN));
             turn = longer.or(picks.then_some(work));
             batches.push(Batch {
+                fetches: is_shared && self.is_worth_fetching(batch),
                 pieces: batch,
                 direct,
-                fetches,
                 follows: longer.is_some(),
             });
             pieces = rest;
@@ -158,15 +159,24 @@ impl Engine<'_> {
         (batches, threads)
     }
 
-    /// The gaps of a slice are what other processes want, as under tensor parallelism. Through the
-    /// cache, the disk delivers them once for all.
-    fn wants_fetch(self, first: &Piece) -> bool {
-        let may_cache = self.options.io_mode != IoMode::Direct;
+    /// Whether much of the load is column slices. Their gaps are what other processes want, as under
+    /// tensor parallelism, and through the cache the disk delivers them once for all. The rest of the
+    /// load goes that way too, since read-ahead brings much of it in anyway.
+    fn is_shared(self, pieces: &[Piece], stored: u64) -> bool {
+        let columns = pieces
+            .iter()
+            .filter(|it| it.has_gaps() && it.len >= MIN_FETCH);
+        let columns = columns.fold(0, |sum: u64, it| sum.saturating_add(it.len));
+        self.options.io_mode != IoMode::Direct && columns > stored / 4
+    }
+
+    fn is_worth_fetching(self, batch: &[Piece]) -> bool {
+        let (first, len) = (&batch[0], stored_len(batch));
         let is_cold = |file: &LocalFile| {
-            (file.mapping()).is_ok_and(|map| !map.is_cached(first.offset + first.len / 2))
+            (file.mapping()).is_ok_and(|map| !map.is_cached(first.offset + len / 2))
         };
-        let is_worth_it = first.has_gaps() && first.len >= MIN_FETCH;
-        may_cache && is_worth_it && self.files.local(first.file).is_some_and(is_cold)
+        let file = self.files.local(first.file).filter(|_| !first.is_stream());
+        len >= MIN_FETCH && file.is_some_and(is_cold)
     }
 
     fn wants_direct(self, first: &Piece, suits_direct: bool) -> bool {

@@ -25,8 +25,8 @@ const SMALL_STAGING: u64 = 64 << 10;
 
 /// A shorter gap in a slice is copied out of the page cache quicker than another call is made.
 const MIN_DISTANT_GAP: u64 = 8 << 10;
-/// Shorter runs of a slice are picked out of a buffer quicker than the kernel scatters them.
-const MIN_SCATTERED_RUN: usize = 512;
+/// With shorter runs or gaps than this, a slice is read whole and picked out of a buffer.
+const MIN_SCATTERED: u64 = 512;
 /// The gaps between this many runs stay in a core's own cache.
 const MAX_RUNS_PER_CALL: usize = 64;
 
@@ -99,11 +99,17 @@ impl Engine<'_> {
         }
         let done = match local {
             Some(file) if only_copies => {
-                self.copy_in_place(file, pieces, direct, &mut scratch.staging, report)?;
-                pieces.iter().map(|piece| piece.len).sum()
+                self.copy_in_place(file, pieces, direct, &mut scratch.staging, report)?
             }
             Some(file) if apart && !direct && suit_scattering(pieces) => {
-                self.read_runs(file, pieces, &mut scratch.staging)?
+                let (staging, mut done) = (&mut scratch.staging, 0);
+                for alike in pieces.chunk_by_mut(|a, b| a.is_copy() == b.is_copy()) {
+                    done += match alike[0].is_copy() {
+                        true => self.copy_in_place(file, alike, false, staging, report)?,
+                        false => self.read_runs(file, alike, staging)?,
+                    };
+                }
+                done
             }
             None if only_copies && self.are_worth_a_read_each(pieces) => {
                 for piece in &mut *pieces {
@@ -137,7 +143,7 @@ impl Engine<'_> {
             .try_for_each(|piece| self.note_crc(piece, codec::crc32c(piece.run()), report))
     }
 
-    /// Reads straight into the tensors' memory.
+    /// Reads straight into the tensors' memory. Gives how many bytes that was.
     fn copy_in_place(
         self,
         file: &LocalFile,
@@ -145,15 +151,16 @@ impl Engine<'_> {
         direct: bool,
         staging: &mut Staging,
         report: &Report,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         let progress = &self.options.progress;
+        let done = pieces.iter().map(|piece| piece.len).sum();
         // Some file systems take the flag and then refuse the read. A real error shows again below.
         if direct
             && let Some(handle) = file.direct()
             && direct::read(handle, pieces, staging).is_ok()
         {
             progress.count_request(stored_len(pieces), true);
-            return self.note_crcs(pieces, report);
+            return self.note_crcs(pieces, report).map(|()| done);
         }
         while let Some(first) = pieces.first() {
             let (part, number, start) = (first.part, first.file, first.offset);
@@ -170,7 +177,7 @@ impl Engine<'_> {
             self.note_crcs(call, report)?;
             pieces = rest;
         }
-        Ok(())
+        Ok(done)
     }
 
     /// Reads the runs of slices straight into place. Long gaps never leave the page cache, and
@@ -230,18 +237,18 @@ impl Engine<'_> {
 }
 
 /// From the first piece's start to the furthest end.
-fn stored_len(pieces: &[Piece]) -> u64 {
+pub(super) fn stored_len(pieces: &[Piece]) -> u64 {
     pieces.iter().map(Piece::end).fold(0, u64::max) - pieces[0].offset
 }
 
-/// Whether these are slices whose runs are better read in place than picked out of a buffer.
+/// Whether these are copies, and slices whose runs are better read in place than picked out of a buffer.
 fn suit_scattering(pieces: &[Piece]) -> bool {
     let suits = |piece: &Piece| match (piece.coding, &piece.out) {
-        (Coding::Plain, Out::Pick(pick)) => match pick.least_gap() {
-            0 => false,
-            gap => gap >= MIN_DISTANT_GAP || pick.run_len() >= MIN_SCATTERED_RUN,
-        },
-        _ => false,
+        (Coding::Plain, Out::Pick(pick)) => {
+            let gap = pick.least_gap();
+            gap >= MIN_DISTANT_GAP || gap.min(pick.run_len() as u64) >= MIN_SCATTERED
+        }
+        _ => piece.is_copy(),
     };
     stored_len(pieces) / pieces.len() as u64 > MAX_GAP && pieces.iter().all(suits)
 }

@@ -18,8 +18,8 @@ const BUFFER_LEN: usize = 2 << 20;
 const FIRST_BUFFER_LEN: usize = 256 << 10;
 /// A disk wants several writes in its queue.
 const WRITE_THREADS: usize = 8;
-/// Space is reserved in steps that double between these sizes.
-const RESERVE_STEPS: (u64, u64) = (32 << 20, 1 << 30);
+/// Space is reserved in steps that double between these sizes. Each step empties the disk's queue.
+const RESERVE_STEPS: (u64, u64) = (256 << 20, 1 << 30);
 
 /// The destination of [`Writer::create`](crate::Writer::create) and [`Writer::append`](crate::Writer::append).
 pub struct FileSink {
@@ -217,9 +217,8 @@ impl Write for FileSink {
     }
 
     fn flush(&mut self) -> io::Result<()> {
-        self.handles
-            .write(self.offset, &self.buffer[..self.filled])?;
+        // A buffered write would hold up the direct ones, so it comes last.
         while self.writes.next()?.is_some() {}
-        Ok(())
+        self.handles.write(self.offset, &self.buffer[..self.filled])
     }
 }

@@ -119,7 +119,7 @@ fn plain_slices_read_only_their_bytes_unless_the_gaps_are_short() {
 fn columns_are_right_whatever_the_lengths_of_their_runs_and_gaps() {
     let saved = Saved::zt(Compression::Raw, Checksum::None);
     let reader = saved.open(IoMode::Auto);
-    for columns in [7..9, 1..2048, 1000..3049, 0..4095, 1..4096] {
+    for columns in [7..9, 1..2048, 1000..3049, 100..3900, 1..4096] {
         let request = Request::new("m").range(1, columns.clone());
         let loaded = reader.request([request]).unwrap().load().unwrap();
         let expected = reference(&VALUES, 4, &[SHAPE[1], 1], &[0..SHAPE[0], columns]);
