@@ -1,4 +1,5 @@
-//! What the fuzz targets share: open the input, then read all that it lists in every way.
+//! What the fuzz targets share: open the input, read all that it lists in every way, and
+//! convert it.
 
 use std::fs;
 use std::io::{Cursor, Read, Seek};
@@ -6,7 +7,10 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use libfuzzer_sys::Corpus;
-use ztensor::{FileFormat, Format, Limits, Object, ReadOptions, Reader, Request};
+use ztensor::{
+    Checkpoint, FileFormat, Format, Limits, Object, ReadOptions, Reader, Request, SaveOptions,
+    WriteOptions,
+};
 
 /// The defaults let a small file ask for a gigabyte, which libFuzzer would report.
 fn options() -> ReadOptions {
@@ -106,6 +110,7 @@ fn exercise<R: Read + Seek>(opened: ztensor::Result<Reader<R>>, formats: &[FileF
         }
         compare_columns(&reader, name, object, &whole);
     }
+    convert(&reader);
     Corpus::Keep
 }
 
@@ -127,5 +132,22 @@ fn compare_columns<R: Read + Seek>(reader: &Reader<R>, name: &str, object: &Obje
             loaded[0].bytes().chunks(row - width).eq(expected),
             "{name:?} reads differently by columns"
         );
+    }
+}
+
+/// A writer may refuse a model. What it does write must open, with every tensor.
+fn convert<R: Read + Seek>(reader: &Reader<R>) {
+    use FileFormat::{Gguf, Npz, SafeTensors, Zt};
+    const MAX_LEN: usize = 256 << 10;
+    let model = Checkpoint::from_reader(reader);
+    let mut room = vec![0; MAX_LEN];
+    for format in [Zt, SafeTensors, Gguf, Npz] {
+        let save = SaveOptions::new()
+            .format(format)
+            .write_options(WriteOptions::new().threads(1));
+        if let Ok(saved) = save.save_to(&model, &mut room[..]) {
+            let copy = Reader::new(Cursor::new(&room[..saved.bytes as usize])).unwrap();
+            assert_eq!(copy.keys(), reader.keys(), "as {format}");
+        }
     }
 }
