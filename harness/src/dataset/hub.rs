@@ -14,13 +14,22 @@ pub fn find_model(given: &Path, folder: &Path) -> Result<PathBuf> {
         return Ok(local);
     };
     let cache = cache_folder().context("there is no Hugging Face cache; set HF_HOME")?;
-    snapshot(&cache, name).with_context(|| {
+    snapshot(&cache, name).map(weights).with_context(|| {
         format!(
             "{name} is neither a file nor a model in the Hugging Face cache ({}); \
              download it with `hf download {name}`",
             cache.display()
         )
     })
+}
+
+/// A repository that holds only an ONNX export keeps it in a folder, beside its quantized variants.
+fn weights(snapshot: PathBuf) -> PathBuf {
+    let export = snapshot.join("onnx/model.onnx");
+    match export.is_file() && ztensor::Reader::open(&snapshot).is_err() {
+        true => export,
+        false => snapshot,
+    }
 }
 
 fn repository(given: &Path) -> Option<&str> {
@@ -69,6 +78,19 @@ mod tests {
         let names = ["a/b-1.5", "./b", "../b", "a/b/c", "/a", "a", "a/"];
         let found = names.map(|name| repository(Path::new(name)).is_some());
         assert_eq!(found, [true, false, false, false, false, false, false]);
+    }
+
+    #[test]
+    fn an_onnx_export_is_the_model_only_where_there_is_no_other() {
+        let snapshot = tempfile::tempdir().unwrap();
+        let (folder, export) = (snapshot.path(), snapshot.path().join("onnx/model.onnx"));
+        fs::create_dir(folder.join("onnx")).unwrap();
+        fs::write(&export, "").unwrap();
+        assert_eq!(weights(folder.into()), export);
+        let mut writer = ztensor::Writer::create(folder.join("model.zt")).unwrap();
+        writer.add("w", &[1], &[1.0_f32]).unwrap();
+        writer.finish().unwrap();
+        assert_eq!(weights(folder.into()), folder);
     }
 
     #[test]
