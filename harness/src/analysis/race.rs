@@ -92,6 +92,7 @@ pub fn headline<'a>(races: &'a [Race<'a>], most: usize) -> Vec<&'a Race<'a>> {
             Distribution::Model | Distribution::Llama1b
         );
         (
+            race.has_intervals() && race.task.scenario == Some(Scenario::FullLoad),
             is_real,
             race.dataset.size_mb.or(race.dataset.elements),
             Reverse(race.dataset.distribution),

@@ -41,6 +41,13 @@ impl<J: Job> Pipeline<J> {
         }
     }
 
+    /// Raises the maximum of a pipeline that has threads at all.
+    pub(super) fn allow(&mut self, max_threads: usize) {
+        if self.max_threads > 0 {
+            self.max_threads = self.max_threads.max(max_threads);
+        }
+    }
+
     /// Whether enough jobs are under way to keep every thread busy.
     pub(super) fn is_full(&self) -> bool {
         self.replies.len() > 2 * self.max_threads

@@ -17,14 +17,17 @@ const BUFFER_LEN: usize = 2 << 20;
 /// The first buffer is small, so that a small file costs little.
 const FIRST_BUFFER_LEN: usize = 256 << 10;
 /// A disk wants several writes in its queue.
-const WRITE_THREADS: usize = 8;
-/// Space is reserved in steps that double between these sizes. Each step empties the disk's queue.
-const RESERVE_STEPS: (u64, u64) = (256 << 20, 1 << 30);
+const WRITE_THREADS: usize = 4;
+/// From this offset on there are twice as many, whose buffers a shorter file would not repay.
+const LONG_FILE: u64 = 128 << 20;
+/// Space is reserved in steps between these sizes. They grow fast, as each empties the disk's queue.
+const RESERVE_STEPS: (u64, u64) = (32 << 20, 1 << 30);
 
 /// The destination of [`Writer::create`](crate::Writer::create) and [`Writer::append`](crate::Writer::append).
 pub struct FileSink {
     /// Before `draft`, so that the threads stop before an unfinished file is removed.
     writes: Pipeline<BufferWrite>,
+    most_threads: usize,
     draft: Draft,
     handles: Arc<Handles>,
     buffer: Arena,
@@ -93,13 +96,13 @@ impl FileSink {
             .flatten();
         // Space may only be reserved where the excess can be cut off again.
         let reserved = (direct.is_some() && buffered.set_len(0).is_ok()).then_some(0);
-        let threads = if sequential {
-            1
-        } else {
-            options.threads.unwrap_or(WRITE_THREADS).min(WRITE_THREADS)
+        let most_threads = match sequential {
+            true => 1,
+            false => options.threads.unwrap_or(usize::MAX).min(2 * WRITE_THREADS),
         };
         Ok(Self {
-            writes: Pipeline::new(threads),
+            writes: Pipeline::new(most_threads.min(WRITE_THREADS)),
+            most_threads,
             draft,
             handles: Arc::new(Handles {
                 buffered,
@@ -166,6 +169,9 @@ impl FileSink {
         let (offset, buffer) = (self.offset, mem::take(&mut self.buffer));
         (self.offset, self.filled) = (offset + buffer.len() as u64, 0);
         self.reserve_past(offset);
+        if offset >= LONG_FILE {
+            self.writes.allow(self.most_threads);
+        }
         self.writes.submit(BufferWrite {
             handles: self.handles.clone(),
             offset,
@@ -186,7 +192,9 @@ impl FileSink {
     /// Direct writes that extend a file run one at a time, so it is extended ahead of them.
     fn reserve_past(&mut self, start: u64) {
         if self.reserved.is_some_and(|reserved| reserved < self.offset) {
-            let step = start.clamp(RESERVE_STEPS.0, RESERVE_STEPS.1);
+            let step = start
+                .saturating_mul(4)
+                .clamp(RESERVE_STEPS.0, RESERVE_STEPS.1);
             // Running out of space here is no error: the data itself may still fit.
             self.reserved = platform::preallocate(&self.handles.buffered, start, step)
                 .ok()
