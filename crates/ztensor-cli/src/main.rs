@@ -25,7 +25,8 @@ enum Command {
     /// List a model's tensors, its metadata, and its parameters and bytes by type
     #[command(after_help = "Examples:
   zt info model.safetensors
-  zt info path/to/model --json --sha256")]
+  zt info path/to/model --json --sha256
+  zt info hf://HuggingFaceTB/SmolLM2-135M-Instruct")]
     Info(info::Args),
 
     /// Read every tensor and check every stored checksum

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use ztensor::{FileFormat, Limits, ReadOptions, Reader, Skipped};
+use ztensor::{FileFormat, Limits, ReadOptions, Reader, Skipped, display_name};
 
 use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Model {
-    /// A tensor file, a shard index or a model's folder
+    /// A tensor file, a shard index or a model's folder, by path or URL (https://, s3://, hf://)
     pub path: PathBuf,
 
     #[command(flatten)]
@@ -53,13 +53,18 @@ impl LimitArgs {
     }
 
     pub fn open(&self, path: &Path) -> Result<Reader> {
-        Ok(ReadOptions::new().limits(self.resolve()).open(path)?)
+        let options = ReadOptions::new().limits(self.resolve());
+        #[cfg(feature = "remote")]
+        let reader = ztensor_remote::Client::from_env().open(path, &options);
+        #[cfg(not(feature = "remote"))]
+        let reader = options.open(path);
+        Ok(reader?)
     }
 
     pub fn open_and_warn(&self, path: &Path) -> Result<Reader> {
         let reader = self.open(path)?;
         if reader.tensors().is_empty() {
-            let (path, reason) = (path.display(), why_empty(&reader));
+            let (path, reason) = (display_name(path), why_empty(&reader));
             terminal::report(format_args!("warning: {path} has no tensors: {reason}"));
         }
         Ok(reader)

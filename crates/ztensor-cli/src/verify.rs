@@ -19,16 +19,26 @@ pub fn run(args: &Args) -> Result<()> {
     let (total, count) = (model::byte_len(&reader), reader.tensors().len());
     let progress = terminal::progress(total);
     let mut damaged = 0;
+    if !reader.is_local() {
+        // Fetches the members side by side. A damaged one shows again below, with its tensors.
+        let _ = reader.verify_archive();
+    }
     // Goes on after a failure, so that one run shows how much is lost.
     for (name, object) in reader.tensors().iter() {
         if let Err(error) = reader.verify(name) {
+            // A server that has failed would keep every further tensor waiting as long.
+            if let (ztensor::Error::Io(_) | ztensor::Error::Changed { .. }, false) =
+                (&error, reader.is_local())
+            {
+                return Err(error.into());
+            }
             progress.suspend(|| terminal::report(format_args!("error: {error}")));
             damaged += 1;
         }
         progress.inc(object.byte_len());
     }
     reader.check_unchanged()?;
-    let path = terminal::escape(args.model.path.display());
+    let path = terminal::escape(ztensor::display_name(&args.model.path));
     ensure!(
         damaged == 0,
         "{path}: {damaged} of {count} tensors cannot be read"

@@ -163,7 +163,7 @@ pub fn run(args: &Args) -> Result<()> {
 /// Refuses an output that would destroy part of the input, and says whether the input must be kept.
 fn needs_backup(args: &Args, reader: &Reader) -> Result<bool> {
     let sharded = args.max_shard_size.is_some();
-    if !in_place::replaces_input(reader, &args.output, sharded)? {
+    if !reader.is_local() || !in_place::replaces_input(reader, &args.output, sharded)? {
         return Ok(false);
     }
     let options = args.save_options(Progress::new());

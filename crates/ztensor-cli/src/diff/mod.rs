@@ -20,7 +20,7 @@ use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A tensor file, a shard index or a model's folder
+    /// A tensor file, a shard index or a model's folder, by path or URL (https://, s3://, hf://)
     a: PathBuf,
 
     /// The model to compare it with, in any format

@@ -17,7 +17,7 @@ pub fn text(
     readers: &[Reader; 2],
     paths: [&Path; 2],
 ) -> io::Result<()> {
-    let paths = paths.map(|path| escape(path.display()));
+    let paths = paths.map(|path| escape(ztensor::display_name(path)));
     for (names, path) in diff.only.iter().zip(&paths) {
         for name in names {
             writeln!(out, "{}: only in {path}", escape(name))?;

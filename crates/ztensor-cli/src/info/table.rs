@@ -27,7 +27,7 @@ pub fn write(
     writeln!(
         out,
         "{}: {format}, {}, {size}",
-        escape(path.display()),
+        escape(ztensor::display_name(path)),
         terminal::tally(reader)
     )?;
     if let Some(first) = entries.first() {

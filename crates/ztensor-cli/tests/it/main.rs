@@ -4,6 +4,11 @@ mod convert;
 mod diff;
 mod help;
 mod info;
+#[cfg(feature = "remote")]
+mod remote;
+#[cfg(feature = "remote")]
+#[path = "../../../ztensor-remote/tests/it/server.rs"]
+mod server;
 mod verify;
 
 use std::fs;

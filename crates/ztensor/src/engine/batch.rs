@@ -28,6 +28,8 @@ const MIN_JUMPS: usize = 4;
 const MIN_REQUEST: u64 = 1 << 20;
 /// Up to this many requests for each connection, no gap is fetched to save one.
 const FEW_ROUNDS: usize = 4;
+/// The gaps between tensors that are fetched to save requests add at most one byte to this many.
+const BYTES_PER_WASTED: u64 = 8;
 
 /// How much longer decoding a byte takes than copying one, roughly.
 const DECODE_COST: u64 = 4;
@@ -64,15 +66,19 @@ impl Engine<'_> {
                 max_skipped: MAX_SKIPPED,
             };
         };
-        // The same number of requests for each connection, with a few to spare for the edges.
+        Tuning {
+            link: Some(link),
+            cell_len: self.request_len(link, total),
+            max_skipped: link.cheap_gap(),
+        }
+    }
+
+    /// Gives each connection the same number of requests, with a few to spare for the edges.
+    fn request_len(self, link: Link, total: u64) -> u64 {
         let connections = self.waiting_threads() as u64;
         let share = total / (connections - connections / 16);
         let even = share / share.div_ceil(link.request_size).max(1);
-        Tuning {
-            link: Some(link),
-            cell_len: even.max(MIN_REQUEST).min(link.request_size),
-            max_skipped: link.cheap_gap(),
-        }
+        even.max(MIN_REQUEST).min(link.request_size)
     }
 
     /// The batches, and the threads to run them on.
@@ -82,7 +88,7 @@ impl Engine<'_> {
         tuning: Tuning,
     ) -> (Vec<Batch<'p, 't>>, usize) {
         match tuning.link {
-            Some(_) => self.remote_batches(pieces, tuning),
+            Some(link) => self.remote_batches(pieces, link, tuning),
             None => self.local_batches(pieces, tuning),
         }
     }
@@ -90,16 +96,27 @@ impl Engine<'_> {
     fn remote_batches<'p, 't>(
         self,
         mut pieces: &'p mut [Piece<'t>],
+        link: Link,
         tuning: Tuning,
     ) -> (Vec<Batch<'p, 't>>, usize) {
         let threads = self.waiting_threads();
+        let stored = pieces.iter().map(|it| it.len).fold(0, u64::saturating_add);
         let max_gap = match jumps(pieces) > threads.saturating_mul(FEW_ROUNDS) {
-            true => tuning.max_skipped,
+            true => affordable_gap(pieces, stored / BYTES_PER_WASTED).min(tuning.max_skipped),
             false => MAX_GAP,
+        };
+        // Compressed pieces are shorter than the result that the cells were cut for. Whole ones
+        // have to fit into a batch, which falls short of its limit by half a piece on average.
+        let plain = pieces
+            .iter()
+            .filter(|it| matches!(it.coding, Coding::Plain));
+        let max_len = match plain.map(|it| it.len).fold(0, u64::saturating_add) > stored / 2 {
+            true => tuning.cell_len,
+            false => self.request_len(link, stored) + stored / pieces.len().max(1) as u64 / 2,
         };
         let mut batches = Vec::new();
         while !pieces.is_empty() {
-            let (count, _) = neighbours(pieces, tuning.cell_len, max_gap, tuning, |_| 0);
+            let (count, _) = neighbours(pieces, max_len, max_gap, tuning, |_| 0);
             let (batch, rest) = pieces.split_at_mut(count);
             batches.push(Batch {
                 pieces: batch,
@@ -201,6 +218,18 @@ impl Engine<'_> {
 fn jumps(pieces: &[Piece]) -> usize {
     let is_jump = |pair: &&[Piece]| pair[1].offset > pair[0].end() + MAX_GAP;
     pieces.windows(2).filter(is_jump).count()
+}
+
+/// The longest gap such that it and all shorter ones come to no more than `budget`.
+fn affordable_gap(pieces: &[Piece], mut budget: u64) -> u64 {
+    let gap = |pair: &[Piece]| pair[1].offset.saturating_sub(pair[0].end());
+    let mut gaps = Vec::from_iter(pieces.windows(2).map(gap));
+    gaps.sort_unstable();
+    let affordable = gaps.chunk_by(u64::eq).map_while(|equal| {
+        budget = budget.checked_sub(equal[0].checked_mul(equal.len() as u64)?)?;
+        Some(equal[0])
+    });
+    affordable.fold(MAX_GAP, u64::max)
 }
 
 fn cost(piece: &Piece) -> u64 {

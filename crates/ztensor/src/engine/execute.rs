@@ -90,6 +90,10 @@ impl Engine<'_> {
         if pieces[0].is_stream() {
             return self.stream(pieces, &mut scratch.staging, report);
         }
+        if let Some(file) = self.files.remote(pieces[0].file) {
+            let Scratch { staging, decoding } = scratch;
+            return self.download(file, pieces, staging, decoding, report);
+        }
         let local = self.files.local(pieces[0].file);
         let apart = pieces.windows(2).all(|it| it[0].end() <= it[1].offset);
         let only_copies = apart && pieces.iter().all(Piece::is_copy);
@@ -111,7 +115,7 @@ impl Engine<'_> {
                 }
                 done
             }
-            None if only_copies && self.are_worth_a_read_each(pieces) => {
+            None if only_copies && are_worth_a_read_each(pieces) => {
                 for piece in &mut *pieces {
                     self.read(piece.file, piece.offset, piece.run_mut())
                         .map_err(|error| self.locate_in(piece.file, piece.part, error))?;
@@ -128,12 +132,6 @@ impl Engine<'_> {
             }
         };
         self.advance(done, report)
-    }
-
-    /// Whether reading each piece in place beats one read and a copy, where nothing can scatter.
-    fn are_worth_a_read_each(self, pieces: &[Piece]) -> bool {
-        let are_long = stored_len(pieces) / pieces.len() as u64 > MAX_GAP;
-        pieces.len() == 1 || (are_long && self.files.link().is_none())
     }
 
     fn note_crcs(self, filled: &[Piece], report: &Report) -> Result<()> {
@@ -239,6 +237,11 @@ impl Engine<'_> {
 /// From the first piece's start to the furthest end.
 pub(super) fn stored_len(pieces: &[Piece]) -> u64 {
     pieces.iter().map(Piece::end).fold(0, u64::max) - pieces[0].offset
+}
+
+/// Whether reading each piece in place beats one read and a copy, where nothing can scatter.
+fn are_worth_a_read_each(pieces: &[Piece]) -> bool {
+    pieces.len() == 1 || stored_len(pieces) / pieces.len() as u64 > MAX_GAP
 }
 
 /// Whether these are copies, and slices whose runs are better read in place than picked out of a buffer.

@@ -4,6 +4,7 @@ mod arrange;
 mod batch;
 mod decode;
 mod direct;
+mod download;
 mod execute;
 mod fixup;
 mod frames;
@@ -12,6 +13,7 @@ mod pick;
 mod piece;
 mod plan;
 mod prefetch;
+mod read_ahead;
 mod region;
 mod sequential;
 mod settings;
@@ -65,6 +67,7 @@ pub(crate) struct Memo {
     /// Components whose checksum was checked for a slice.
     verified: Mutex<HashSet<PartId>>,
     last_storage: stream::LastStorage,
+    read_ahead: read_ahead::ReadAhead,
 }
 
 #[derive(Clone, Copy)]

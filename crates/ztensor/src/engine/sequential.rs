@@ -21,6 +21,9 @@ impl<'a> Engine<'a> {
         part: PartId,
         mut visit: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
+        if let Some(bytes) = self.read_ahead(part, PIECE_LEN)? {
+            return visit(&bytes);
+        }
         let component = self.component(part);
         let piece_len = self.piece_len(part);
         let mut buffer = Arena::new(piece_len.min(component.size), self.options.huge_pages)

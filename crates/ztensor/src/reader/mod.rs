@@ -156,6 +156,17 @@ impl<R: Read + Seek> Reader<R> {
         self.files.paths()
     }
 
+    /// The length of each of [`paths`](Self::paths), as it was when the model was opened.
+    pub fn file_sizes(&self) -> impl Iterator<Item = u64> {
+        self.files.sizes()
+    }
+
+    /// Whether its files lie on this machine, and not in a [`Source`](crate::Source) or a stream.
+    /// Only then does it have views.
+    pub fn is_local(&self) -> bool {
+        self.files.local(0).is_some()
+    }
+
     /// The file and the offset at which a dense tensor's values lie just as they do in memory,
     /// aligned or not. `None` if they are stored in any other way, or come from a stream.
     pub fn location(&self, name: &str) -> Option<(&Path, u64)> {

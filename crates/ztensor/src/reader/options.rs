@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use crate::catalog::Builder;
 use crate::engine::Settings;
 use crate::fault::Fault;
-use crate::source::{Files, path_below};
+use crate::source::{Files, display_name, is_url, path_below};
 use crate::{Error, IoMode, Limits, Progress, Reader, Result, Source, formats};
 
 /// Settings for a [`Reader`]. Every combination gives the same bytes.
@@ -76,7 +76,15 @@ impl ReadOptions {
 
     /// As [`Reader::open`].
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Reader> {
-        self.open_path(None, path.as_ref())
+        let path = path.as_ref();
+        if is_url(path) && !path.exists() {
+            return Err(Error::Unsupported(format!(
+                "{}: this is a URL, which only `ztensor_remote` opens, or a program that was built \
+                 with its feature `remote`",
+                display_name(path)
+            )));
+        }
+        self.open_path(None, path)
     }
 
     /// Opens a file, a shard index or a model's folder within `source`. The empty name is the

@@ -187,7 +187,8 @@ impl Files {
     }
 
     pub(crate) fn check_unchanged(&self) -> Result<()> {
-        self.files.iter().try_for_each(|file| {
+        let threads = self.link().map_or(1, |link| link.concurrency);
+        platform::share(self.files.iter().collect(), threads, |(), file| {
             let changed = file
                 .has_changed()
                 .map_err(|error| Fault::from(Cause::Io(error)).in_file(&file.name))?;
@@ -218,6 +219,14 @@ impl Files {
         self.files.get(number as usize)?.local()
     }
 
+    /// The file, if it comes from a source with latency.
+    pub(crate) fn remote(&self, number: u32) -> Option<&SuppliedFile> {
+        match &self.files.get(number as usize)?.place {
+            Place::Supplied(file) => self.link().map(|_| file),
+            Place::Local(_) => None,
+        }
+    }
+
     pub(crate) fn name(&self, number: u32) -> String {
         if let (Unpacked::NUMBER, Some(unpacked)) = (number, &self.unpacked) {
             return unpacked.name.clone();
@@ -240,6 +249,10 @@ impl Files {
 
     pub(crate) fn paths(&self) -> impl Iterator<Item = &Path> {
         self.files.iter().map(|file| &*file.path)
+    }
+
+    pub(crate) fn sizes(&self) -> impl Iterator<Item = u64> {
+        self.files.iter().map(|file| file.len())
     }
 
     pub(crate) fn total_len(&self) -> u64 {

@@ -214,6 +214,11 @@ impl<'a> Input<'a> {
         })
     }
 
+    /// Whether each jump in it costs a request that has to wait.
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self.origin, Origin::File(_)) && self.opening.link.is_some()
+    }
+
     /// Starts to fetch a range that will be read soon, so that scattered headers load together.
     pub(crate) fn prefetch(&self, offset: u64, len: u64) {
         let Origin::File(file) = &self.origin else {

@@ -8,6 +8,7 @@ mod local;
 mod lookahead;
 mod supplied;
 mod unpacked;
+mod url;
 mod window;
 
 use std::io::{self, Read, Seek, SeekFrom};
@@ -17,8 +18,9 @@ use crate::fault::Fault;
 pub(crate) use files::{Files, path_below};
 pub(crate) use input::Input;
 pub(crate) use local::LocalFile;
-pub(crate) use supplied::Link;
+pub(crate) use supplied::{Link, SuppliedFile};
 pub use supplied::{Source, SourceEntry, SourceFile};
+pub use url::{display_name, is_url};
 pub(crate) use window::Window;
 
 /// A run of bytes in one of the model's files.

@@ -1,12 +1,13 @@
 //! Files that the caller supplies, from anywhere.
 
-use std::io;
+use std::io::{self, Read};
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use super::ReadAt;
 use crate::fault::{Cause, Fault};
+use crate::{Error, Progress, platform};
 
 /// A place that holds a model's files, such as a bucket, a web server or memory.
 ///
@@ -49,12 +50,24 @@ pub trait Source: Send + Sync {
 }
 
 /// One open file of a [`Source`].
+///
+/// A read that finds another version of the file than the one that was opened should fail with
+/// [`io::ErrorKind::StaleNetworkFileHandle`], which the caller gets as [`Error::Changed`].
 pub trait SourceFile: Send + Sync {
     /// Its length in bytes.
     fn size(&self) -> u64;
 
     /// Fills all of `buffer` from `offset` on. The range lies in the file, and is not empty.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()>;
+
+    /// The same bytes as [`read_at`](Self::read_at) gives, as they arrive. Loads from a source with
+    /// latency call it, and place or decode each part while the rest is on its way. While it waits,
+    /// the stream may fail with [`io::ErrorKind::Interrupted`], so that the load can be cancelled.
+    fn stream(&self, offset: u64, len: u64) -> io::Result<Box<dyn Read + '_>> {
+        let mut bytes = platform::zeroed_vec(len)?;
+        self.read_at(offset, &mut bytes)?;
+        Ok(Box::new(io::Cursor::new(bytes)))
+    }
 
     /// Whether the file is no longer the one that was opened.
     fn has_changed(&self) -> io::Result<bool> {
@@ -138,15 +151,17 @@ pub(crate) struct SuppliedFile {
     source: SharedSource,
     name: String,
     len: u64,
-    handle: Mutex<Option<Arc<dyn SourceFile>>>,
+    handle: AssertUnwindSafe<OnceLock<Box<dyn SourceFile>>>,
+    /// Lets only one thread open it.
+    opening: Mutex<()>,
 }
 
 impl SuppliedFile {
     pub(super) fn open(source: &Arc<dyn Source>, name: String) -> io::Result<Self> {
-        let handle: Arc<dyn SourceFile> = source.open(&name)?.into();
+        let handle = source.open(&name)?;
         let listed = Self::listed(source, name, handle.as_ref().size());
         Ok(Self {
-            handle: Mutex::new(Some(handle)),
+            handle: AssertUnwindSafe(handle.into()),
             ..listed
         })
     }
@@ -156,7 +171,8 @@ impl SuppliedFile {
             source: AssertUnwindSafe(source.clone()),
             name,
             len,
-            handle: Mutex::default(),
+            handle: AssertUnwindSafe(OnceLock::new()),
+            opening: Mutex::default(),
         }
     }
 
@@ -165,16 +181,54 @@ impl SuppliedFile {
     }
 
     pub(super) fn has_changed(&self) -> io::Result<bool> {
-        let handle = self.handle()?;
-        Ok(handle.as_ref().size() != self.len || handle.as_ref().has_changed()?)
+        match self.handle() {
+            Err(error) if error.kind() == io::ErrorKind::StaleNetworkFileHandle => Ok(true),
+            handle => handle?.has_changed(),
+        }
     }
 
-    fn handle(&self) -> io::Result<Arc<dyn SourceFile>> {
-        let mut handle = self.handle.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(match &*handle {
-            Some(open) => open.clone(),
-            None => handle.insert(self.source.open(&self.name)?.into()).clone(),
+    /// One request, which `progress` counts and can cancel.
+    pub(crate) fn stream<'a>(
+        &'a self,
+        offset: u64,
+        len: u64,
+        progress: &'a Progress,
+    ) -> io::Result<impl Read + 'a> {
+        let bytes = if len == 0 {
+            Box::new(io::empty())
+        } else {
+            progress.count_request(len, false);
+            let bytes = self.handle().and_then(|it| it.stream(offset, len));
+            bytes.map_err(|error| self.failure(error))?
+        };
+        Ok(Arriving {
+            file: self,
+            bytes,
+            progress,
         })
+    }
+
+    fn handle(&self) -> io::Result<&dyn SourceFile> {
+        if self.handle.get().is_none() {
+            let _turn = self.opening.lock().unwrap_or_else(PoisonError::into_inner);
+            if self.handle.get().is_none() {
+                let _ = self.handle.set(self.source.open(&self.name)?);
+            }
+        }
+        let handle = self.handle.get().map(Box::as_ref);
+        let unchanged = handle.filter(|&it| SourceFile::size(it) == self.len);
+        unchanged.ok_or_else(|| io::ErrorKind::StaleNetworkFileHandle.into())
+    }
+
+    /// The range is known to lie in the file, so an early end is the connection's, not the file's.
+    fn failure(&self, error: io::Error) -> io::Error {
+        let fault = match error.kind() {
+            io::ErrorKind::StaleNetworkFileHandle => Fault::from(Error::Changed {
+                file: self.source.describe(&self.name),
+            }),
+            _ => Cause::Io(error).into(),
+        };
+        fault.into()
     }
 }
 
@@ -183,13 +237,29 @@ impl ReadAt for SuppliedFile {
         if buffer.is_empty() {
             return Ok(());
         }
-        let read = self.handle().and_then(|handle| {
-            if handle.as_ref().size() != self.len {
-                return Err(super::changed());
+        let read = self.handle().and_then(|it| it.read_at(offset, buffer));
+        read.map_err(|error| self.failure(error))
+    }
+}
+
+/// The bytes of one request. It is never read past their end.
+struct Arriving<'a> {
+    file: &'a SuppliedFile,
+    bytes: Box<dyn Read + 'a>,
+    progress: &'a Progress,
+}
+
+impl Read for Arriving<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.progress.check().map_err(Fault::from)?;
+        match self.bytes.read(buffer) {
+            Ok(0) if !buffer.is_empty() => {
+                Err(self.file.failure(io::ErrorKind::UnexpectedEof.into()))
             }
-            handle.as_ref().read_at(offset, buffer)
-        });
-        // The range is known to lie in the file, so an early end is the connection's, not the file's.
-        read.map_err(|error| Fault::from(Cause::Io(error)).into())
+            Err(error) if error.kind() != io::ErrorKind::Interrupted => {
+                Err(self.file.failure(error))
+            }
+            read => read,
+        }
     }
 }

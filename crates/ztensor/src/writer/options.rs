@@ -82,7 +82,7 @@ impl WriteOptions {
 
     /// As [`Writer::create`].
     pub fn create(&self, path: impl AsRef<Path>) -> Result<Writer> {
-        let name = path.as_ref().display().to_string();
+        let name = crate::display_name(&path);
         let sink = FileSink::create(path.as_ref(), self)
             .map_err(|error| Fault::from(error).in_file(&name))?;
         self.to_sink(name, sink, 0)

@@ -31,6 +31,7 @@ impl Draft {
         path: &Path,
         create_unnamed: fn(&Path) -> Option<File>,
     ) -> io::Result<(Self, File)> {
+        refuse_url(path)?;
         refuse_cache_blob(path)?;
         if names_a_folder(path) {
             let problem = "this names a folder; name the file to write";
@@ -144,6 +145,15 @@ fn links_from(path: &Path) -> io::Result<impl Iterator<Item = PathBuf>> {
 fn follow_links(path: &Path) -> io::Result<PathBuf> {
     // A loop of links has already failed `metadata`.
     Ok(links_from(path)?.last().unwrap_or_default())
+}
+
+/// A URL would otherwise pass for a path through a folder called `s3:`.
+pub(super) fn refuse_url(path: &Path) -> io::Result<()> {
+    if crate::is_url(path) {
+        let problem = "this is a URL; save to a local file, and upload that";
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, problem));
+    }
+    Ok(())
 }
 
 pub(super) fn names_a_folder(path: &Path) -> bool {

@@ -83,6 +83,15 @@ fn many_small_header_reads_take_few_requests() {
 }
 
 #[test]
+fn a_url_is_refused_without_its_secrets() {
+    let url = "https://me:secret@host/model.zt?secret";
+    for error in [Reader::open(url).err(), Writer::create(url).err()] {
+        let message = error.unwrap().to_string();
+        assert!(message.starts_with("https://host/model.zt: this is a URL"));
+    }
+}
+
+#[test]
 fn loads_merge_and_fan_out_to_the_request_size() {
     const SIZE: u64 = 256 << 10;
     for (count, len) in [(1, 4 << 20), (1024, 4 << 10)] {
@@ -107,6 +116,36 @@ fn a_selective_load_fetches_only_its_bytes() {
     reader.request(requests).unwrap().load().unwrap();
     let reads = store.log.reads.lock().unwrap();
     assert_eq!(reads.iter().sum::<u64>(), 150_000);
+}
+
+#[test]
+fn streaming_tensor_by_tensor_fetches_ahead_and_blames_only_the_damaged_one() {
+    let (data, mut file) = (noise(200_000, 3), Vec::new());
+    let names = Vec::from_iter((0..200).map(|index| index.to_string()));
+    let mut model = ztensor::Checkpoint::new();
+    for (name, values) in names.iter().zip(data.chunks(1000)) {
+        model.add(name, &[1000], values);
+    }
+    let options = ztensor::SaveOptions::new().checksum(ztensor::Checksum::Crc32c);
+    options.save_to(&model, &mut file).unwrap();
+    let store = Store::of("model", file.clone()).remote();
+    let (reader, mut streamed) = (store.reader("model").unwrap(), Vec::<u8>::new());
+    store.log.reads.lock().unwrap().clear();
+    for name in reader.tensors().keys() {
+        let keep = |piece: &[u8]| {
+            streamed.extend(piece);
+            Ok::<_, Error>(())
+        };
+        reader.for_each_piece(name, "data", keep).unwrap();
+    }
+    assert!(streamed == data);
+    assert_eq!(store.log.reads.lock().unwrap().len(), 4);
+
+    file[reader.location("50").unwrap().1 as usize] ^= 1;
+    let reader = Store::of("model", file).remote().reader("model").unwrap();
+    let names = reader.tensors().keys();
+    let damaged = Vec::from_iter(names.filter(|name| reader.verify(name).is_err()));
+    assert_eq!(damaged, ["50"]);
 }
 
 #[test]

@@ -113,30 +113,31 @@ impl Pickles {
     fn locate_storages(&self, input: &Input, end: u64) -> Outcome<(Storages<'_>, u64)> {
         const WHAT: &str = "the end of a storage";
         let heap = &self.object.heap;
-        let mut elements = HashMap::new();
+        let mut references = HashMap::new();
         for reference in heap
             .nodes()
             .iter()
             .filter_map(|&node| Reference::of_node(heap, node))
         {
-            let Reference { key, element, .. } = reference?;
-            elements.entry(key).or_insert(element);
+            let reference = reference?;
+            references.entry(reference.key).or_insert(reference);
         }
         let mut window = Window::new(input);
         let mut storages = Storages::default();
         let mut offset = self.keys.end;
         for key in children::sequence(&self.keys.heap, self.keys.root) {
             let listed =
-                storage::key_of(&self.keys.heap, key).and_then(|key| elements.get_key_value(key));
-            let (&key, element) =
+                storage::key_of(&self.keys.heap, key).and_then(|key| references.get_key_value(key));
+            let (&key, reference) =
                 listed.ok_or_else(|| Fault::malformed("a storage belongs to no tensor"))?;
-            let count = window
-                .get(offset, 8, WHAT)?
-                .iter()
-                .rev()
-                .fold(0, |count, &byte| count << 8 | u64::from(byte));
+            // Each storage repeats its count, which from a remote file is not worth a request.
+            let count = match input.is_remote() {
+                true => reference.count,
+                false => (window.get(offset, 8, WHAT)?.iter().rev())
+                    .fold(0, |count, &byte| count << 8 | u64::from(byte)),
+            };
             let start = offset + 8;
-            let stop = element
+            let stop = (reference.element)
                 .byte_len(count)
                 .and_then(|len| len.checked_add(start));
             offset = stop

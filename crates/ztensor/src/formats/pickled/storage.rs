@@ -35,7 +35,7 @@ pub(super) struct Reference<'a> {
     pub(super) element: ElementType,
     /// The type of the values, where a unit holds several.
     packed: Option<LogicalType>,
-    count: u64,
+    pub(super) count: u64,
     view_offset: u64,
 }
 

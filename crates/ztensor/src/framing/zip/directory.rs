@@ -17,6 +17,8 @@ const MIN_RECORD_LEN: u64 = 46;
 
 pub(super) struct Directory {
     pub(super) entries: Vec<Entry>,
+    /// Where the directory starts, and so the last member ends.
+    pub(super) offset: u64,
     names: Vec<u8>,
 }
 
@@ -28,6 +30,8 @@ pub(super) struct Entry {
     pub(super) len: u64,
     pub(super) crc32: u32,
     pub(super) packing: Packing,
+    /// Whether a record with its sizes follows the data.
+    pub(super) has_descriptor: bool,
 }
 
 impl Directory {
@@ -67,7 +71,11 @@ impl Directory {
         if stored > input.len() {
             return Err(damaged("members overlap"));
         }
-        Ok(Self { entries, names })
+        Ok(Self {
+            entries,
+            offset: archive.directory_offset(),
+            names,
+        })
     }
 
     pub(super) fn name(&self, entry: &Entry) -> &[u8] {
@@ -98,6 +106,7 @@ impl Entry {
             len,
             crc32,
             packing,
+            has_descriptor: record.flags().has_data_descriptor(),
         })
     }
 }

@@ -1,5 +1,6 @@
 //! Finds the members of a zip archive, for npz and torch files.
 
+mod aligned;
 mod directory;
 mod member;
 
@@ -12,6 +13,7 @@ use crate::source::{Input, Window};
 use directory::Directory;
 pub(crate) use member::{Member, Packing};
 
+const WHAT: &str = "a zip member";
 const LOCAL_SIGNATURE: &[u8] = b"PK\x03\x04";
 const END_SIGNATURE: &[u8] = b"PK\x05\x06";
 const LOCAL_HEADER_LEN: usize = 30;
@@ -41,6 +43,21 @@ fn local_lengths(header: &[u8; LOCAL_HEADER_LEN]) -> Option<(usize, usize)> {
         .then(|| (length_at(26), length_at(28)))
 }
 
+/// Where the data starts that follows the local header at `header`.
+fn data_start(header: u64, name: &[u8], window: &mut Window) -> Outcome<u64> {
+    let bytes = window.get(header, LOCAL_HEADER_LEN + name.len(), WHAT)?;
+    let lengths = bytes.split_first_chunk().and_then(|(fixed, local_name)| {
+        local_lengths(fixed).filter(|(name_len, _)| *name_len == name.len() && local_name == name)
+    });
+    let Some((name_len, extra_len)) = lengths else {
+        let name = String::from_utf8_lossy(name);
+        return Err(Fault::malformed(format_args!(
+            "the zip header of {name:?} is damaged"
+        )));
+    };
+    Ok(header + (LOCAL_HEADER_LEN + name_len + extra_len) as u64)
+}
+
 /// Where the last of several zip64 archives that were written end to end starts, or else 0.
 ///
 /// Each counts from its own start, so its end record is further on than its locator says.
@@ -62,13 +79,17 @@ pub(crate) fn start_of_last(input: &Input) -> Outcome<u64> {
 pub(crate) struct Archive<'a> {
     input: &'a Input<'a>,
     directory: Directory,
+    /// Where each member's data starts, if that is known without its local header.
+    starts: Option<Vec<u64>>,
 }
 
 impl<'a> Archive<'a> {
     pub(crate) fn open(input: &'a Input<'a>, limits: &Limits) -> Outcome<Self> {
+        let directory = Directory::read(input, limits)?;
         Ok(Self {
             input,
-            directory: Directory::read(input, limits)?,
+            starts: aligned::data_starts(input, &directory)?,
+            directory,
         })
     }
 
@@ -87,6 +108,9 @@ impl<'a> Archive<'a> {
 
     /// Asks for all local headers at once, so that a cold disk is not waited on for each.
     pub(crate) fn prefetch_headers(&self) {
+        if self.starts.is_some() {
+            return;
+        }
         let mut offsets = self
             .directory
             .entries
@@ -105,28 +129,19 @@ impl<'a> Archive<'a> {
         }
     }
 
-    /// Finds a member's data, which only its local header locates, and notes its CRC.
+    /// Finds a member's data, and notes its CRC.
     pub(crate) fn locate(
         &self,
         position: usize,
         window: &mut Window,
         builder: &mut Builder,
     ) -> Outcome<Member> {
-        const WHAT: &str = "a zip member";
         let entry = &self.directory.entries[position];
         let name = self.directory.name(entry);
-        let header = window.get(entry.header, LOCAL_HEADER_LEN + name.len(), WHAT)?;
-        let lengths = header.split_first_chunk().and_then(|(fixed, local_name)| {
-            local_lengths(fixed)
-                .filter(|(name_len, _)| *name_len == name.len() && local_name == name)
-        });
-        let Some((name_len, extra_len)) = lengths else {
-            let name = String::from_utf8_lossy(name);
-            return Err(Fault::malformed(format_args!(
-                "the zip header of {name:?} is damaged"
-            )));
+        let offset = match &self.starts {
+            Some(starts) => starts[position],
+            None => data_start(entry.header, name, window)?,
         };
-        let offset = entry.header + (LOCAL_HEADER_LEN + name_len + extra_len) as u64;
         self.input.require(offset, entry.stored_len, WHAT)?;
         let extent = self.input.extent(offset, entry.stored_len);
         // torch writes zero when it is told to leave checksums out.

@@ -27,7 +27,7 @@ pub struct BackgroundSave(Option<JoinHandle<Result<Saved>>>);
 impl BackgroundSave {
     pub(super) fn start(options: &SaveOptions, model: &Checkpoint, path: &Path) -> Result<Self> {
         options.plan(model, path)?;
-        let locate = |fault: Fault| fault.in_file(&path.display().to_string());
+        let locate = |fault: Fault| fault.in_file(&crate::display_name(path));
         // The caller may change its folder while the save runs.
         let path = std::path::absolute(path).map_err(|error| locate(error.into()))?;
         let turn = Turn::take(&path);

@@ -167,7 +167,7 @@ impl SaveOptions {
     }
 
     fn plan<'t>(&self, model: &'t Checkpoint, path: &Path) -> Result<Plan<'t>> {
-        let name = path.display().to_string();
+        let name = crate::display_name(path);
         Plan::new(model, self.format_for(path), self, &name)
     }
 
@@ -187,7 +187,7 @@ impl SaveOptions {
             Files::One(layout) => job.save_file(&**layout, path, &mut saved),
             Files::Shards(shards) => shards::save(&job, shards, path, &mut saved),
         };
-        outcome.map_err(|fault| fault.in_file(&path.display().to_string()))?;
+        outcome.map_err(|fault| fault.in_file(&crate::display_name(path)))?;
         let named = FileFormat::named_by(path).filter(|&named| named != saved.format);
         saved.warnings.extend(named.map(|named| {
             format!(

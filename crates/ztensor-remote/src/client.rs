@@ -1,0 +1,167 @@
+//! From a URL and the settings to a source.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{env, fmt, io};
+
+use ztensor::{ReadOptions, Reader, Result, Source, is_url};
+
+use crate::failure::{invalid, named};
+use crate::files::{Files, Remote};
+use crate::hub::{Hub, Repository};
+use crate::s3::Bucket;
+use crate::settings::{Settings, Variables};
+use crate::transport::{Counters, Traffic, Transport};
+use crate::web::Web;
+
+/// Opens URLs with one set of variables, and counts the traffic. Clones share their counts.
+#[derive(Clone, Default)]
+pub struct Client {
+    variables: Variables,
+    counters: Arc<Counters>,
+}
+
+/// A model's place in a folder, a bucket or a repository.
+pub struct Location {
+    remote: Arc<Remote>,
+    name: String,
+}
+
+impl Client {
+    /// One that takes nothing from the environment but proxies and certificates.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// One with this process's `AWS_*`, `HF_*` and `ZTENSOR_*` variables, and its home folder.
+    pub fn from_env() -> Self {
+        Self::new().with_env()
+    }
+
+    /// Sets every variable that the environment holds now.
+    #[must_use]
+    pub fn with_env(mut self) -> Self {
+        let home = env::home_dir().map(|home| ("HOME".into(), home.into()));
+        for (name, value) in env::vars_os().chain(home) {
+            if let (Some(name), Some(value)) = (name.to_str(), value.to_str()) {
+                self.variables.set(name, value);
+            }
+        }
+        self
+    }
+
+    /// Sets a variable as the environment would. An empty value removes it.
+    #[must_use]
+    pub fn with(mut self, variable: &str, value: &str) -> Self {
+        self.variables.set(variable, value);
+        self
+    }
+
+    /// Opens a file, a shard index or a model's folder, by its URL or its local path.
+    pub fn open(&self, model: impl AsRef<Path>, options: &ReadOptions) -> Result<Reader> {
+        let model = model.as_ref();
+        match self.local_path(model)? {
+            Some(path) => options.open(path),
+            None => self.locate(&model.to_string_lossy())?.open(options),
+        }
+    }
+
+    /// Where `model` lies on this machine: at its own path, or under `HF_HUB_OFFLINE` in the hub's
+    /// cache. `None` if it has to be fetched.
+    pub fn local_path(&self, model: &Path) -> Result<Option<PathBuf>> {
+        if !is_url(model) {
+            return Ok(Some(model.to_owned()));
+        }
+        let url = model.to_string_lossy();
+        let cached = || match split(&url) {
+            (scheme, rest) if scheme == "hf" => Repository::parse(rest)?.offline(&self.variables),
+            _ => Ok(None),
+        };
+        cached().map_err(|error| named(&url, error))
+    }
+
+    /// Checks a URL and the settings for it, and sends nothing yet.
+    pub fn locate(&self, url: &str) -> Result<Location> {
+        let locate = || {
+            let transport = self.transport()?;
+            let connections = transport.settings.connections;
+            let (scheme, rest) = split(url);
+            let (files, name) = match scheme.as_str() {
+                "http" | "https" => boxed(Web::at(url, transport)?),
+                "s3" => boxed(Bucket::at(rest, &self.variables, transport)?),
+                "hf" => boxed(Hub::at(rest, &self.variables, transport)?),
+                _ => return Err(invalid("only http://, https://, s3:// and hf:// are read")),
+            };
+            let remote = Arc::new(Remote { files, connections });
+            Ok(Location { remote, name })
+        };
+        locate().map_err(|error| named(url, error))
+    }
+
+    /// The bucket of an `s3://` URL, to write to, and the key or prefix that the URL names in it.
+    pub fn bucket(&self, url: &str) -> Result<(Bucket, String)> {
+        let bucket = || match split(url) {
+            (scheme, rest) if scheme == "s3" => {
+                Bucket::at(rest, &self.variables, self.transport()?)
+            }
+            _ => Err(invalid("only s3:// can be written to")),
+        };
+        bucket().map_err(|error| named(url, error))
+    }
+
+    /// All that it, and the readers that it opened, have sent and received so far.
+    pub fn traffic(&self) -> Traffic {
+        self.counters.traffic()
+    }
+
+    fn transport(&self) -> io::Result<Transport> {
+        Ok(Transport {
+            settings: Settings::of(&self.variables)?,
+            counters: self.counters.clone(),
+        })
+    }
+}
+
+impl Location {
+    /// Reads the model's headers.
+    pub fn open(&self, options: &ReadOptions) -> Result<Reader> {
+        options.open_source(self.source(), &self.name)
+    }
+
+    /// The files around the model, as bytes.
+    pub fn source(&self) -> Arc<dyn Source> {
+        self.remote.clone()
+    }
+
+    /// The model's name in [`source`](Self::source).
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The URL of a file in the source, such as one of [`Reader::paths`]. It keeps any password and
+    /// signature, and on the hub it names the commit that has been read.
+    pub fn url_of(&self, name: &str) -> String {
+        self.remote.files.url(name)
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (f.debug_struct("Client").field("traffic", &self.traffic())).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.remote.describe(&self.name))
+    }
+}
+
+fn split(url: &str) -> (String, &str) {
+    let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
+    (scheme.to_ascii_lowercase(), rest)
+}
+
+fn boxed((files, name): (impl Files + 'static, String)) -> (Box<dyn Files>, String) {
+    (Box::new(files), name)
+}
