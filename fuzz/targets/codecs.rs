@@ -12,6 +12,13 @@ const SEVERAL_BLOCKS: usize = 5 << 20;
 
 type Edit = (u16, bool, u8);
 
+/// Makes a few exponents common, as in weights, so that the tiered code is taken.
+fn skew_top_bytes(values: &mut [u8], width: usize) {
+    for value in values.chunks_exact_mut(width) {
+        value[width - 1] = 60 - value[width - 1].leading_zeros() as u8;
+    }
+}
+
 fuzz_target!(|input: (u8, u16, [Edit; 3], &[u8])| {
     let (choice, length_choice, edits, pattern) = input;
     let compression = [Compression::Planes, Compression::Zstd(1)][usize::from(choice & 1)];
@@ -24,6 +31,9 @@ fuzz_target!(|input: (u8, u16, [Edit; 3], &[u8])| {
         pattern.len()
     };
     let mut values = pattern.repeat(len.div_ceil(pattern.len().max(1)));
+    if choice & 0x80 != 0 {
+        skew_top_bytes(&mut values, dtype.byte_size());
+    }
     let count = values.len() / dtype.byte_size();
     values.truncate(count * dtype.byte_size());
 

@@ -4,6 +4,7 @@
 //! to compare formats by, run `ztbench`.
 
 mod checksums;
+mod codecs;
 mod fixture;
 mod open;
 mod transfer;
@@ -20,6 +21,7 @@ fn main() {
         .configure_from_args();
     open::bench(&mut criterion);
     transfer::bench(&mut criterion);
+    codecs::bench(&mut criterion);
     checksums::bench(&mut criterion);
     criterion.final_summary();
 }

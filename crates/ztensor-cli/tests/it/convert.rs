@@ -51,7 +51,7 @@ fn options_choose_the_encoding_and_the_checksum() {
             "zstd",
             Some("sha256"),
         ),
-        (&["--planes", "--checksum", "none"], "planes", None),
+        (&["--planes", "--checksum", "none"], "planes2", None),
     ] {
         convert(&fixture("numpy/deflated.npz"), &output, options);
         let converted = hashed_info(&output);

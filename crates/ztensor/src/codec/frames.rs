@@ -1,13 +1,12 @@
 //! Compressed blobs: runs of independent frames, so that cores can share one tensor.
 
-use std::io::{self, BufRead, Read};
+use std::io;
 
-use zstd::bulk::Decompressor;
-
-use super::zstd_frame::ZstdEncoder;
+use super::zstd_frame::{ZstdDecoder, ZstdEncoder};
 use super::{planes, probe, seek_table};
 use crate::DType;
 use crate::fault::{Fault, Outcome};
+use crate::platform::Simd;
 
 /// How a writer compresses a tensor.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,7 +18,7 @@ pub enum Compression {
     /// zstd at this level. 3 is the usual one, and 22 the highest.
     Zstd(i32),
     /// Byte planes, which are smaller and faster than zstd on floating-point weights.
-    /// Upstream `ztensor` refuses a file that has them.
+    /// Upstream `ztensor`, and release 0.1.0 of this one, refuse a file that has them.
     Planes,
 }
 
@@ -28,7 +27,7 @@ impl Compression {
         match self {
             Self::Raw => Encoding::Raw,
             Self::Zstd(_) => Encoding::Zstd,
-            Self::Planes => Encoding::Planes,
+            Self::Planes => Encoding::Planes2,
         }
     }
 }
@@ -37,7 +36,9 @@ impl Compression {
 pub(crate) enum Encoding {
     Raw,
     Zstd,
+    /// Only read. Its blocks are those of `Planes2` without the tiered code.
     Planes,
+    Planes2,
 }
 
 impl Encoding {
@@ -50,11 +51,16 @@ impl Encoding {
             Self::Raw => "raw",
             Self::Zstd => "zstd",
             Self::Planes => "planes",
+            Self::Planes2 => "planes2",
         }
     }
 
+    pub(crate) fn is_planes(self) -> bool {
+        matches!(self, Self::Planes | Self::Planes2)
+    }
+
     pub(crate) fn from_name(name: &str) -> Option<Self> {
-        [Self::Raw, Self::Zstd, Self::Planes]
+        [Self::Raw, Self::Zstd, Self::Planes, Self::Planes2]
             .into_iter()
             .find(|encoding| encoding.as_str() == name)
     }
@@ -68,24 +74,45 @@ pub(crate) struct Encoder {
 }
 
 impl Encoder {
-    /// Appends one frame to `out`.
+    pub(crate) fn staged_len(compression: Compression, dtype: DType, len: usize) -> usize {
+        len + usize::from(compression == Compression::Planes) * planes::header_len(dtype)
+    }
+
+    /// Copies one frame's values into the form that [`frame`](Self::frame) takes. Splitting them
+    /// into planes on the way costs no more than the copy.
+    pub(crate) fn stage(
+        compression: Compression,
+        dtype: DType,
+        simd: bool,
+        values: &[u8],
+        staged: &mut [u8],
+    ) {
+        match compression {
+            Compression::Planes => planes::stage(dtype, Simd::widest(simd), values, staged),
+            _ => staged.copy_from_slice(values),
+        }
+    }
+
+    /// Makes a frame of a start of `staged`, whose length it gives, and what it appends to `out`.
     pub(crate) fn frame(
         &mut self,
         compression: Compression,
         dtype: DType,
         simd: bool,
-        input: &[u8],
+        staged: &mut [u8],
         out: &mut Vec<u8>,
-    ) -> io::Result<()> {
+    ) -> io::Result<usize> {
+        let zstd = &mut self.zstd;
         match compression {
-            Compression::Raw => out.extend_from_slice(input),
-            Compression::Zstd(level) if search_is_futile(level, dtype, input) => {
-                self.zstd.append_entropy_coded(input, out)?
+            Compression::Raw => Ok(staged.len()),
+            Compression::Zstd(level) if search_is_futile(level, dtype, staged) => {
+                zstd.append_entropy_coded(staged, out).map(|()| 0)
             }
-            Compression::Zstd(level) => self.zstd.append(level, input, out)?,
-            Compression::Planes => self.planes.block(&mut self.zstd, dtype, simd, input, out)?,
+            Compression::Zstd(level) => zstd.append(level, staged, out).map(|()| 0),
+            Compression::Planes => self
+                .planes
+                .block(zstd, dtype, Simd::widest(simd), staged, out),
         }
-        Ok(())
     }
 }
 
@@ -104,9 +131,8 @@ fn search_is_futile(level: i32, dtype: DType, input: &[u8]) -> bool {
 /// One thread's decompression state.
 #[derive(Default)]
 pub(crate) struct Decoder {
-    /// Made on first use: most loads decode nothing.
-    zstd: Option<Decompressor<'static>>,
-    planes: Vec<u8>,
+    zstd: ZstdDecoder,
+    planes: planes::Decoder,
 }
 
 impl Decoder {
@@ -118,10 +144,11 @@ impl Decoder {
         stored: &[u8],
         out: &mut [u8],
     ) -> Outcome<()> {
-        let zstd = self.zstd.get_or_insert_default();
-        match encoding {
-            Encoding::Planes => planes::decode_block(zstd, &mut self.planes, simd, stored, out),
-            _ => decode_zstd(zstd, stored, out),
+        match encoding.is_planes() {
+            true => self
+                .planes
+                .block(&mut self.zstd, Simd::widest(simd), stored, out),
+            false => self.zstd.decode(stored, out),
         }
     }
 
@@ -133,7 +160,7 @@ impl Decoder {
         mut stored: &[u8],
         mut out: &mut [u8],
     ) -> Outcome<()> {
-        if encoding != Encoding::Planes {
+        if !encoding.is_planes() {
             return self.frame(encoding, simd, stored, out);
         }
         let frames = seek_table::decode(stored, stored.len() as u64, out.len() as u64);
@@ -152,27 +179,4 @@ impl Decoder {
     pub(crate) fn damaged_table() -> Fault {
         Fault::malformed("its table of compressed blocks is damaged")
     }
-}
-
-pub(super) fn decode_zstd(zstd: &mut Decompressor, stored: &[u8], out: &mut [u8]) -> Outcome<()> {
-    let needed = out.len();
-    match zstd.decompress_to_buffer(stored, out).map_err(zstd_fault)? {
-        len if len == needed => Ok(()),
-        len => Err(Fault::malformed(format_args!(
-            "its zstd data decodes to {len} bytes, not {needed}"
-        ))),
-    }
-}
-
-/// Decodes zstd that has no seek table, in bounded memory.
-pub(crate) fn zstd_stream(stored: impl BufRead) -> io::Result<impl Read> {
-    zstd::Decoder::with_buffer(stored)
-}
-
-pub(crate) fn zstd_fault(error: io::Error) -> Fault {
-    Fault::carried_by(error).unwrap_or_else(|error| {
-        Fault::malformed(format_args!(
-            "its zstd data is damaged or truncated: {error}"
-        ))
-    })
 }

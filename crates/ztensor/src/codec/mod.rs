@@ -38,9 +38,10 @@ pub(crate) use checksum::{Digest, Hasher};
 pub(crate) use crc32c::{crc32c, crc32c_extend, crc32c_join};
 pub(crate) use filter::{Filter, StreamFilter};
 pub use frames::Compression;
-pub(crate) use frames::{Decoder, Encoder, Encoding, zstd_fault, zstd_stream};
+pub(crate) use frames::{Decoder, Encoder, Encoding};
 #[cfg(any(feature = "pickle", feature = "hdf5", feature = "zarr"))]
 pub(crate) use stream::Stream;
+pub(crate) use zstd_frame::{zstd_fault, zstd_stream};
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
 pub(crate) use {
     blosc::Blosc, deflate::Zlib, fletcher32::Fletcher32, lz4::Lz4, lzf::Lzf, shuffle::Shuffle,

@@ -1,9 +1,11 @@
-//! Makes one zstd frame, with or without a search for matches.
+//! Makes one zstd frame, with or without a search for matches, and decodes frames.
 
-use std::io::{self, Cursor};
+use std::io::{self, BufRead, Cursor, Read};
 
-use zstd::bulk::Compressor;
+use zstd::bulk::{Compressor, Decompressor};
 use zstd::zstd_safe::{CParameter, ParamSwitch, Strategy};
+
+use crate::fault::{Fault, Outcome};
 
 #[derive(Default)]
 pub(super) struct ZstdEncoder {
@@ -53,4 +55,34 @@ fn append(compressor: &mut Compressor, input: &[u8], out: &mut Vec<u8>) -> io::R
     let mut cursor = Cursor::new(out);
     cursor.set_position(end);
     compressor.compress_to_buffer(input, &mut cursor).map(drop)
+}
+
+/// Makes its state on first use: most loads decode nothing.
+#[derive(Default)]
+pub(super) struct ZstdDecoder(Option<Decompressor<'static>>);
+
+impl ZstdDecoder {
+    /// `stored` must fill `out` exactly.
+    pub(super) fn decode(&mut self, stored: &[u8], out: &mut [u8]) -> Outcome<()> {
+        let (zstd, needed) = (self.0.get_or_insert_default(), out.len());
+        match zstd.decompress_to_buffer(stored, out).map_err(zstd_fault)? {
+            len if len == needed => Ok(()),
+            len => Err(Fault::malformed(format_args!(
+                "its zstd data decodes to {len} bytes, not {needed}"
+            ))),
+        }
+    }
+}
+
+/// Decodes zstd that has no seek table, in bounded memory.
+pub(crate) fn zstd_stream(stored: impl BufRead) -> io::Result<impl Read> {
+    zstd::Decoder::with_buffer(stored)
+}
+
+pub(crate) fn zstd_fault(error: io::Error) -> Fault {
+    Fault::carried_by(error).unwrap_or_else(|error| {
+        Fault::malformed(format_args!(
+            "its zstd data is damaged or truncated: {error}"
+        ))
+    })
 }

@@ -1,10 +1,10 @@
 //! Merges neighbouring pieces into reads, and chooses how each is made.
 
 use super::Engine;
-use super::execute::stored_len;
+use super::fetch::Span;
 use super::piece::{Coding, Out, Piece};
-use crate::IoMode;
-use crate::source::{Link, LocalFile};
+use super::route::Route;
+use crate::source::Link;
 
 /// The unit of a plain read. Batches join pieces again, so it only bounds how unevenly threads finish.
 const CELL_LEN: u64 = 2 << 20;
@@ -18,12 +18,6 @@ pub(super) const DIRECT_LEN: u64 = 2 << 20;
 pub(super) const MAX_GAP: u64 = 4096;
 /// A disk reads through a gap this small faster than it serves another request.
 const MAX_SKIPPED: u64 = 64 << 10;
-/// Read-ahead serves a smaller load well, unless it is scattered over the file.
-const MIN_DIRECT_LOAD: u64 = 8 << 20;
-/// Fetching works in huge pages, which would bring in mostly gaps around a shorter piece.
-const MIN_FETCH: u64 = 256 << 10;
-/// From this many jumps on, a load is scattered, and each jump would wait for the disk in turn.
-const MIN_JUMPS: usize = 4;
 /// A shorter request to a source with latency would spend most of its time waiting.
 const MIN_REQUEST: u64 = 1 << 20;
 /// Up to this many requests for each connection, no gap is fetched to save one.
@@ -56,7 +50,15 @@ pub(super) struct Batch<'p, 't> {
     pub(super) follows: bool,
 }
 
-impl Engine<'_> {
+/// How a load is run.
+pub(super) struct Schedule<'a, 'p, 't> {
+    pub(super) batches: Vec<Batch<'p, 't>>,
+    pub(super) threads: usize,
+    /// What further threads bring into the cache meanwhile.
+    pub(super) ahead: Vec<Span<'a>>,
+}
+
+impl<'a> Engine<'a> {
     /// For a load of `total` bytes.
     pub(super) fn tuning(self, total: u64) -> Tuning {
         let Some(link) = self.files.link() else {
@@ -81,12 +83,11 @@ impl Engine<'_> {
         even.max(MIN_REQUEST).min(link.request_size)
     }
 
-    /// The batches, and the threads to run them on.
-    pub(super) fn batches<'p, 't>(
+    pub(super) fn schedule<'p, 't>(
         self,
         pieces: &'p mut [Piece<'t>],
         tuning: Tuning,
-    ) -> (Vec<Batch<'p, 't>>, usize) {
+    ) -> Schedule<'a, 'p, 't> {
         match tuning.link {
             Some(link) => self.remote_batches(pieces, link, tuning),
             None => self.local_batches(pieces, tuning),
@@ -98,7 +99,7 @@ impl Engine<'_> {
         mut pieces: &'p mut [Piece<'t>],
         link: Link,
         tuning: Tuning,
-    ) -> (Vec<Batch<'p, 't>>, usize) {
+    ) -> Schedule<'a, 'p, 't> {
         let threads = self.waiting_threads();
         let stored = pieces.iter().map(|it| it.len).fold(0, u64::saturating_add);
         let max_gap = match jumps(pieces) > threads.saturating_mul(FEW_ROUNDS) {
@@ -126,14 +127,18 @@ impl Engine<'_> {
             });
             pieces = rest;
         }
-        (batches, threads)
+        Schedule {
+            batches,
+            threads,
+            ahead: Vec::new(),
+        }
     }
 
     fn local_batches<'p, 't>(
         self,
         mut pieces: &'p mut [Piece<'t>],
         tuning: Tuning,
-    ) -> (Vec<Batch<'p, 't>>, usize) {
+    ) -> Schedule<'a, 'p, 't> {
         let (stored, work) = pieces.iter().fold((0u64, 0u64), |(stored, work), piece| {
             (
                 stored.saturating_add(piece.len),
@@ -141,12 +146,11 @@ impl Engine<'_> {
             )
         });
         let mut threads = self.threads_for(work);
-        let suits_direct = stored >= MIN_DIRECT_LOAD || jumps(pieces) >= MIN_JUMPS;
-        let is_shared = suits_direct && self.is_shared(pieces, stored);
+        let cold = self.cold_route(pieces, stored);
         let mut batches = Vec::new();
         let (mut work_left, mut turn) = (work, None);
         while let Some(first) = pieces.first() {
-            let direct = !is_shared && self.wants_direct(first, suits_direct);
+            let direct = cold == Route::Direct && self.wants_direct(first);
             let picks =
                 !direct && matches!((first.coding, &first.out), (Coding::Plain, Out::Pick(_)));
             let fair = work_left / (2 * threads as u64);
@@ -162,7 +166,8 @@ impl Engine<'_> {
             let longer = longer.filter(|&longer| picks && longer <= fair.min(MAX_TURN));
             turn = longer.or(picks.then_some(work));
             batches.push(Batch {
-                fetches: is_shared && self.is_worth_fetching(batch),
+                fetches: matches!(cold, Route::Cached | Route::Fetched)
+                    && self.is_worth_fetching(batch),
                 pieces: batch,
                 direct,
                 follows: longer.is_some(),
@@ -170,52 +175,21 @@ impl Engine<'_> {
             pieces = rest;
             work_left = work_left.saturating_sub(work);
         }
-        if batches.iter().any(|batch| batch.direct || batch.fetches) {
+        let mut ahead = Vec::new();
+        if cold == Route::Cached {
+            ahead = self.spans_to_fetch(&batches);
+        } else if batches.iter().any(|batch| batch.direct || batch.fetches) {
             threads = self.waiting_threads();
         }
-        (batches, threads)
-    }
-
-    /// Whether much of the load is column slices. Their gaps are what other processes want, as under
-    /// tensor parallelism, and through the cache the disk delivers them once for all. The rest of the
-    /// load goes that way too, since read-ahead brings much of it in anyway.
-    fn is_shared(self, pieces: &[Piece], stored: u64) -> bool {
-        let columns = pieces
-            .iter()
-            .filter(|it| it.has_gaps() && it.len >= MIN_FETCH);
-        let columns = columns.fold(0, |sum: u64, it| sum.saturating_add(it.len));
-        self.options.io_mode != IoMode::Direct && columns > stored / 4
-    }
-
-    fn is_worth_fetching(self, batch: &[Piece]) -> bool {
-        let (first, len) = (&batch[0], stored_len(batch));
-        let is_cold = |file: &LocalFile| {
-            (file.mapping()).is_ok_and(|map| !map.is_cached(first.offset + len / 2))
-        };
-        let file = self.files.local(first.file).filter(|_| !first.is_stream());
-        len >= MIN_FETCH && file.is_some_and(is_cold)
-    }
-
-    fn wants_direct(self, first: &Piece, suits_direct: bool) -> bool {
-        let Some(file) = self.files.local(first.file).filter(|_| !first.is_stream()) else {
-            return false;
-        };
-        let wanted = match self.options.io_mode {
-            IoMode::Buffered => false,
-            IoMode::Direct => true,
-            // The middle, because reading a header caches the pages next to it.
-            IoMode::Auto => {
-                suits_direct
-                    && file
-                        .mapping()
-                        .is_ok_and(|map| !map.is_cached(first.offset + first.len / 2))
-            }
-        };
-        wanted && file.direct().is_some()
+        Schedule {
+            batches,
+            threads,
+            ahead,
+        }
     }
 }
 
-fn jumps(pieces: &[Piece]) -> usize {
+pub(super) fn jumps(pieces: &[Piece]) -> usize {
     let is_jump = |pair: &&[Piece]| pair[1].offset > pair[0].end() + MAX_GAP;
     pieces.windows(2).filter(is_jump).count()
 }

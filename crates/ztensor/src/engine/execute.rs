@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::batch::{Batch, DIRECT_LEN, MAX_GAP, Tuning};
+use super::batch::{Batch, DIRECT_LEN, MAX_GAP, Schedule, Tuning};
 use super::decode::Decoding;
 use super::pick::Run;
 use super::piece::{Coding, Out, Piece};
@@ -68,13 +68,19 @@ pub(super) struct Report {
 impl Engine<'_> {
     /// Fills every piece.
     pub(super) fn execute(self, pieces: &mut [Piece], tuning: Tuning) -> Result<Report> {
-        let (mut batches, threads) = self.batches(pieces, tuning);
+        let Schedule {
+            mut batches,
+            threads,
+            ahead,
+        } = self.schedule(pieces, tuning);
         let turns = batches.chunk_by_mut(|_, next| next.follows).collect();
         let report = Report::default();
-        self.for_each(turns, threads, |engine, scratch, turn: &mut [Batch]| {
-            turn.iter_mut().try_for_each(|batch| {
-                engine.options.progress.check()?;
-                engine.run_batch(batch, scratch, &report)
+        self.while_fetching(ahead, || {
+            self.for_each(turns, threads, |engine, scratch, turn: &mut [Batch]| {
+                turn.iter_mut().try_for_each(|batch| {
+                    engine.options.progress.check()?;
+                    engine.run_batch(batch, scratch, &report)
+                })
             })
         })?;
         Ok(report)

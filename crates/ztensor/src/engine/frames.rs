@@ -29,6 +29,9 @@ impl Engine<'_> {
         let mut parts = Vec::from_iter(framed.map(|target| target.part));
         parts.sort_unstable();
         parts.dedup();
+        for &part in parts.iter().skip(1) {
+            self.request_table(part);
+        }
         let tables = Mutex::new(SeekTables::new());
         let threads = self.files.link().map_or(1, |_| self.waiting_threads());
         self.for_each(parts, threads, |engine, (), part| {
@@ -41,6 +44,15 @@ impl Engine<'_> {
             Ok(())
         })?;
         Ok(tables.into_inner().expect("inserting does not panic"))
+    }
+
+    /// Lets the disk work on many tables at once. A failure shows again when the table is read.
+    fn request_table(self, part: PartId) {
+        let extent = self.component(part).extent;
+        if let Some(file) = self.files.local(extent.file) {
+            let len = FIRST_LOOK.min(extent.len);
+            let _ = file.with_handle(|file| platform::prefetch(file, extent.end() - len, len));
+        }
     }
 
     pub(super) fn is_small_blob(self, target: &Target) -> bool {
@@ -65,7 +77,7 @@ impl Engine<'_> {
             tail = read_tail(len)?;
         }
         match seek_table::decode(&tail, extent.len, component.size) {
-            None if component.encoding == Encoding::Planes => Err(Decoder::damaged_table()),
+            None if component.encoding.is_planes() => Err(Decoder::damaged_table()),
             frames => Ok(frames),
         }
     }

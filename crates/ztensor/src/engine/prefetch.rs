@@ -40,6 +40,10 @@ impl Engine<'_> {
                 cold.push((mapping, start as usize..end as usize));
             }
         }
+        // Counting the cores takes as long as a tenth of a small model's views.
+        if cold.is_empty() {
+            return Ok(());
+        }
         let total = cold.iter().map(|(_, span)| span.len() as u64).sum();
         self.options.progress.expect(total);
         self.for_each(

@@ -6,7 +6,8 @@ use crate::Progress;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IoMode {
-    /// Cached data is read from the cache. Large uncached reads, and large writes, bypass it.
+    /// A whole model that fits easily in memory is read through the cache, so that the next load is
+    /// warm. Other large uncached reads, and large writes, bypass it.
     #[default]
     Auto,
     /// Always use the cache, so that the next load of the file is warm.

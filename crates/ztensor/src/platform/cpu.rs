@@ -1,26 +1,90 @@
 //! What this CPU has to offer.
 
+use std::sync::LazyLock;
+
 /// The cores that this process may use.
 pub(crate) fn cores() -> usize {
-    static CORES: std::sync::OnceLock<usize> = std::sync::OnceLock::new();
-    *CORES.get_or_init(|| std::thread::available_parallelism().map_or(1, usize::from))
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
 }
 
-/// Runs `kernel`, compiled for the widest vectors that this CPU has if `allowed`.
-/// The kernel must be `#[inline(always)]` to gain from that.
-#[inline]
-pub(crate) fn vectorized(allowed: bool, kernel: impl FnOnce()) {
+/// Vector instructions that this processor has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Simd(Instructions);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Instructions {
+    Portable,
     #[cfg(target_arch = "x86_64")]
-    if allowed && std::arch::is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2(kernel: impl FnOnce()) {
-            kernel();
-        }
-        // SAFETY: the CPU has AVX2, as checked just above.
-        return unsafe { with_avx2(kernel) };
+    Avx2,
+    /// With VBMI2.
+    #[cfg(target_arch = "x86_64")]
+    Avx512,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
+}
+
+impl Simd {
+    pub(crate) const PORTABLE: Self = Self(Instructions::Portable);
+
+    /// The widest, if any are `allowed`. To measure narrower ones, name them in `ZTENSOR_SIMD`.
+    pub(crate) fn widest(allowed: bool) -> Self {
+        static WIDEST: LazyLock<Simd> = LazyLock::new(|| {
+            let (all, limit) = (
+                Simd::all(),
+                std::env::var("ZTENSOR_SIMD").unwrap_or_default(),
+            );
+            let is_limit = |simd: &&Simd| limit.eq_ignore_ascii_case(&format!("{:?}", simd.0));
+            *all.iter().find(is_limit).unwrap_or(&all[all.len() - 1])
+        });
+        if allowed { *WIDEST } else { Self::PORTABLE }
     }
-    let _ = allowed;
-    kernel();
+
+    /// Narrowest first.
+    pub(crate) fn all() -> Vec<Self> {
+        let mut all = vec![Instructions::Portable];
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
+            all.push(Instructions::Avx2);
+            if is_x86_feature_detected!("avx512bw") && is_x86_feature_detected!("avx512vbmi2") {
+                all.push(Instructions::Avx512);
+            }
+        }
+        #[cfg(target_arch = "aarch64")]
+        if std::arch::is_aarch64_feature_detected!("neon") {
+            all.push(Instructions::Neon);
+        }
+        all.into_iter().map(Self).collect()
+    }
+
+    pub(super) fn instructions(self) -> Instructions {
+        self.0
+    }
+
+    /// Runs `kernel`, compiled for these instructions if it is `#[inline(always)]`.
+    #[inline]
+    pub(crate) fn vectorized(self, kernel: impl FnOnce()) {
+        #[cfg(target_arch = "x86_64")]
+        {
+            #[target_feature(enable = "avx2")]
+            fn with_avx2(kernel: impl FnOnce()) {
+                kernel();
+            }
+            #[target_feature(enable = "avx512bw,avx512vbmi2")]
+            fn with_avx512(kernel: impl FnOnce()) {
+                kernel();
+            }
+            match self.0 {
+                // SAFETY: a `Simd` only names instructions that this processor has.
+                Instructions::Avx2 => return unsafe { with_avx2(kernel) },
+                // SAFETY: as above.
+                Instructions::Avx512 => return unsafe { with_avx512(kernel) },
+                Instructions::Portable => {}
+            }
+        }
+        kernel();
+    }
 }
 
 /// Copies without bringing `to` into the CPU's cache, which takes little over half the time.

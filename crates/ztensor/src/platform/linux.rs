@@ -97,6 +97,33 @@ pub(crate) fn prefetch(file: &File, offset: u64, len: u64) -> io::Result<()> {
     Ok(())
 }
 
+/// Drops clean pages from the cache, unless somebody has them mapped.
+pub(crate) fn evict(file: &File, range: Range<u64>) -> io::Result<()> {
+    let len = NonZeroU64::new(range.end.saturating_sub(range.start));
+    Ok(rustix::fs::fadvise(
+        file,
+        range.start,
+        len.or(Some(NonZeroU64::MIN)),
+        Advice::DontNeed,
+    )?)
+}
+
+/// The memory that this process could still fill, within its container's limit.
+pub(crate) fn available_memory() -> Option<u64> {
+    let number_after = |path, label| {
+        let text = std::fs::read_to_string(path).ok()?;
+        let (_, rest) = text.split_once(label)?;
+        rest.split_whitespace().next()?.parse::<u64>().ok()
+    };
+    let machine = number_after("/proc/meminfo", "MemAvailable:")? * 1024;
+    let limits = [
+        "/sys/fs/cgroup/memory.max",
+        "/sys/fs/cgroup/memory/memory.limit_in_bytes",
+    ];
+    let limits = limits.into_iter().filter_map(|path| number_after(path, ""));
+    Some(limits.fold(machine, u64::min))
+}
+
 /// The open file itself, even if its path now names another.
 fn own_path(file: &File) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())

@@ -15,6 +15,7 @@ mod memory;
 mod portable;
 mod positioned;
 mod threads;
+pub(crate) mod tier;
 
 #[cfg(target_os = "linux")]
 use linux as os;
@@ -22,11 +23,11 @@ use linux as os;
 use portable as os;
 
 pub(crate) use buffer::{Buffer, PrivateMappings};
-pub(crate) use cpu::{copy_past_cache, cores, crc32c_lanes, vectorized};
+pub(crate) use cpu::{Simd, copy_past_cache, cores, crc32c_lanes};
 pub(crate) use memory::{Arena, Mapping, zeroed_vec};
 pub(crate) use os::{
-    create_unnamed, link_unnamed, preallocate, prefer_huge_pages, prefetch, read_vectored_at,
-    reopen_direct,
+    available_memory, create_unnamed, evict, link_unnamed, preallocate, prefer_huge_pages,
+    prefetch, read_vectored_at, reopen_direct,
 };
 pub(crate) use positioned::{read_at_least, read_exact_at, sync_folder, write_all_at};
 pub(crate) use threads::share;

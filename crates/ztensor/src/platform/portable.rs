@@ -45,6 +45,14 @@ pub(crate) fn prefetch(_file: &File, _offset: u64, _len: u64) -> io::Result<()> 
     Ok(())
 }
 
+pub(crate) fn evict(_file: &File, _range: Range<u64>) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn available_memory() -> Option<u64> {
+    None
+}
+
 pub(crate) fn reopen_direct(_file: &File, _write: bool) -> Option<File> {
     None
 }

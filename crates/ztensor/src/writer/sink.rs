@@ -16,6 +16,8 @@ use crate::{IoMode, Progress};
 const BUFFER_LEN: usize = 2 << 20;
 /// The first buffer is small, so that a small file costs little.
 const FIRST_BUFFER_LEN: usize = 256 << 10;
+/// A shorter copy does not repay the wait for its stores.
+const MIN_UNCACHED_COPY: usize = 64 << 10;
 /// A disk wants several writes in its queue.
 const WRITE_THREADS: usize = 4;
 /// From this offset on there are twice as many, whose buffers a shorter file would not repay.
@@ -216,7 +218,7 @@ impl Write for FileSink {
         let len = bytes.len().min(self.buffer.len() - self.filled);
         let (to, from) = (&mut self.buffer[self.filled..][..len], &bytes[..len]);
         // Only the disk reads the buffer of a direct write.
-        match self.handles.direct.is_some() && len >= FIRST_BUFFER_LEN {
+        match self.handles.direct.is_some() && len >= MIN_UNCACHED_COPY {
             true => platform::copy_past_cache(to, from),
             false => to.copy_from_slice(from),
         }

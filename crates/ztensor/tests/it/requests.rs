@@ -150,6 +150,47 @@ fn direct_reads_bypass_the_cache_wherever_the_file_system_allows() {
     }
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_cold_load_of_a_whole_model_leaves_it_cached() {
+    use rustix::fs::{Advice, fadvise};
+    use rustix::io::{Errno, ReadWriteFlags, preadv2};
+
+    let saved = Saved::new(b"");
+    let mut writer = WriteOptions::new().create(&saved.path).unwrap();
+    for name in ["a", "b", "c"] {
+        writer
+            .add_bytes(name, &SHAPE, DType::F32, &VALUES)
+            .write()
+            .unwrap();
+    }
+    writer.finish().unwrap();
+    let file = fs::File::open(&saved.path).unwrap();
+    fadvise(&file, 0, None, Advice::DontNeed).unwrap();
+
+    let progress = Progress::new();
+    let reader = ReadOptions::new()
+        .progress(progress.clone())
+        .open(&saved.path)
+        .unwrap();
+    assert!(
+        reader
+            .load_all()
+            .unwrap()
+            .iter()
+            .all(|it| it.bytes() == *VALUES)
+    );
+    assert_eq!(progress.counters().direct_bytes, 0);
+    for offset in (0..12).map(|at| at * MIB) {
+        let mut byte = [0];
+        let buffers = &mut [std::io::IoSliceMut::new(&mut byte)];
+        assert_ne!(
+            preadv2(&file, buffers, offset, ReadWriteFlags::NOWAIT),
+            Err(Errno::AGAIN)
+        );
+    }
+}
+
 #[test]
 fn only_the_needed_frames_are_decoded_and_each_once() {
     for compression in [Compression::Zstd(1), Compression::Planes] {

@@ -1,7 +1,7 @@
 //! Values to byte planes and back, in loops that the compiler vectorises.
 
 use crate::DType;
-use crate::platform::vectorized;
+use crate::platform::Simd;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Layout {
@@ -37,7 +37,7 @@ impl Layout {
 /// Calls `$kernel::<WIDTH, ROTATION>`, so that each layout gets its own vector loop.
 macro_rules! for_layout {
     ($layout:expr, $simd:expr, $kernel:ident($($argument:expr),*)) => {
-        vectorized($simd, #[inline(always)] || match ($layout.width, $layout.rotated) {
+        $simd.vectorized(#[inline(always)] || match ($layout.width, $layout.rotated) {
             (1, _) => $kernel::<1, 0>($($argument),*),
             (2, false) => $kernel::<2, 0>($($argument),*),
             (2, true) => $kernel::<2, 1>($($argument),*),
@@ -49,29 +49,39 @@ macro_rules! for_layout {
 }
 
 /// Writes the planes one after another, least significant first.
-pub(super) fn split(layout: Layout, simd: bool, values: &[u8], planes: &mut [u8]) {
+pub(super) fn split(layout: Layout, simd: Simd, values: &[u8], planes: &mut [u8]) {
     if !values.is_empty() {
         for_layout!(layout, simd, split_kernel(values, planes));
     }
 }
 
-pub(super) fn merge(layout: Layout, simd: bool, planes: &[&[u8]; 8], values: &mut [u8]) {
+pub(super) fn merge(layout: Layout, simd: Simd, planes: &[&[u8]; 8], values: &mut [u8]) {
     for_layout!(layout, simd, merge_kernel(planes, values));
 }
 
 #[inline(always)]
 fn split_kernel<const WIDTH: usize, const ROTATION: u32>(values: &[u8], planes: &mut [u8]) {
     let values = values.as_chunks::<WIDTH>().0;
-    for (index, plane) in planes.chunks_exact_mut(values.len()).enumerate() {
-        let shift = 8 * index as u32;
-        for (byte, value) in plane.iter_mut().zip(values) {
-            *byte = match value[..] {
-                [a, b] => (u16::from_le_bytes([a, b]).rotate_left(ROTATION) >> shift) as u8,
-                [a, b, c, d] => {
-                    (u32::from_le_bytes([a, b, c, d]).rotate_left(ROTATION) >> shift) as u8
-                }
-                _ => value[index],
-            };
+    let mut planes = planes.chunks_exact_mut(values.len());
+    let mut planes: [&mut [u8]; WIDTH] =
+        std::array::from_fn(|_| &mut planes.next().unwrap_or_default()[..values.len()]);
+    for (at, value) in values.iter().enumerate() {
+        let mut bytes = *value;
+        match value[..] {
+            [a, b] => bytes.copy_from_slice(
+                &u16::from_le_bytes([a, b])
+                    .rotate_left(ROTATION)
+                    .to_le_bytes(),
+            ),
+            [a, b, c, d] => bytes.copy_from_slice(
+                &u32::from_le_bytes([a, b, c, d])
+                    .rotate_left(ROTATION)
+                    .to_le_bytes(),
+            ),
+            _ => {}
+        }
+        for (plane, byte) in planes.iter_mut().zip(bytes) {
+            plane[at] = byte;
         }
     }
 }

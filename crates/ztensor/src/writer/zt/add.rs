@@ -118,6 +118,7 @@ impl<W: Write> Writer<W> {
                 compression,
                 checksum,
                 dtype,
+                len: part.size,
             };
             let blob = self
                 .blobs

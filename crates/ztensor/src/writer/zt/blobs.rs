@@ -18,6 +18,8 @@ pub(super) struct BlobPlan {
     pub(super) compression: Compression,
     pub(super) checksum: Checksum,
     pub(super) dtype: DType,
+    /// Before compression.
+    pub(super) len: u64,
 }
 
 pub(super) struct BlobRecord {
@@ -35,6 +37,10 @@ pub(super) struct Blobs<W: Write> {
     count: usize,
     compressors: Pipeline<Batch>,
     filling: Batch,
+    /// The bytes of the blob being compressed that are still to come.
+    left: u64,
+    /// The start of a frame that comes in several pieces.
+    partial: Vec<u8>,
     simd: bool,
     /// After a failed write, the position is unknown and the file cannot be completed.
     broken: bool,
@@ -53,6 +59,8 @@ impl<W: Write> Blobs<W> {
             count: 0,
             compressors: Pipeline::new(options.threads.unwrap_or_else(platform::cores)),
             filling: Batch::default(),
+            left: 0,
+            partial: Vec::new(),
             simd: options.simd,
             broken: false,
         }
@@ -75,10 +83,11 @@ impl<W: Write> Blobs<W> {
             self.output.end();
             produced
         } else {
-            self.guarded(|blobs| blobs.begin_frame(plan))?;
+            self.left = plan.len;
             let produced = produce(&mut |bytes| self.guarded(|blobs| blobs.compress(plan, bytes)));
-            if let Some(last) = self.filling.segments.last_mut() {
-                last.ends_blob = true;
+            if self.left > 0 {
+                self.partial.clear();
+                self.filling.add(plan, self.simd, &[], true);
             }
             produced
         };
@@ -117,36 +126,28 @@ impl<W: Write> Blobs<W> {
         Ok(())
     }
 
-    fn begin_frame(&mut self, plan: BlobPlan) -> io::Result<()> {
-        if self.filling.input.len() >= FRAME_LEN / 2 {
-            self.submit()?;
-        }
-        self.filling.simd = self.simd;
-        self.filling.segments.push(Segment {
-            plan,
-            input_len: 0,
-            output_len: 0,
-            ends_blob: false,
-        });
-        Ok(())
-    }
-
-    /// Copies the bytes, so that the caller's next tensor is compressed beside this one.
+    /// Cuts the bytes into frames.
     fn compress(&mut self, plan: BlobPlan, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            let Some(frame) = self
-                .filling
-                .segments
-                .last_mut()
-                .filter(|frame| frame.input_len < FRAME_LEN)
-            else {
-                self.begin_frame(plan)?;
-                continue;
-            };
-            let (now, later) = bytes.split_at(bytes.len().min(FRAME_LEN - frame.input_len));
-            frame.input_len += now.len();
-            self.filling.input.extend_from_slice(now);
-            bytes = later;
+            let now;
+            (now, bytes) = bytes.split_at(bytes.len().min(FRAME_LEN - self.partial.len()));
+            self.left -= now.len() as u64;
+            let ends_frame = self.partial.len() + now.len() == FRAME_LEN || self.left == 0;
+            if !ends_frame || !self.partial.is_empty() {
+                self.partial.extend_from_slice(now);
+            }
+            if ends_frame {
+                if self.filling.len() >= FRAME_LEN / 2 {
+                    self.submit()?;
+                }
+                let frame = if self.partial.is_empty() {
+                    now
+                } else {
+                    &self.partial
+                };
+                self.filling.add(plan, self.simd, frame, self.left == 0);
+                self.partial.clear();
+            }
         }
         Ok(())
     }
@@ -162,7 +163,7 @@ impl<W: Write> Blobs<W> {
     }
 
     fn drain(&mut self) -> io::Result<()> {
-        if self.filling.segments.is_empty() {
+        if self.filling.is_empty() {
             return Ok(());
         }
         let last = mem::take(&mut self.filling);
@@ -222,24 +223,24 @@ impl<W: Write> Output<W> {
 
     /// Writes compressed frames, and returns the batch emptied for reuse.
     fn write_batch(&mut self, mut batch: Batch) -> io::Result<Batch> {
-        let mut stored = &batch.output[..];
-        for Segment {
-            plan,
-            input_len,
-            output_len,
-            ends_blob,
-        } in batch.segments.drain(..)
+        for (
+            Segment {
+                plan,
+                decoded_len,
+                ends_blob,
+                ..
+            },
+            parts,
+        ) in batch.drain()
         {
             if self.open.is_none() {
                 self.begin(plan.checksum)?;
                 self.frames.clear();
             }
-            let (frame, rest) = stored.split_at(output_len);
-            self.extend(frame)?;
-            stored = rest;
+            parts.iter().try_for_each(|part| self.extend(part))?;
             self.frames.push(Frame {
-                stored_len: output_len as u32,
-                decoded_len: input_len as u32,
+                stored_len: parts.iter().map(|part| part.len() as u32).sum(),
+                decoded_len: decoded_len as u32,
             });
             if ends_blob {
                 // One zstd frame needs no table, and small tensors would pay for it in size.
@@ -249,7 +250,6 @@ impl<W: Write> Output<W> {
                 self.end();
             }
         }
-        batch.input.clear();
         Ok(batch)
     }
 }

@@ -179,6 +179,7 @@ impl Existing {
                 compression: Compression::Raw,
                 checksum: Checksum::None,
                 dtype: DType::U8,
+                len,
             };
             let copied = writer.blobs.write(plan, |feed| {
                 for start in (0..len).step_by(buffer.len()) {
