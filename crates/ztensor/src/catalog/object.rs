@@ -147,6 +147,11 @@ impl Component {
             .unwrap_or(self.extent.len)
     }
 
+    /// Where the stored bytes start in the file that holds them. Chunks and tiles lie elsewhere.
+    pub fn offset(&self) -> u64 {
+        self.extent.offset
+    }
+
     /// How the bytes are stored, in words: `raw`, `zstd`, `strided`, `chunked+deflate`.
     pub fn storage(&self) -> String {
         self.recipe()

@@ -78,6 +78,16 @@ impl OwnedTensor {
         self.borrowed().component(role)
     }
 
+    /// As [`component`](Self::component), to change the bytes.
+    pub fn component_mut(&mut self, role: &str) -> Option<&mut [u8]> {
+        let bytes = self.component(role)?;
+        let (start, len) = (
+            bytes.as_ptr().addr() - self.buffer.as_ptr().addr(),
+            bytes.len(),
+        );
+        Some(&mut self.buffer[start..start + len])
+    }
+
     fn borrowed(&self) -> Tensor<'_> {
         let (name, object) = self.catalog.at(self.position as usize);
         Tensor {

@@ -9,7 +9,8 @@ use super::{OwnedTensor, Reader};
 use crate::engine::{Engine, Settings, Target};
 use crate::fault::Fault;
 use crate::platform::Arena;
-use crate::{Error, Progress, Result};
+use crate::source::Extent;
+use crate::{Component, Error, Progress, Result};
 
 /// One tensor, whole or sliced. A name converts into a request for the whole tensor.
 ///
@@ -170,6 +171,35 @@ impl<R: Read + Seek> Requests<'_, R> {
             })
         });
         self.fill(&mut targets.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Reads the stored bytes of these tensors into the page cache, on several threads, so that a
+    /// later load or view of them does not wait for the disk.
+    ///
+    /// It passes over slices that are not one run of the file, and over files of a
+    /// [`Source`](crate::Source).
+    pub fn prefetch(&self) -> Result<()> {
+        let mut extents = Vec::new();
+        for slice in &self.slices {
+            let object = self.reader.catalog.object(slice.part.object as usize);
+            let data = object.main();
+            if slice.region.is_none() {
+                let whole = object.components.0.iter().flat_map(Component::extents);
+                extents.extend(whole.map(|extent| (slice.part, extent)));
+            } else if let Some(run) = slice.run().filter(|_| data.is_viewable()) {
+                let extent = Extent {
+                    offset: data.extent.offset + run.start,
+                    len: slice.len,
+                    ..data.extent
+                };
+                extents.push((slice.part, extent));
+            }
+        }
+        let engine = Engine {
+            options: &self.settings,
+            ..self.reader.engine()
+        };
+        engine.prefetch(extents)
     }
 
     fn fill(&self, targets: &mut [Target]) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use super::zt::Existing;
+use super::zt::{self, Existing};
 use super::{FileSink, Writer};
 use crate::fault::Fault;
 use crate::{IoMode, Limits, Progress, Result};
@@ -105,6 +105,11 @@ impl WriteOptions {
         without: &[&str],
     ) -> Result<Writer> {
         Existing::open(input.as_ref(), self)?.rewrite(output.as_ref(), without, self)
+    }
+
+    /// As [`replace_tensor`](crate::replace_tensor).
+    pub fn replace_tensor(&self, path: impl AsRef<Path>, name: &str, bytes: &[u8]) -> Result<()> {
+        zt::replace(path.as_ref(), name, bytes, self)
     }
 
     /// As [`Writer::new`].

@@ -180,6 +180,15 @@ impl<'a> NewTensor<'a> {
         self.part(role.into(), element.into(), size, Data::Bytes(bytes))
     }
 
+    /// Marks the component that was added last as holding a logical type that this library does not
+    /// know. Only `.zt` stores such a name.
+    pub fn foreign_type(mut self, name: impl Into<Cow<'a, str>>) -> Self {
+        if let Some(part) = self.header.parts.last_mut() {
+            part.foreign_type = Some(name.into());
+        }
+        self
+    }
+
     /// Gives the tensor another name.
     pub fn rename(mut self, name: impl Into<Cow<'a, str>>) -> Self {
         self.header.name = name.into();

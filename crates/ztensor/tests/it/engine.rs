@@ -143,6 +143,33 @@ fn prefetching_caches_the_views_and_survives_a_cut_file() {
     reader.prefetch_views().unwrap();
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn prefetching_requests_caches_their_bytes_and_no_others() {
+    use rustix::fs::{Advice, fadvise};
+    use rustix::io::{ReadWriteFlags, preadv2};
+
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let path = folder.path().join("m.zt");
+    let mut writer = ztensor::Writer::create(&path).unwrap();
+    writer
+        .add("m", &[64, MIB as u64], &vec![1u8; 64 * MIB])
+        .unwrap();
+    writer.finish().unwrap();
+    let file = File::open(&path).unwrap();
+    fadvise(&file, 0, None, Advice::DontNeed).unwrap();
+
+    let (reader, progress) = (Reader::open(&path).unwrap(), ztensor::Progress::new());
+    let rows = reader.request([ztensor::Request::new("m").range(0, 20..30)]);
+    rows.unwrap().progress(progress.clone()).prefetch().unwrap();
+    assert!(progress.done() <= 10 * MIB as u64);
+    let (mut byte, middle) = ([0], reader.get("m").unwrap().components.get("data"));
+    let middle = middle.unwrap().offset() + 25 * MIB as u64;
+    let mut buffers = [std::io::IoSliceMut::new(&mut byte)];
+    let from_cache = preadv2(&file, &mut buffers, middle, ReadWriteFlags::NOWAIT);
+    assert_ne!(from_cache, Err(rustix::io::Errno::AGAIN));
+}
+
 #[test]
 fn row_ranges_match_in_every_encoding() {
     let folder = tempfile::tempdir().unwrap();

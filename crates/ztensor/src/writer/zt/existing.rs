@@ -40,8 +40,16 @@ pub fn remove_tensors(
 /// file is replaced as safely as by [`Writer::create`]. To change more than the values, use
 /// [`WriteOptions::rewrite`].
 pub fn replace_tensor(path: impl AsRef<Path>, name: &str, bytes: &[u8]) -> Result<()> {
-    let (path, options) = (path.as_ref(), WriteOptions::new());
-    let mut old = Existing::open(path, &options)?;
+    WriteOptions::new().replace_tensor(path, name, bytes)
+}
+
+pub(in crate::writer) fn replace(
+    path: &Path,
+    name: &str,
+    bytes: &[u8],
+    options: &WriteOptions,
+) -> Result<()> {
+    let mut old = Existing::open(path, options)?;
     let catalog = std::mem::take(&mut old.catalog);
     let refuse = |problem: &str| {
         Error::InvalidArgument(format!("{}: tensor {name:?} {problem}", path.display()))
@@ -64,7 +72,7 @@ pub fn replace_tensor(path: impl AsRef<Path>, name: &str, bytes: &[u8]) -> Resul
         let (old_len, new_len) = (object.byte_len(), bytes.len());
         return Err(refuse(&format!("has {old_len} bytes, not {new_len}")));
     }
-    let mut writer = old.rewrite(path, &[name], &options)?;
+    let mut writer = old.rewrite(path, &[name], options)?;
     writer.add_tensor(&stored_like(object, name, bytes))?;
     writer.finish().map(drop)
 }

@@ -11,7 +11,7 @@ use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
 pub use add::AddBuilder;
-pub(super) use existing::Existing;
+pub(super) use existing::{Existing, replace};
 pub use existing::{remove_tensors, replace_tensor};
 pub(super) use whole::Whole;
 
