@@ -1,0 +1,123 @@
+"""Saves a whole model, from either framework."""
+
+import logging
+import os
+import re
+import threading
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from . import _native
+from ._errors import InvalidArgumentError
+
+# A tensor that has to be gathered, or fetched from a device, is saved in pieces of this size.
+PIECE_BYTES = 16 << 20
+
+Compression = bool | int | Literal["planes"] | None
+Checksum = Literal["none", "crc32c", "sha256"]
+Metadata = Mapping[str, Any] | None
+
+
+class SaveOptions(TypedDict, total=False):
+    """The keywords that every function that saves takes."""
+
+    format: Literal["zt", "safetensors", "gguf", "npz"] | None
+    """By default the one that the extension names, and `.zt` for any other name and for bytes."""
+    checksum: Checksum
+    """Stored with each tensor of a `.zt` file. The default is `"none"`."""
+    max_shard_size: int | str | None
+    """Writes safetensors as shards and an index. In bytes, or as `"5GB"` or `"500MiB"`."""
+    sync: bool
+    """Whether to wait until the file is on disk, as is the default."""
+
+
+_DEFAULTS = SaveOptions(format=None, checksum="none", max_shard_size=None, sync=True)
+
+
+class Part(NamedTuple):
+    role: str
+    storage_type: str
+    logical_type: str | None
+    # A buffer, or for a dense tensor a function that gives buffers one after the other.
+    data: object
+
+
+class Entry(NamedTuple):
+    """A tensor as the native layer takes it."""
+
+    name: str
+    shape: Sequence[int]
+    format: str
+    parts: list[Part]
+    attributes: dict[str, Any] | None
+
+
+class Save:
+    """A model that is checked and ready to be written, once."""
+
+    def __init__(
+        self,
+        describe: Callable[[Mapping[str, Any], str], list[Entry]],
+        tensors: Mapping[str, Any],
+        path: str | os.PathLike[str] | None,
+        metadata: Metadata,
+        compression: Compression,
+        options: SaveOptions,
+    ) -> None:
+        """`describe` is given the tensors and the file's name. Bytes have no `path`."""
+        self.path = "<bytes>" if path is None else os.fsdecode(path)
+        name = self.path.encode(errors="replace").decode()
+        if not isinstance(tensors, Mapping):
+            kind = type(tensors).__name__
+            raise InvalidArgumentError(f"{name}: the tensors must be a dict, not a {kind}")
+        for key in tensors:
+            if not isinstance(key, str):
+                raise TypeError(f"{name}: a tensor's name must be a str, not {key!r}")
+        if unknown := sorted(options.keys() - _DEFAULTS.keys()):
+            raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+        choices = {**_DEFAULTS, **options, "compression": compression}
+        if isinstance(size := options.get("max_shard_size"), str):
+            choices["max_shard_size"] = _parse_size(size)
+        attributes = None if metadata is None else dict(metadata)
+        self.native = _native.Save(name, describe(tensors, name), attributes, choices)
+
+    def to_file(self) -> None:
+        _warn(self.path, self.native.to_file(self.path))
+
+    def to_bytes(self) -> bytes:
+        data, notes = self.native.to_bytes()
+        _warn(self.path, notes)
+        return data
+
+    def in_background(self) -> Future[None]:
+        future: Future[None] = Future()
+        future.set_running_or_notify_cancel()
+        arguments = (self.native.in_background(self.path), self.path, future)
+        # Not a daemon, so that the interpreter waits for it before it exits.
+        threading.Thread(target=_finish, args=arguments, name="ztensor-save", daemon=False).start()
+        return future
+
+
+def _finish(saving: _native.BackgroundSave, path: str, future: Future[None]) -> None:
+    try:
+        _warn(path, saving.wait())
+    except BaseException as error:  # noqa: BLE001 - it goes to the future
+        # Nobody may ever ask the future, and a lost checkpoint must not go unnoticed.
+        logging.getLogger("ztensor").error("a background save failed: %s", error)
+        future.set_exception(error)
+    else:
+        future.set_result(None)
+
+
+def _warn(path: str, notes: list[str]) -> None:
+    for note in notes:
+        warnings.warn(f"{path}: {note}", stacklevel=4)
+
+
+def _parse_size(text: str) -> int:
+    if not (match := re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])(I?))?B?", text.upper())):
+        raise InvalidArgumentError(f"a size is written as '5GB' or '500MiB', not {text!r}")
+    unit: int = (1024 if match[3] else 1000) ** " KMGT".index(match[2] or " ")
+    return int(float(match[1]) * unit)

@@ -1,0 +1,38 @@
+"""Tensors that share memory, such as an embedding and the output layer that is tied to it."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import torch
+
+from ._torch import has_values, span
+
+
+def overlapping(tensors: Mapping[str, torch.Tensor]) -> list[list[str]]:
+    """The groups of names whose tensors reach into the same stretch of memory."""
+    by_storage = defaultdict(list)
+    for name, tensor in tensors.items():
+        is_dense = isinstance(tensor, torch.Tensor) and tensor.layout == torch.strided
+        if is_dense and tensor.numel() and has_values(tensor):
+            by_storage[tensor.device, tensor.untyped_storage().data_ptr()].append(name)
+    groups: list[list[str]] = []
+    for names in (names for names in by_storage.values() if len(names) > 1):
+        reached = 0
+        for (start, end), name in sorted((span(tensors[name]), name) for name in names):
+            if start >= reached:
+                groups.append([])
+            groups[-1].append(name)
+            reached = max(reached, end)
+    return [sorted(group) for group in groups if len(group) > 1]
+
+
+def holders(tensors: Mapping[str, torch.Tensor], group: list[str]) -> list[str]:
+    """Those of an overlapping group that hold every value of the others."""
+    spans = {name: span(tensors[name]) for name in group}
+    whole = min(start for start, _ in spans.values()), max(end for _, end in spans.values())
+    return [name for name in group if spans[name] == whole and _has_no_gaps(tensors[name])]
+
+
+def _has_no_gaps(tensor: torch.Tensor) -> bool:
+    by_stride = sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
+    return tensor.permute(by_stride).is_contiguous()

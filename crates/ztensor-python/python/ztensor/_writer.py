@@ -1,0 +1,126 @@
+"""Writes a `.zt` file one tensor at a time, and edits one."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import _native, _numpy, _tensor
+from ._loading import StrPath
+from ._saving import Checksum, Compression
+from ._tensor import Tensor
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Writer:
+    """Writes a `.zt` file, one tensor at a time.
+
+    The file appears whole when `finish` is called, or when a `with` block ends without an
+    exception. Until then, and after any failure, the path holds what it held before.
+
+    `compress` is `True` for zstd, a level of zstd, or `"planes"` for byte planes.
+    """
+
+    def __init__(self, path: StrPath) -> None:
+        self._start(path, append=False)
+
+    @classmethod
+    def append(cls, path: StrPath) -> Self:
+        """A writer that starts with all that the `.zt` file at `path` holds."""
+        writer = cls.__new__(cls)
+        writer._start(path, append=True)
+        return writer
+
+    def _start(self, path: StrPath, append: bool) -> None:
+        self._path = os.fsdecode(path)
+        self._native = _native.Writer(self._path, append)
+        self._is_open = True
+
+    def write(
+        self, name: str, data: Tensor, *, compress: Compression = None, checksum: Checksum = "none"
+    ) -> None:
+        """Adds a tensor of any layout, with its attributes."""
+        if not isinstance(data, Tensor):
+            raise TypeError(f"`write` takes a ztensor.Tensor, not a {type(data).__name__}")
+        self._native.add(_tensor.entry(name, data, self._path), compress, checksum)
+
+    def write_numpy(
+        self,
+        name: str,
+        data: ArrayLike,
+        *,
+        compress: Compression = None,
+        checksum: Checksum = "none",
+    ) -> None:
+        """Adds an array, contiguous or not."""
+        self._native.add(_numpy.entry(name, np.asarray(data), self._path), compress, checksum)
+
+    def write_torch(
+        self,
+        name: str,
+        data: "torch.Tensor",
+        *,
+        compress: Compression = None,
+        checksum: Checksum = "none",
+    ) -> None:
+        """Adds a torch tensor from any device, contiguous or not."""
+        from . import _torch
+
+        self._native.add(_torch.entry(name, data, self._path), compress, checksum)
+
+    def add(
+        self, name: str, data: ArrayLike, compress: Compression = None, checksum: Checksum = "none"
+    ) -> None:
+        """The same as `write_numpy`."""
+        self.write_numpy(name, data, compress=compress, checksum=checksum)
+
+    def set_attributes(self, attributes: Mapping[str, Any]) -> None:
+        """Sets items of the file's own metadata."""
+        self._native.set_attributes(dict(attributes))
+
+    def finish(self) -> int:
+        """Completes the file, waits until it is on disk, and returns its size in bytes."""
+        self._is_open = False
+        return self._native.finish()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        try:
+            if self._is_open and kind is None:
+                self.finish()
+        finally:
+            self._is_open = False
+            self._native.discard()
+
+    def __repr__(self) -> str:
+        return f"<ztensor.Writer ({'open' if self._is_open else 'finished'})>"
+
+
+def remove_tensors(input: StrPath, output: StrPath, names: Sequence[str]) -> None:
+    """Writes the `.zt` file `input` to `output` without the named tensors. They may be one path."""
+    _native.remove_tensors(input, output, names)
+
+
+def replace_tensor(path: StrPath, name: str, data: "ArrayLike | torch.Tensor") -> None:
+    """Gives a dense tensor of a `.zt` file new bytes, as many as it had.
+
+    The file is replaced as a whole, so views of it keep the old values.
+    """
+    place = f"{os.fsdecode(path)}: the new {name!r}"
+    stored: object = data
+    if hasattr(data, "untyped_storage"):
+        from . import _torch
+
+        tensor: Any = data
+        _torch.type_name(tensor, place)
+        stored = _torch.stored_bytes(tensor)
+    elif not isinstance(data, bytes):
+        array = np.asarray(data)
+        stored = _numpy.stored_bytes(array, _numpy.type_name(array, place))
+    _native.replace_tensor(path, name, stored)

@@ -1,0 +1,197 @@
+"""Whole models as dicts of torch tensors, with the functions of `safetensors.torch`.
+
+Quantized blocks, and packed types that torch lacks, come as bytes.
+"""
+
+from collections.abc import Mapping
+from concurrent.futures import Future
+from typing import Unpack
+
+import torch
+
+from . import _tied, _torch
+from ._errors import InvalidArgumentError, ZTensorError
+from ._loading import StrPath, open_bytes, open_model, read_all, wants_copies
+from ._safe_open import safe_open
+from ._saving import Compression, Entry, Metadata, Save, SaveOptions
+from ._torch import Device
+
+__all__ = [
+    "load",
+    "load_file",
+    "load_model",
+    "safe_open",
+    "save",
+    "save_file",
+    "save_file_async",
+    "save_model",
+    "save_model_async",
+    "storage_ptr",
+    "storage_size",
+]
+
+Tensors = Mapping[str, torch.Tensor]
+
+
+def load_file(
+    filename: StrPath, device: Device = "cpu", copy: bool = False, *, backend: str = "mmap"
+) -> dict[str, torch.Tensor]:
+    """Every tensor of a file in any format, a shard index or a model's folder.
+
+    On the CPU, the tensors are writable, copy-on-write views wherever the file holds plain values.
+    With `copy`, or `backend="pread"`, they are read into new memory and no longer depend on the
+    file. To any other device they go through a few small buffers.
+    """
+    loader = _torch.Loader(device, wants_copies(copy, backend))
+    return read_all(open_model(filename), loader)
+
+
+def load(data: bytes, device: Device = "cpu") -> dict[str, torch.Tensor]:
+    """Every tensor of a file's content, in any format."""
+    return read_all(open_bytes(data), _torch.Loader(device, copy=True))
+
+
+def load_model(
+    model: torch.nn.Module,
+    filename: StrPath,
+    strict: bool = True,
+    device: Device = "cpu",
+    copy: bool = False,
+    *,
+    backend: str = "mmap",
+) -> tuple[list[str], list[str]]:
+    """Loads a file into `model`, and returns the missing and the unexpected names.
+
+    One name of a tied weight is enough. A second is unexpected only if its values differ. With
+    `strict`, any missing or unexpected name is an error.
+    """
+    loaded = load_file(filename, device, copy, backend=backend)
+    outcome = model.load_state_dict(loaded, strict=False)
+    missing, unexpected = set(outcome.missing_keys), set(outcome.unexpected_keys)
+    state = model.state_dict()
+    for group in _tied.overlapping(state):
+        if any(name in loaded for name in _tied.holders(state, group)):
+            missing.difference_update(group)
+        given = [name for name in group if name in loaded]
+        if len(given) > 1:
+            unexpected.update(name for name in given if not _holds(state[name], loaded[name]))
+    if strict and (missing or unexpected):
+        lists = {"Missing": missing, "Unexpected": unexpected}
+        problems = [f"{kind} key(s): {sorted(names)}" for kind, names in lists.items() if names]
+        raise ZTensorError(f"{filename} does not fit {type(model).__name__}. {'. '.join(problems)}")
+    return sorted(missing), sorted(unexpected)
+
+
+def save_file(
+    tensors: Tensors,
+    filename: StrPath,
+    metadata: Metadata = None,
+    compression: Compression = False,
+    **options: Unpack[SaveOptions],
+) -> None:
+    """Saves as `.zt`, safetensors, GGUF or npz, by the extension. Other names get `.zt`.
+
+    The file appears whole or not at all. The tensors may be on any device, and need not be
+    contiguous. Tensors that share memory are refused: `save_model` takes those. `compression` is
+    for `.zt`: `True` for zstd, a level of zstd, or `"planes"`. `SaveOptions` lists the other
+    keywords.
+    """
+    Save(_untied_entries, tensors, filename, metadata, compression, options).to_file()
+
+
+def save_file_async(
+    tensors: Tensors,
+    filename: StrPath,
+    metadata: Metadata = None,
+    compression: Compression = False,
+    **options: Unpack[SaveOptions],
+) -> Future[None]:
+    """As `save_file`, but it returns once it has copied the tensors, which may then change."""
+    return Save(_untied_entries, tensors, filename, metadata, compression, options).in_background()
+
+
+def save(
+    tensors: Tensors,
+    metadata: Metadata = None,
+    compression: Compression = False,
+    **options: Unpack[SaveOptions],
+) -> bytes:
+    """As `save_file`, to bytes. They are `.zt`, unless `format` says otherwise."""
+    return Save(_untied_entries, tensors, None, metadata, compression, options).to_bytes()
+
+
+def save_model(
+    model: torch.nn.Module,
+    filename: StrPath,
+    metadata: Metadata = None,
+    force_contiguous: bool = True,
+    *,
+    compression: Compression = False,
+    **options: Unpack[SaveOptions],
+) -> None:
+    """As `save_file`, for a model's state. A tied weight is saved once, for `load_model` to restore.
+
+    The metadata gains each name that was left out, with the name that was kept. `force_contiguous`
+    changes nothing, since any tensor can be saved.
+    """
+    tensors, metadata = _without_duplicates(model, metadata)
+    Save(_entries, tensors, filename, metadata, compression, options).to_file()
+
+
+def save_model_async(
+    model: torch.nn.Module,
+    filename: StrPath,
+    metadata: Metadata = None,
+    *,
+    compression: Compression = False,
+    **options: Unpack[SaveOptions],
+) -> Future[None]:
+    """As `save_model`, but it returns once it has copied the state, and training can go on."""
+    tensors, metadata = _without_duplicates(model, metadata)
+    return Save(_entries, tensors, filename, metadata, compression, options).in_background()
+
+
+def storage_ptr(tensor: torch.Tensor) -> int:
+    """The address of the tensor's storage."""
+    return tensor.untyped_storage().data_ptr()
+
+
+def storage_size(tensor: torch.Tensor) -> int:
+    """The bytes in the tensor's storage."""
+    return tensor.untyped_storage().nbytes()
+
+
+def _entries(tensors: Tensors, file: str) -> list[Entry]:
+    return [_torch.entry(name, tensor, file) for name, tensor in tensors.items()]
+
+
+def _untied_entries(tensors: Tensors, file: str) -> list[Entry]:
+    entries = _entries(tensors, file)
+    if groups := _tied.overlapping(tensors):
+        raise InvalidArgumentError(
+            f"{file}: some tensors share memory, which they would not once loaded: {groups}. "
+            "Use `save_model` for a model with tied weights, or save clones"
+        )
+    return entries
+
+
+def _without_duplicates(model: torch.nn.Module, metadata: Metadata) -> tuple[Tensors, Metadata]:
+    """Tensors that overlap without one holding all the others are all kept."""
+    state = model.state_dict()
+    kept_for = {
+        name: holders[0]
+        for group in _tied.overlapping(state)
+        if (holders := _tied.holders(state, group))
+        for name in group
+        if name != holders[0]
+    }
+    tensors = {name: tensor for name, tensor in state.items() if name not in kept_for}
+    return tensors, {**kept_for, **(metadata or {})}
+
+
+def _holds(target: torch.Tensor, source: torch.Tensor) -> bool:
+    """Whether `target` has the bits that copying `source` into it would give it."""
+    ours, theirs = (
+        it.contiguous().view(-1).view(torch.uint8) for it in (target, source.to(target))
+    )
+    return torch.equal(ours, theirs)

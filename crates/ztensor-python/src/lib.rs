@@ -1,0 +1,32 @@
+//! `ztensor._native`: the part of the Python package that calls the library.
+//!
+//! It knows bytes, shapes and type names. numpy and torch are left to the Python part, and
+//! `python/ztensor/_native.pyi` lists what that part may call.
+
+mod array;
+mod dlpack;
+mod error;
+mod interrupt;
+mod metadata;
+mod new_tensor;
+mod open;
+mod process;
+mod read_ahead;
+mod reader;
+mod save;
+mod writer;
+
+#[pyo3::pymodule(name = "_native")]
+mod native {
+    #[pymodule_export]
+    use crate::array::Array;
+    #[pymodule_export]
+    use crate::reader::Reader;
+    #[pymodule_export]
+    use crate::save::{BackgroundSave, Save};
+    #[pymodule_export]
+    use crate::writer::{Writer, remove_tensors, replace_tensor};
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

@@ -1,0 +1,73 @@
+//! Every model is opened here, wherever it lies.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use pyo3::pybacked::PyBackedBytes;
+use ztensor::{Progress, ReadOptions, Reader, Source, SourceFile};
+
+use crate::interrupt;
+
+const BYTES_NAME: &str = "<bytes>";
+
+/// A file's content, or the path of a file, a shard index or a folder.
+#[derive(FromPyObject)]
+pub(crate) enum Location {
+    Bytes(PyBackedBytes),
+    Path(PathBuf),
+}
+
+pub(crate) struct Model {
+    pub(crate) reader: Reader,
+    /// What messages call it.
+    pub(crate) name: String,
+    /// Whether even a small read may take long, so that it has to watch for Ctrl-C.
+    pub(crate) has_latency: bool,
+}
+
+pub(crate) fn open(py: Python, location: Location) -> PyResult<Model> {
+    let name = match &location {
+        Location::Bytes(_) => BYTES_NAME.to_owned(),
+        Location::Path(path) => path.display().to_string(),
+    };
+    let progress = Progress::new();
+    let options = ReadOptions::new().progress(progress.clone());
+    let reader = interrupt::run(
+        py,
+        &name,
+        interrupt::UNKNOWN,
+        &progress,
+        || match location {
+            Location::Bytes(bytes) => {
+                options.open_source(Arc::new(InMemory(bytes.into())), BYTES_NAME)
+            }
+            Location::Path(path) => options.open(path),
+        },
+    )?;
+    Ok(Model {
+        reader,
+        name,
+        has_latency: false,
+    })
+}
+
+/// A source of one file.
+#[derive(Clone)]
+struct InMemory(Arc<PyBackedBytes>);
+
+impl AsRef<[u8]> for InMemory {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Source for InMemory {
+    fn open(&self, name: &str) -> io::Result<Box<dyn SourceFile>> {
+        match name {
+            BYTES_NAME => Ok(Box::new(self.clone())),
+            _ => Err(io::ErrorKind::NotFound.into()),
+        }
+    }
+}
