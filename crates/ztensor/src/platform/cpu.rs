@@ -1,12 +1,18 @@
 //! What this CPU has to offer.
 
 use std::sync::LazyLock;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The cores that this process may use.
 pub(crate) fn cores() -> usize {
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *CORES
+    // No lock, which a fork during the first count would leave taken in the child for ever.
+    static CORES: AtomicUsize = AtomicUsize::new(0);
+    if CORES.load(Relaxed) == 0 {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        CORES.store(cores, Relaxed);
+    }
+    CORES.load(Relaxed)
 }
 
 /// Vector instructions that this processor has.
