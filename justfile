@@ -47,7 +47,8 @@ fuzz *args:
 # Check formatting and lints
 lint:
     cargo fmt --all --check && cargo clippy --all-targets -- -D warnings
+    cargo clippy -p ztensor-python -- -D warnings
 
-# Pack ztbench, zt and the manual into dist/
+# Pack ztbench, zt, the Python wheel and the manual into dist/
 dist:
     scripts/dist

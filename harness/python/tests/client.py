@@ -129,6 +129,8 @@ def digest(name, dtype, array):
 def write(worker, contender, job):
     """Makes the file that the contender reads, which may be that of another."""
     writer = f"py_{contender['file_of']}" if contender["file_of"] else contender["name"]
+    if writer == "py_torch" != contender["name"] and not HAS_TORCH:
+        writer = "py_zt"  # The one other reader of torch files reads any format.
     return worker.sample(**{**job, "action": "write", "contender": writer})
 
 

@@ -19,6 +19,8 @@ import safetensors.numpy
 import zarr
 from client import HAS_TORCH, Worker, digest
 
+from ztbench_worker import namesakes
+
 A = np.arange(12, dtype=np.float32).reshape(3, 4)
 B = np.arange(2048, dtype=np.int64)
 HALF = np.arange(6).astype(ml_dtypes.bfloat16)
@@ -96,7 +98,11 @@ class AsIsTest(unittest.TestCase):
                     calls.append(part["call"])
 
             script = "".join(f"path = {str(path)!r}\n{call}{COUNT}" for call in calls)
-            sizes = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+            env = dict(os.environ)
+            if self.contenders[contender]["role"] == "ours":
+                env["PYTHONPATH"] = str(namesakes.find(ours=True).locate_file(""))
+            command = [sys.executable, "-c", script]
+            sizes = subprocess.check_output(command, env=env, text=True).split()
             total = sum(array.nbytes for array in arrays.values())
             self.assertEqual(sizes, [str(total), *[str(arrays[last].nbytes)] * (len(calls) - 1)])
 
@@ -124,7 +130,8 @@ class AsIsTest(unittest.TestCase):
         writer.write_tensors_to_file()
         writer.close()
         real = {"dtype": "gguf.q8_0", "shape": [2, 64]}
-        self.check("py_gguf", self.folder, {"q": blocks, "a": A}, real)
+        for contender in "py_gguf", "py_zt_read_gguf":
+            self.check(contender, self.folder, {"q": blocks, "a": A}, real)
 
     def test_onnx_with_external_data_and_a_subgraph(self):
         def graph(nodes, name, array):
@@ -148,6 +155,14 @@ class AsIsTest(unittest.TestCase):
     def test_a_compressed_npz_that_also_holds_objects(self):
         np.savez_compressed(self.folder / "model.npz", a=A, b=B, notes=np.array([{}]))
         self.check("py_npz", self.folder / "model.npz", {"a": A, "b": B})
+
+    def test_tensors_that_our_package_had_to_load_are_not_called_views(self):
+        path, expected = self.folder / "model.npz", [digest("a", "f32", A)]
+        np.savez_compressed(path, a=A)
+        self.check("py_zt", path, {"a": A})
+        self.assertEqual(self.read("py_zt", path, expected)["mode"], "owned")
+        reply = self.read("py_zt", path, expected, scenario="zero_copy")
+        self.assertEqual(reply["reply"], "unsupported")
 
     def test_zarr_2_with_groups(self):
         group = zarr.create_group(self.folder, zarr_format=2)
@@ -174,7 +189,8 @@ class AsIsTest(unittest.TestCase):
         saved = {"model": {"in": tied, "out": tied}, "columns": torch.tensor(A)[:, 1:3], "step": 3}
         arrays = {"model.in": A, "model.out": A, "columns": A[:, 1:3]}
         torch.save(saved, path)
-        self.check("py_torch", path, arrays)
+        for contender in "py_torch", "py_zt_read_pt":
+            self.check(contender, path, arrays)
         torch.save(saved, path, _use_new_zipfile_serialization=False)
         self.assertIn("older layout", self.read("py_torch", path, [])["reason"])
         self.assertEqual(self.read("py_dcp", path, [])["reply"], "unsupported")

@@ -1,5 +1,6 @@
 """Every installed contender gives back what it was given, or says why it cannot."""
 
+import importlib.metadata
 import itertools
 import json
 import os
@@ -11,15 +12,28 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
-from client import BACKENDS, FLOAT8, HAS_TORCH, ORDINARY, Dataset, Worker, crc32, digest, write
+from client import (
+    BACKENDS,
+    FLOAT8,
+    HAS_TORCH,
+    ORDINARY,
+    PYTHON_WORKER,
+    Dataset,
+    Worker,
+    crc32,
+    digest,
+    write,
+)
 
-from ztbench_worker.contenders import checked, no_views
+from ztbench_worker import namesakes
+from ztbench_worker.contenders import adapter, checked, no_views
 from ztbench_worker.protocol import Job
 from ztbench_worker.sample import Read
 
 
-def paste(line, **variables):
+def paste(contender, line, **variables):
     """Runs a call as a user would, and gives its variables. It may change the environment."""
+    adapter(contender)  # That settles which package `ztensor` is.
     with mock.patch.dict(os.environ), warnings.catch_warnings(action="ignore"):
         exec(line, variables)  # noqa: S102
     return variables
@@ -69,7 +83,8 @@ class WorkerTest(unittest.TestCase):
     def test_each_format_has_one_usual_loader(self):
         firsts = [c for c in self.contenders.values() if c["usual_rank"] == 1]
         formats = [name for c in firsts for name in c["reads"]]
-        self.assertCountEqual(formats, {f for c in self.contenders.values() for f in c["reads"]})
+        read = {f for c in self.contenders.values() for f in c["reads"]}
+        self.assertCountEqual(formats, read - {"*"})
         for contender in firsts:
             self.assertIn("fastest", contender["scenarios"])
 
@@ -96,9 +111,11 @@ class WorkerTest(unittest.TestCase):
                     job = data.job(contender, backend=backend)
                     call = self.write(contender, job)["call"]
                     read = {**job, "action": "read", "scenario": "full_load"}
-                    tensors = paste(self.done(**read)["call"], path=job["path"])["tensors"]
+                    tensors = paste(job["contender"], self.done(**read)["call"], path=job["path"])[
+                        "tensors"
+                    ]
                     again = job["path"].with_stem("again")
-                    paste(call, path=str(again), tensors=tensors)
+                    paste(job["contender"], call, path=str(again), tensors=tensors)
                     reply = self.done(**{**read, "path": again})
                     self.assertCountEqual(reply["tensors"], data.digests)
 
@@ -143,7 +160,7 @@ class WorkerTest(unittest.TestCase):
         self.assertEqual(reply["total_ns"], reply["open_ns"] + reply["read_ns"] + reply["touch_ns"])
 
         self.assertNotIn("\n", reply["call"])
-        pasted = paste(reply["call"], path=str(job["path"]))
+        pasted = paste(job["contender"], reply["call"], path=str(job["path"]))
         if job["scenario"] == "blocks":
             self.assertEqual(crc32(pasted["batch"]), expected[0]["crc32"])
             return
@@ -201,17 +218,46 @@ class WorkerTest(unittest.TestCase):
         data.manifest.write_text(json.dumps(manifest))
         job = data.job(self.contenders["py_gguf"])
         again = job["path"].with_stem("again")
-        paste(self.done(action="write", **job)["call"], path=again, tensors=data.arrays)
+        paste("py_gguf", self.done(action="write", **job)["call"], path=again, tensors=data.arrays)
         self.assertEqual(again.read_bytes(), job["path"].read_bytes())
-        reply = self.done(action="read", scenario="full_load", **job)
-        self.assertEqual(reply["tensors"], [data.digests[0] | real])
+        second_block = [{"name": "w", "axis": 1, "start": 34, "end": 68}]
+        for job["contender"] in "py_gguf", "py_zt_read_gguf":
+            reply = self.done(action="read", scenario="full_load", **job)
+            self.assertEqual(reply["tensors"], [data.digests[0] | real])
+            reply = self.done(action="read", scenario="tensor_parallel", slices=second_block, **job)
+            self.assertEqual(reply["tensors"], [digest("w", "u8", data.arrays["w"][:, 34:])])
+
+    def test_our_package_and_upstreams_are_told_apart(self):
+        ours, theirs = self.contenders["py_zt"], self.contenders["py_ztensor"]
+        self.assertEqual((ours["role"], theirs["role"]), ("ours", "rival"))
+        self.assertIn("upstream", theirs["library"])
+        self.assertNotIn("upstream", ours["library"] + ours["loader"])
+        for contender in [ours, theirs, ours] if theirs in self.installed else [ours]:
+            package = paste(contender["name"], "import ztensor.numpy")["ztensor"]
+            self.assertEqual(hasattr(package.numpy, "save_file_async"), contender is ours)
+            self.assertEqual(getattr(package, "__version__", "1.2.3"), contender["version"])
+
+    def test_either_package_alone_does_not_pass_for_the_other(self):
+        for ours, absent in (True, "py_ztensor"), (False, "py_zt"):
+            if not (installed := namesakes.find(ours)):
+                continue
+            folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+            for package in installed, importlib.metadata.distribution("numpy"):
+                for name in {file.parts[0] for file in package.files} - {".."}:
+                    (folder / name).symlink_to(package.locate_file(name))
+            # Without its site, the environment's Python has only these.
+            alone = mock.patch.dict(os.environ, PYTHONPATH=str(folder))
+            with alone, Worker([sys._base_executable, "-S", PYTHON_WORKER[1]]) as worker:
+                described = worker.describe()
+            lacking = [name for name in ("py_zt", "py_ztensor") if described[name]["unavailable"]]
+            self.assertEqual(lacking, [absent])
 
     def test_awkward_tensors_come_back_or_are_refused(self):
         for tensor, refusers in [
             (("w", "bf16", (5, 3)), {"py_h5py", "py_npz", "py_npy", "py_zarr"}),
-            (("w", "bool", (5,)), {"py_gguf"}),
+            (("w", "bool", (5,)), {"py_gguf", "py_zt_read_gguf"}),
             (("w", "f64", ()), {"py_ztensor", "py_flashpack"}),
-            (("w", "u8", (0, 3)), {"py_gguf", "py_flashpack"}),
+            (("w", "u8", (0, 3)), {"py_gguf", "py_zt_read_gguf", "py_flashpack"}),
             (("a/b c%/größe", "i32", (2,)), set()),
             (("../up", "i32", (2,)), set()),
             ((".", "i32", (2,)), {"py_h5py"}),

@@ -51,6 +51,11 @@ class Adapter(ABC):
         """What the library has to be given: the file, or the shards without their index."""
         return [file for file in job.as_is or [] if file.suffix.lower() != ".json"] or [job.path]
 
+    @classmethod
+    def in_own_terms(cls, job: Job) -> Job:
+        """The job, for a library that counts its slices in another way."""
+        return job
+
     def refusal(self, tensor: Spooled) -> str | None:
         """Why the library cannot store this tensor."""
         if tensor.dtype in self.missing_dtypes:
@@ -80,6 +85,10 @@ class Adapter(ABC):
 
     def views(self, names: Names) -> Tensors:
         raise NotImplementedError
+
+    def loaded_instead(self) -> bool:
+        """Whether `views` gave owned tensors, in a library that does so where it has no view."""
+        return False
 
     def part(self, name: str, index: Index) -> Tensor:
         """A part of one tensor, owned or not. Several threads call it at once."""

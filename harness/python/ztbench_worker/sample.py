@@ -51,12 +51,12 @@ def rehearse(job: Job) -> None:
 
 class Sample(ABC):
     def __init__(self, job: Job) -> None:
-        self.job = job
+        self.kind = contenders.adapter(job.contender)
+        self.job = job = self.kind.in_own_terms(job)
         self.entry = contenders.TABLE[job.contender]
         self.backend = backends.choose(job.backend, job.device)
         self.converts = job.backend not in self.entry.backends
         native = backends.choose(self.entry.backends[0], "cpu") if self.converts else self.backend
-        self.kind = contenders.adapter(job.contender)
         self.adapter = adapter_for(self.kind, job, native)
         # Held here so that freeing them is never timed.
         self.tensors: Tensors = {}
@@ -206,6 +206,10 @@ class Read(Sample):
                 raise ValueError(
                     f"`{name}` is no {self.backend.name} tensor on {self.backend.device}"
                 )
+        if self.mode == "view" and self.adapter.loaded_instead():
+            if self.job.scenario == "zero_copy":
+                raise Unsupported(f"{self.job.path.name} does not hold its tensors as plain values")
+            self.mode = "owned"
         # Parts and batches have shapes of their own.
         whole = self.job.scenario not in ("blocks", "tensor_parallel")
         quantized = self.adapter.quantized() if whole else {}

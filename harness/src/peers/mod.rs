@@ -1,6 +1,7 @@
 //! The Python contenders: their worker, which is embedded here, and the environment it runs in.
 
 mod environment;
+pub mod package;
 mod source;
 
 use std::ffi::OsString;

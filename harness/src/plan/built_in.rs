@@ -14,6 +14,7 @@ pub const SWEEPS: &[(&str, &str)] = &[
         include_str!("../../../scenarios/single-tensor.toml"),
     ),
     ("serving", include_str!("../../../scenarios/serving.toml")),
+    ("python", include_str!("../../../scenarios/python.toml")),
     ("regress", include_str!("../../../scenarios/regress.toml")),
 ];
 

@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
+from .. import namesakes
 from ..protocol import Job, Message, Skipped, Unsupported
 from .table import TABLE, TORCH, Entry
 
@@ -20,13 +21,13 @@ def describe(forks: bool) -> list[Message]:
     return [
         {
             "name": name,
-            "library": f"Python {entry.package}",
-            "version": _version(entry.package) or "",
+            "library": f"Python {entry.library or entry.package}",
+            "version": _version(entry.package, entry.ours) or "",
             "format": entry.format,
             "encoding": entry.encoding,
             "loader": entry.loader,
-            "role": "rival",
-            "reads": [entry.format] if entry.reads else [],
+            "role": "ours" if entry.ours else "rival",
+            "reads": [entry.format, *entry.also_reads] if entry.reads else [],
             "usual_rank": entry.usual_rank,
             "real_types": entry.real_types,
             "forks": forks,
@@ -35,7 +36,7 @@ def describe(forks: bool) -> list[Message]:
             "file_of": entry.file_of,
             "chunked": entry.chunked,
             "has_backend": True,
-            "own_backend": entry.backends[0] if len(entry.backends) == 1 else None,
+            "own_backend": _own_backend(entry),
             "only_own_backend": entry.only_torch,
             "strategies": [asdict(strategy) for strategy in entry.strategies],
             "unavailable": _missing(entry),
@@ -84,6 +85,8 @@ def no_views(job: Job) -> str | None:
 
 
 def adapter(name: str) -> "type[Adapter]":
+    if TABLE[name].package == namesakes.NAME:
+        namesakes.choose(TABLE[name].ours)
     kind: type[Adapter] = importlib.import_module(f"{__name__}.{name}").Contender
     return kind
 
@@ -94,8 +97,17 @@ def _entry(name: str) -> Entry:
     return TABLE[name]
 
 
+def _own_backend(entry: Entry) -> str | None:
+    if entry.prefers_torch and _version("torch"):
+        return "torch"
+    return entry.backends[0] if len(entry.backends) == 1 else None
+
+
 @cache
-def _version(package: str) -> str | None:
+def _version(package: str, ours: bool = False) -> str | None:
+    if package == namesakes.NAME:
+        found = namesakes.find(ours)
+        return found.version if found else None
     if package == "pickle":
         return platform.python_version()
     try:
@@ -107,7 +119,8 @@ def _version(package: str) -> str | None:
 def _missing(entry: Entry) -> str | None:
     needs_torch = entry.backends == TORCH
     for package in ("numpy", *["torch"] * needs_torch, entry.package):
-        if _version(package) is None:
+        if _version(package, entry.ours) is None:
             flag = " --torch" if needs_torch else ""
-            return f"{package} is not installed in this Python; see `ztbench peers install{flag}`"
+            name = (package == entry.package and entry.library) or package
+            return f"{name} is not installed in this Python; see `ztbench peers install{flag}`"
     return None

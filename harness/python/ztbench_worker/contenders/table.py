@@ -1,6 +1,6 @@
 """What each contender declares. This is known without importing its library."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 NUMPY, TORCH, BOTH = ("numpy",), ("torch",), ("numpy", "torch")
 OWNED = ("full_load", "fastest", "selective")
@@ -25,6 +25,9 @@ class Entry:
     format: str
     extension: str
     loader: str
+    # What rows call the library, where the package's name would not tell.
+    library: str | None = None
+    ours: bool = False
     encoding: str = ""
     scenarios: tuple[str, ...] = OWNED
     # The backends whose tensors the library handles itself, and those in which it gives views.
@@ -32,8 +35,11 @@ class Entry:
     views: tuple[str, ...] = ()
     # It gives torch tensors whichever backend is asked for.
     only_torch: bool = False
+    # On a user's file it gives torch tensors if it can, as the usual loader of that format does.
+    prefers_torch: bool = False
     # Whether it reads its format as others wrote it.
     reads: bool = True
+    also_reads: tuple[str, ...] = ()
     usual_rank: int | None = None
     real_types: tuple[str, ...] = ()
     file_of: str | None = None
@@ -50,7 +56,34 @@ BY_CACHE = (
     *(Strategy("buffered", cache=cache) for cache in ("warm", "reload", "saved")),
 )
 
+OURS = Entry(
+    "ztensor",
+    format="zt",
+    extension="zt",
+    loader="Python ztensor",
+    library="ztensor (ztbench)",
+    ours=True,
+    scenarios=(*OWNED, "zero_copy", *PARTS),
+    backends=BOTH,
+    views=BOTH,
+    real_types=FLOAT8,
+)
+
 TABLE = {
+    "py_zt": replace(OURS, also_reads=("*",)),
+    "py_zt_read_st": replace(
+        OURS,
+        format="safetensors",
+        extension="safetensors",
+        file_of="safetensors",
+        prefers_torch=True,
+    ),
+    "py_zt_read_pt": replace(
+        OURS, format="torch", extension="pt", file_of="torch", prefers_torch=True
+    ),
+    "py_zt_read_gguf": replace(
+        OURS, format="gguf", extension="gguf", file_of="gguf", real_types=("gguf.*",)
+    ),
     "py_safetensors": Entry(
         "safetensors",
         format="safetensors",
@@ -138,6 +171,7 @@ TABLE = {
         format="zt",
         extension="zt",
         loader="Python ztensor (upstream)",
+        library="upstream ztensor",
         scenarios=(*OWNED, "zero_copy", *PARTS),
         backends=BOTH,
         views=BOTH,

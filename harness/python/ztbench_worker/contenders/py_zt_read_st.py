@@ -1,0 +1,10 @@
+"""Our Python package, on a safetensors file."""
+
+from typing import ClassVar
+
+from . import py_zt
+
+
+class Contender(py_zt.Contender):
+    # Only for the rehearsal's tiny file.
+    format: ClassVar = "safetensors"
