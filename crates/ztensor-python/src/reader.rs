@@ -8,7 +8,7 @@ use pyo3::exceptions::{PyBufferError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyDict, PyString};
-use ztensor::{Error, Object, OwnedTensor, Progress, Request, Requests};
+use ztensor::{Error, FileFormat, Object, OwnedTensor, Progress, Request, Requests};
 
 use crate::array::{Array, Layout, Memory};
 use crate::error::exception;
@@ -86,16 +86,18 @@ impl Reader {
         self.model.reader.keys()
     }
 
+    /// Most formats list their tensors in the model's own order. These two may sort them by name.
     fn stored_names(&self) -> Vec<&str> {
-        self.model.reader.tensors().keys().collect()
+        let mut tensors = Vec::from_iter(self.model.reader.tensors().iter());
+        if let FileFormat::Zt | FileFormat::SafeTensors = self.model.reader.file_format() {
+            tensors.sort_by_key(|(_, object)| place(object));
+        }
+        tensors.into_iter().map(|(name, _)| name).collect()
     }
 
     /// These names in the order of their offsets, with any that are not there first.
     fn by_offset(&self, mut names: Vec<PyBackedStr>) -> Vec<PyBackedStr> {
-        names.sort_by_cached_key(|name| {
-            let components = self.model.reader.get(name)?.components.iter();
-            components.map(|(_, component)| component.offset()).min()
-        });
+        names.sort_by_cached_key(|name| self.model.reader.get(name).map(place));
         names
     }
 
@@ -134,7 +136,8 @@ impl Reader {
         described.set_item("format", object.format.as_str())?;
         described.set_item("components", components)?;
         described.set_item("attributes", metadata::to_dict(py, object.attributes())?)?;
-        described.set_item("viewable", self.view(Request::new(name), false).is_some())?;
+        let view = self.model.reader.view(name);
+        described.set_item("viewable", view.is_ok_and(|it| is_aligned(object, it)))?;
         Ok(described)
     }
 
@@ -278,8 +281,7 @@ impl Reader {
             }
         }
         let view = self.model.reader.private_view(request).ok()?;
-        let width = view.object().element_type().bits().div_ceil(8) as usize;
-        (view.bytes().as_ptr().addr().is_multiple_of(width)).then_some(view)
+        is_aligned(view.object(), view.bytes()).then_some(view)
     }
 
     /// A call for many tensors says all that the program wants, and a slice says little.
@@ -290,6 +292,19 @@ impl Reader {
             read_ahead.taking(&only.name);
         }
     }
+}
+
+/// The file and the offset of a tensor's first bytes. An empty tensor goes before its neighbour.
+fn place(object: &Object) -> Option<(usize, u64, u64)> {
+    let components = object.components.iter();
+    components
+        .map(|(_, it)| (it.file(), it.offset(), it.byte_len()))
+        .min()
+}
+
+fn is_aligned(object: &Object, values: &[u8]) -> bool {
+    let width = object.element_type().bits().div_ceil(8) as usize;
+    values.is_empty() || values.as_ptr().addr().is_multiple_of(width)
 }
 
 fn dense_array(mut tensor: OwnedTensor, lease: Option<Arc<Lease>>) -> Array {

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import sys
 import warnings
 
 import numpy as np
-from support import FIXTURES, HAS_TORCH, Case, bits, noise
+from support import FIXTURES, HAS_TORCH, Case, bits, is_view, noise
 
 import ztensor
 from ztensor import _dtypes
@@ -55,6 +56,8 @@ class FormatsTest(Case):
             array = reader.read_numpy(name, copy=copy)
             self.assertTrue(array.flags.aligned and array.flags.writeable, name)
             self.assert_same(whole.numpy(), array)
+            if sys.platform == "linux" and array.size and kind not in _dtypes.NARROW:
+                self.assertEqual(is_view(array), reader.metadata(name).viewable and not copy, name)
             if kind in _dtypes.NAMES:
                 self.assertEqual(array.dtype.name, _dtypes.NAMES[kind], name)
                 self.assertEqual(list(array.shape), expected["shape"], name)
@@ -88,11 +91,23 @@ class FormatsTest(Case):
                 self.assert_same(load(bytearray(data)), tensors)
         self.assertEqual(ztensor.numpy.save(tensors), (self.folder / "model.zt").read_bytes())
 
+    def test_tensors_come_in_the_order_of_their_data(self):
+        header = {
+            k: {"dtype": "U8", "shape": [1], "data_offsets": [i, i + 1]}
+            for i, k in enumerate("bca")
+        }
+        text = json.dumps(header, sort_keys=True).encode()
+        (self.folder / "m.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + b"123")
+        file = ztensor.safe_open(self.folder, "np")
+        self.assertEqual((file.keys(), file.offset_keys()), (list("abc"), list("bca")))
+        self.assertEqual(list(load_file(self.folder)), list("bca"))
+
     def test_shards_by_their_folder_and_their_index(self):
         tensors = {f"w{i}": noise((100, 100), seed=i) for i in range(5)}
         save_file(tensors, self.folder / "model.safetensors", max_shard_size="100KB")
         self.assertEqual(len(list(self.folder.glob("model-*-of-00003.safetensors"))), 3)
         self.assert_same(load_file(self.folder), tensors)
+        self.assertEqual(list(load_file(self.folder)), list(tensors))
         self.assert_same(load_file(self.folder / "model.safetensors.index.json"), tensors)
 
     def test_quantized_blocks_are_bytes_with_their_type_and_shape(self):

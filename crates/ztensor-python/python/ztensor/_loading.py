@@ -46,7 +46,8 @@ def read_all(model: _native.Reader, loader: Loader) -> dict[str, Any]:
         message = f"{model.name}: {name!r} is left out, because it cannot be read: {reason}"
         more = f" ({len(skipped)} in all; see `Reader.skipped`)" if len(skipped) > 1 else ""
         warnings.warn(message + more, stacklevel=3)
-    return read_named(model, loader, model.stored_names())
+    names = model.stored_names()
+    return dict(zip(names, loader.read(model, names), strict=True))
 
 
 def read_named(model: _native.Reader, loader: Loader, names: Iterable[str]) -> dict[str, Any]:

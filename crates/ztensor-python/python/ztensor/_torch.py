@@ -85,7 +85,7 @@ def type_name(tensor: torch.Tensor, place: str) -> str:
         problem = "is on the meta device, and has no values"
     elif tensor.dtype not in _OUR_NAMES:
         problem = f"holds {tensor.dtype}, which no format stores"
-    elif not has_values(tensor):
+    elif (tensor.is_cpu or tensor.is_cuda) and not has_values(tensor):
         problem = "has no memory of its own that holds its values; gather it first"
     else:
         return _OUR_NAMES[tensor.dtype]

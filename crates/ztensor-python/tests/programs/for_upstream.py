@@ -91,8 +91,8 @@ show(ztensor.TensorMetadata("a", "uint8", [1], "dense", type="t"), ztensor.ZTens
 show(ztensor.ML_DTYPES_AVAILABLE, ztensor.TORCH_AVAILABLE, sorted(ztensor.DTYPE_NP_TO_ZT.values()))
 
 ztensor.numpy.save_file(tensors={"a": A}, filename="c.bin", metadata={"k": "v"}, compression=True)
-data = ztensor.numpy.save({"a": A}, None, 3)
-show(data[:8], ztensor.numpy.load(data)["a"])
+data = ztensor.numpy.save({"b": A, "c": A, "a": A}, None, 3)
+show(data[:8], ztensor.numpy.load(data)["a"], list(ztensor.numpy.load(data)))
 with open("c.bin", "rb") as file:
     show(file.read(8))
 

@@ -147,7 +147,12 @@ impl Component {
             .unwrap_or(self.extent.len)
     }
 
-    /// Where the stored bytes start in the file that holds them. Chunks and tiles lie elsewhere.
+    /// Tells which of a model's files holds the stored bytes. Shards count up in their order.
+    pub fn file(&self) -> usize {
+        self.extent.file as usize
+    }
+
+    /// Where the stored bytes start in that file. Chunks and tiles lie elsewhere.
     pub fn offset(&self) -> u64 {
         self.extent.offset
     }
