@@ -93,6 +93,13 @@ pub(super) fn nanoseconds_since(start: Instant) -> u64 {
 /// Reads one byte of each page, so that a lazy mapping pays for its faults.
 pub(super) fn touch(bytes: &[u8]) {
     // A slice that starts within a page can end in one that the steps do not reach.
-    let samples = bytes.iter().step_by(page_size()).chain(bytes.last());
-    black_box(samples.fold(0, |all, byte| all ^ byte));
+    let in_steps = |step| {
+        let samples = bytes.iter().step_by(step).chain(bytes.last());
+        samples.fold(0, |all, byte| all ^ byte)
+    };
+    // A known step makes a quicker loop, and this loop is most of the time of a warm view.
+    black_box(match page_size() {
+        4096 => in_steps(4096),
+        other => in_steps(other),
+    });
 }

@@ -1,10 +1,11 @@
 //! Merges neighbouring pieces into reads, and chooses how each is made.
 
 use super::Engine;
-use super::fetch::Span;
+use super::execute::stored_len;
 use super::piece::{Coding, Out, Piece};
+use super::prefetch::Span;
 use super::route::Route;
-use crate::source::Link;
+use crate::source::{Extent, Link};
 
 /// The unit of a plain read. Batches join pieces again, so it only bounds how unevenly threads finish.
 const CELL_LEN: u64 = 2 << 20;
@@ -177,7 +178,22 @@ impl<'a> Engine<'a> {
         }
         let mut ahead = Vec::new();
         if cold == Route::Cached {
-            ahead = self.spans_to_fetch(&batches);
+            let cold =
+                batches
+                    .iter()
+                    .filter(|batch| batch.fetches)
+                    .map(|Batch { pieces, .. }| {
+                        let len = stored_len(pieces);
+                        (
+                            pieces[0].part,
+                            Extent {
+                                len,
+                                ..pieces[0].extent()
+                            },
+                        )
+                    });
+            // A file that cannot be mapped is read all the same.
+            ahead = self.cold_spans(cold).unwrap_or_default();
         } else if batches.iter().any(|batch| batch.direct || batch.fetches) {
             threads = self.waiting_threads();
         }

@@ -6,7 +6,6 @@ mod decode;
 mod direct;
 mod download;
 mod execute;
-mod fetch;
 mod fixup;
 mod frames;
 mod parallel;

@@ -1,95 +1,143 @@
-//! Brings mapped files into memory ahead of their views.
+//! Brings files into the page cache, ahead of their views or of the threads that copy a load.
 
+use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
+
+use super::route::is_cold;
 use super::{Engine, PartId};
 use crate::Result;
-use crate::source::Extent;
+use crate::platform::{self, Mapping};
+use crate::source::{Extent, LocalFile};
 
-/// What one thread fetches at a time.
-const SPAN_LEN: u64 = 8 << 20;
+/// What one thread fetches at a time. With the read-ahead of each, that makes a deep queue.
+const SPAN_LEN: u64 = 4 << 20;
 /// A disk reads through a gap this small faster than it serves another request.
 const MAX_GAP: u64 = 64 << 10;
+/// Beside a load, one in this many of the threads that may wait for the disk is enough.
+const THREAD_DIVISOR: usize = 4;
 
-impl Engine<'_> {
+pub(super) type Span<'a> = (&'a Mapping, Range<usize>);
+
+impl<'a> Engine<'a> {
     /// Brings the uncached parts of these extents into the page cache, and leaves nothing mapped.
-    pub(crate) fn prefetch(self, mut extents: Vec<(PartId, Extent)>) -> Result<()> {
-        extents.retain(|(_, extent)| extent.len > 0);
-        extents.sort_unstable_by_key(|(_, extent)| (extent.file, extent.offset));
-        extents.dedup_by(|(_, next), (_, last)| {
-            let joins = next.file == last.file && next.offset <= last.end() + MAX_GAP;
-            if joins {
-                last.len = last.end().max(next.end()) - last.offset;
-            }
-            joins
-        });
-        let mut cold = Vec::new();
-        for (part, extent) in extents {
-            let Some(file) = self.files.local(extent.file) else {
-                continue;
-            };
-            let mapping = file.mapping().map_err(|error| self.locate(part, error))?;
-            for span in extent.offset / SPAN_LEN..extent.end().div_ceil(SPAN_LEN) {
-                let start = extent.offset.max(span * SPAN_LEN);
-                let end = extent.end().min((span + 1) * SPAN_LEN);
-                if !mapping.is_cached(start.midpoint(end)) {
-                    cold.push((mapping, start as usize..end as usize));
-                }
-            }
-        }
-        let total = cold.iter().map(|(_, span)| span.len() as u64).sum();
-        self.options.progress.expect(total);
-        let threads = self.waiting_threads();
-        self.for_each(cold, threads, |engine, (), (mapping, span)| {
-            mapping.fetch(span.clone());
-            engine.options.progress.advance(span.len() as u64)
-        })
+    pub(crate) fn prefetch(self, extents: Vec<(PartId, Extent)>) -> Result<()> {
+        self.for_each_span(self.cold_spans(extents)?, Mapping::fetch)
     }
 
     /// Faults in the uncached spans that hold viewable data. A fault reads only a little ahead, so
     /// one thread that touches the views leaves the disk idle much of the time.
     pub(crate) fn prefetch_views(self) -> Result<()> {
-        let mut spans = Vec::new();
-        for object in 0..self.catalog.len() as u32 {
-            let components = &self.catalog.object(object as usize).components.0;
-            for (component, data) in (0..).zip(components) {
-                let extent = data.extent;
-                if data.is_viewable() && extent.len > 0 {
-                    for span in extent.offset / SPAN_LEN..extent.end().div_ceil(SPAN_LEN) {
-                        let place = (extent.file, span * SPAN_LEN);
-                        if spans.last().is_none_or(|(last, _)| *last != place) {
-                            spans.push((place, PartId { object, component }));
-                        }
-                    }
-                }
-            }
-        }
-        spans.sort_unstable();
-        spans.dedup_by_key(|(place, _)| *place);
+        let extents = (0..self.catalog.len() as u32).flat_map(|object| {
+            let components = (0..).zip(&self.catalog.object(object as usize).components.0);
+            let viewable = components.filter(|(_, data)| data.is_viewable());
+            viewable.map(move |(component, data)| (PartId { object, component }, data.extent))
+        });
+        self.for_each_span(self.cold_spans(extents)?, Mapping::populate)
+    }
 
-        let mut cold = Vec::new();
-        for ((file, start), part) in spans {
-            let Some(file) = self.files.local(file) else {
-                continue;
-            };
-            let mapping = file.mapping().map_err(|error| self.locate(part, error))?;
-            let end = file.len().min(start + SPAN_LEN);
-            // The middle, because reading a header caches the pages next to it.
-            if !mapping.is_cached(start.midpoint(end)) {
-                cold.push((mapping, start as usize..end as usize));
-            }
-        }
+    fn for_each_span(self, spans: Vec<Span>, read: fn(&Mapping, Range<usize>)) -> Result<()> {
         // Counting the cores takes as long as a tenth of a small model's views.
-        if cold.is_empty() {
+        if spans.is_empty() {
             return Ok(());
         }
-        let total = cold.iter().map(|(_, span)| span.len() as u64).sum();
+        let total = spans.iter().map(|(_, span)| span.len() as u64).sum();
         self.options.progress.expect(total);
         self.for_each(
-            cold,
+            spans,
             self.waiting_threads(),
             |engine, (), (mapping, span)| {
-                mapping.populate(span.clone());
+                read(mapping, span.clone());
                 engine.options.progress.advance(span.len() as u64)
             },
         )
     }
+
+    /// Runs `load` while other threads fetch `spans`. Those need no core to speak of, whereas a
+    /// thread that also copies would leave the disk idle while it waits for one.
+    pub(super) fn while_fetching<T>(self, spans: Vec<Span>, load: impl FnOnce() -> T) -> T {
+        if spans.is_empty() {
+            return load();
+        }
+        let (threads, has_ended) = (
+            self.waiting_threads() / THREAD_DIVISOR,
+            AtomicBool::new(false),
+        );
+        let fetch = |(): &mut (), (mapping, span): Span| match has_ended.load(Relaxed) {
+            true => Err(()),
+            false => {
+                mapping.fetch(span);
+                Ok(())
+            }
+        };
+        thread::scope(|scope| {
+            if threads > 0 {
+                // Without them, each batch fetches for itself.
+                let fetch_all = || platform::share(spans, threads, fetch);
+                let _ = thread::Builder::new().spawn_scoped(scope, fetch_all);
+            }
+            let loaded = load();
+            has_ended.store(true, Relaxed);
+            loaded
+        })
+    }
+
+    /// The uncached parts of `extents`, in file order and ready to be fetched.
+    pub(super) fn cold_spans(
+        self,
+        extents: impl IntoIterator<Item = (PartId, Extent)>,
+    ) -> Result<Vec<Span<'a>>> {
+        let mut cold = Vec::new();
+        for (part, extent) in joined(extents) {
+            let Some(file) = self.files.local(extent.file) else {
+                continue;
+            };
+            let mapping = file.mapping().map_err(|error| self.locate(part, error))?;
+            let spans = (extent.offset / SPAN_LEN..extent.end().div_ceil(SPAN_LEN)).map(|span| {
+                extent.offset.max(span * SPAN_LEN)..extent.end().min((span + 1) * SPAN_LEN)
+            });
+            let spans =
+                Vec::from_iter(spans.filter(|it| is_cold(file, it.start, it.end - it.start)));
+            for run in spans.chunk_by(|a, b| a.end == b.start) {
+                clear(file, run[0].start..run[run.len() - 1].end);
+            }
+            cold.extend(
+                spans
+                    .iter()
+                    .map(|it| (mapping, it.start as usize..it.end as usize)),
+            );
+        }
+        Ok(cold)
+    }
+}
+
+/// A small page that reading a header left in a cold range would make all around it small, and
+/// those take several times as long to fetch.
+fn clear(file: &LocalFile, range: Range<u64>) {
+    if range.end - range.start >= SPAN_LEN {
+        let _ = file.with_handle(|file| platform::evict(file, range));
+    }
+}
+
+/// Sorts the extents, and makes one of those that lie close together.
+fn joined(extents: impl IntoIterator<Item = (PartId, Extent)>) -> Vec<(PartId, Extent)> {
+    let join = |last: &mut Extent, next: Extent| {
+        let joins =
+            next.file == last.file && (last.offset..=last.end() + MAX_GAP).contains(&next.offset);
+        if joins {
+            last.len = last.end().max(next.end()) - last.offset;
+        }
+        joins
+    };
+    // Most come in order, and are joined before there is a long list to sort.
+    let mut all: Vec<(PartId, Extent)> = Vec::new();
+    for (part, next) in extents.into_iter().filter(|(_, extent)| extent.len > 0) {
+        if !all.last_mut().is_some_and(|(_, last)| join(last, next)) {
+            all.push((part, next));
+        }
+    }
+    all.sort_unstable_by_key(|(_, extent)| (extent.file, extent.offset));
+    all.dedup_by(|(_, next), (_, last)| join(last, *next));
+    all
 }

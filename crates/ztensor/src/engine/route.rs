@@ -79,7 +79,7 @@ impl Engine<'_> {
 }
 
 /// Asks about two places away from the ends, because reading a header caches the pages next to it.
-fn is_cold(file: &LocalFile, offset: u64, len: u64) -> bool {
+pub(super) fn is_cold(file: &LocalFile, offset: u64, len: u64) -> bool {
     let places = [offset + len / 3, offset + len / 3 * 2];
     (file.mapping()).is_ok_and(|map| !places.iter().all(|&place| map.is_cached(place)))
 }
