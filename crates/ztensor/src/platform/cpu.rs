@@ -1,6 +1,5 @@
 //! What this CPU has to offer.
 
-use std::sync::LazyLock;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -36,15 +35,19 @@ impl Simd {
 
     /// The widest, if any are `allowed`. To measure narrower ones, name them in `ZTENSOR_SIMD`.
     pub(crate) fn widest(allowed: bool) -> Self {
-        static WIDEST: LazyLock<Simd> = LazyLock::new(|| {
-            let (all, limit) = (
-                Simd::all(),
-                std::env::var("ZTENSOR_SIMD").unwrap_or_default(),
-            );
-            let is_limit = |simd: &&Simd| limit.eq_ignore_ascii_case(&format!("{:?}", simd.0));
-            *all.iter().find(is_limit).unwrap_or(&all[all.len() - 1])
-        });
-        if allowed { *WIDEST } else { Self::PORTABLE }
+        // One more than its place in `all`. As for the cores, there is no lock.
+        static WIDEST: AtomicUsize = AtomicUsize::new(0);
+        if !allowed {
+            return Self::PORTABLE;
+        }
+        let all = Self::all();
+        if WIDEST.load(Relaxed) == 0 {
+            let limit = std::env::var("ZTENSOR_SIMD").unwrap_or_default();
+            let is_limit = |simd: &Self| limit.eq_ignore_ascii_case(&format!("{:?}", simd.0));
+            let named = all.iter().position(is_limit);
+            WIDEST.store(named.map_or(all.len(), |place| place + 1), Relaxed);
+        }
+        all[WIDEST.load(Relaxed) - 1]
     }
 
     /// Narrowest first.
