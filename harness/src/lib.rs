@@ -24,6 +24,7 @@ pub mod plan;
 pub mod platform;
 pub mod protocol;
 pub mod publish;
+pub mod remote;
 pub mod render;
 pub mod stats;
 pub mod store;

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Backend, BlockRead, Cache, Digest, Mode, Role, Scenario, Slice};
 
 /// Rises when a field or message is added.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 /// The first version with [`Job::hold`].
 pub const FIRST_WITH_HOLD: u32 = 2;
 
@@ -113,6 +113,10 @@ pub struct Contender {
     /// The [real types](crate::model::RealType) that it takes. `gguf.*` stands for all blocks.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub real_types: Vec<String>,
+    /// The schemes of the URLs that it takes as [`Job::path`], such as `s3`. For any other, the
+    /// runner downloads the file, and adds that time to the load's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub url_schemes: Vec<String>,
     /// Its worker answers [`Request::Fork`], which saves each sample the imports.
     #[serde(default)]
     pub forks: bool,
@@ -156,7 +160,7 @@ pub struct Strategy {
     pub name: String,
     /// What it can do: names of scenarios, and `write`.
     pub tasks: Vec<String>,
-    /// The only cache state to try it in.
+    /// The only cache state to try it in. Without one it is tried in all but `remote`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache: Option<Cache>,
 }
@@ -169,9 +173,10 @@ impl Contender {
         cache: Option<Cache>,
     ) -> impl Iterator<Item = &str> {
         let task = scenario.map_or("write", Scenario::name);
+        let is_local = cache != Some(Cache::Remote);
         (self.strategies.iter())
             .filter(move |strategy| strategy.tasks.iter().any(|it| it == task))
-            .filter(move |strategy| strategy.cache.is_none() || strategy.cache == cache)
+            .filter(move |it| it.cache == cache || (it.cache.is_none() && is_local))
             .map(|strategy| strategy.name.as_str())
     }
 
@@ -194,7 +199,8 @@ pub struct Job {
     pub action: Action,
     pub contender: String,
     /// The file or folder to write or read. Its parent holds nothing else, so side files go
-    /// there: the runner syncs, measures, evicts and deletes that whole folder.
+    /// there: the runner syncs, measures, evicts and deletes that whole folder. For a read, it may be
+    /// a URL with one of the [`Contender::url_schemes`].
     pub path: PathBuf,
     /// Set if `path` is the user's own model, which may be a file, an index or a folder, and is
     /// only read: the files that hold it. The manifest lists its tensors as our reader finds them.
@@ -263,6 +269,9 @@ pub struct Measurement {
     pub major_faults: Option<u64>,
     /// Growth of `read_bytes` in `/proc/self/io`.
     pub disk_read_bytes: Option<u64>,
+    /// For a URL: the HTTP requests that it made, and the bytes of their replies.
+    pub requests: Option<u64>,
+    pub fetched_bytes: Option<u64>,
     /// `VmHWM` as the timer stops.
     pub peak_memory_bytes: Option<u64>,
     /// The same without the pages of mapped files.

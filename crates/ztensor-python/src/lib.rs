@@ -21,6 +21,8 @@ mod native {
     #[pymodule_export]
     use crate::array::Array;
     #[pymodule_export]
+    use crate::open::traffic;
+    #[pymodule_export]
     use crate::reader::Reader;
     #[pymodule_export]
     use crate::save::{BackgroundSave, Save};

@@ -12,7 +12,12 @@ use crate::interrupt;
 
 const BYTES_NAME: &str = "<bytes>";
 
-/// A file's content, or the path of a file, a shard index or a folder.
+/// Holds only the counts. Each opening reads the environment anew.
+#[cfg(feature = "remote")]
+static CLIENT: std::sync::LazyLock<ztensor_remote::Client> =
+    std::sync::LazyLock::new(Default::default);
+
+/// A file's content, or the path or the URL of a file, a shard index or a folder.
 #[derive(FromPyObject)]
 pub(crate) enum Location {
     Bytes(PyBackedBytes),
@@ -30,8 +35,9 @@ pub(crate) struct Model {
 pub(crate) fn open(py: Python, location: Location) -> PyResult<Model> {
     let name = match &location {
         Location::Bytes(_) => BYTES_NAME.to_owned(),
-        Location::Path(path) => path.display().to_string(),
+        Location::Path(path) => ztensor::display_name(path),
     };
+    let is_in_memory = matches!(location, Location::Bytes(_));
     let progress = Progress::new();
     let options = ReadOptions::new().progress(progress.clone());
     let reader = interrupt::run(
@@ -43,14 +49,28 @@ pub(crate) fn open(py: Python, location: Location) -> PyResult<Model> {
             Location::Bytes(bytes) => {
                 options.open_source(Arc::new(InMemory(bytes.into())), BYTES_NAME)
             }
+            #[cfg(feature = "remote")]
+            Location::Path(path) if ztensor::is_url(&path) => {
+                let client = CLIENT.clone().with_env().cancelled_by(progress.clone());
+                client.open(path, &options)
+            }
             Location::Path(path) => options.open(path),
         },
     )?;
     Ok(Model {
+        has_latency: !is_in_memory && !reader.is_local(),
         reader,
         name,
-        has_latency: false,
     })
+}
+
+/// The requests that this process has made, and the bytes of their replies.
+#[pyfunction]
+pub(crate) fn traffic() -> (u64, u64) {
+    #[cfg(feature = "remote")]
+    return (CLIENT.traffic().requests, CLIENT.traffic().bytes);
+    #[cfg(not(feature = "remote"))]
+    (0, 0)
 }
 
 /// A source of one file.

@@ -60,7 +60,7 @@ impl Reader {
     #[new]
     fn new(py: Python, location: Location, read_ahead: bool) -> PyResult<Self> {
         let model = Arc::new(open(py, location)?);
-        let read_ahead = read_ahead.then(|| ReadAhead::new(model.clone()));
+        let read_ahead = (read_ahead && !model.has_latency).then(|| ReadAhead::new(model.clone()));
         Ok(Self { model, read_ahead })
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{env, fmt, io};
 
-use ztensor::{ReadOptions, Reader, Result, Source, is_url};
+use ztensor::{Error, Progress, ReadOptions, Reader, Result, Source, is_url};
 
 use crate::failure::{invalid, named};
 use crate::files::{Files, Remote};
@@ -19,6 +19,7 @@ use crate::web::Web;
 pub struct Client {
     variables: Variables,
     counters: Arc<Counters>,
+    cancel: Progress,
 }
 
 /// A model's place in a folder, a bucket or a repository.
@@ -57,12 +58,26 @@ impl Client {
         self
     }
 
+    /// Stops every wait once `progress` is cancelled. A load watches its own `Progress` anyway, but
+    /// without this, the opening of a model waits out a silent server.
+    #[must_use]
+    pub fn cancelled_by(self, progress: Progress) -> Self {
+        Self {
+            cancel: progress,
+            ..self
+        }
+    }
+
     /// Opens a file, a shard index or a model's folder, by its URL or its local path.
     pub fn open(&self, model: impl AsRef<Path>, options: &ReadOptions) -> Result<Reader> {
         let model = model.as_ref();
-        match self.local_path(model)? {
+        let reader = match self.local_path(model)? {
             Some(path) => options.open(path),
             None => self.locate(&model.to_string_lossy())?.open(options),
+        };
+        match self.cancel.is_cancelled() {
+            true => Err(Error::Cancelled),
+            false => reader,
         }
     }
 
@@ -118,6 +133,7 @@ impl Client {
         Ok(Transport {
             settings: Settings::of(&self.variables)?,
             counters: self.counters.clone(),
+            cancel: self.cancel.clone(),
         })
     }
 }

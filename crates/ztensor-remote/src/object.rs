@@ -1,23 +1,20 @@
 //! One version of one object in any store, read by ranges.
 
-use std::io::{self, ErrorKind, Read};
+use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use bytes::{Buf, Bytes};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{GetOptions, GetResult, ObjectStore};
-use ztensor::SourceFile;
+use ztensor::{Progress, SourceFile};
 
 use crate::failure::{Failure, Hints};
-use crate::transport::{Version, block_on};
+use crate::transport::{Version, block_on, run_briefly};
 
 /// What the reader asks for first. The request that finds a file's size brings it along.
-const HEAD_LEN: u64 = 256 << 10;
-/// How often a read that waits gives the reader the chance to cancel it.
-const CANCEL_CHECK: Duration = Duration::from_millis(100);
+const HEAD_LEN: u64 = 64 << 10;
 
 /// Where an object lies.
 #[derive(Clone)]
@@ -25,6 +22,7 @@ pub(crate) struct Address {
     pub(crate) store: Arc<dyn ObjectStore>,
     pub(crate) path: Path,
     pub(crate) hints: Hints,
+    pub(crate) cancel: Progress,
 }
 
 pub(crate) struct Object {
@@ -59,8 +57,8 @@ fn gone_is_changed(failure: Failure) -> Failure {
 impl Object {
     /// Takes the version that the store has now, with one request.
     pub(crate) fn open(address: Address) -> io::Result<Self> {
-        let hints = address.hints;
-        block_on(async {
+        let (hints, cancel) = (address.hints, address.cancel.clone());
+        block_on(&cancel, async {
             let result = match address.clone().get(0..HEAD_LEN, None).await {
                 Err(failure) if failure.status() == Some(416) => {
                     return Ok(Self::known(address, Version::new(0, None)));
@@ -130,7 +128,7 @@ impl SourceFile for Object {
         Ok(Box::new(Download {
             rest: self.chunks(offset + chunk.len() as u64..offset + len),
             chunk,
-            hints: self.address.hints,
+            address: &self.address,
         }))
     }
 
@@ -150,7 +148,9 @@ impl SourceFile for Object {
                 .matches(&Self::open(self.address.clone())?.version));
         }
         let mut first_byte = self.chunks(0..1);
-        match block_on(async { Ok(first_byte.try_next().await) })? {
+        match block_on(&self.address.cancel, async {
+            Ok(first_byte.try_next().await)
+        })? {
             Err(Failure::Changed) => Ok(true),
             Err(failure) => Err(failure.explain(self.address.hints)),
             Ok(_) => Ok(false),
@@ -158,20 +158,18 @@ impl SourceFile for Object {
     }
 }
 
-struct Download {
+struct Download<'a> {
     chunk: Bytes,
     rest: BoxStream<'static, Result<Bytes, Failure>>,
-    hints: Hints,
+    address: &'a Address,
 }
 
-impl Read for Download {
+/// While it waits it gives `Interrupted`, so that a load can be cancelled.
+impl Read for Download<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.is_empty() && !buffer.is_empty() {
-            let next = block_on(async {
-                let next = tokio::time::timeout(CANCEL_CHECK, self.rest.try_next()).await;
-                next.or(Err(ErrorKind::Interrupted.into()))
-            })?;
-            match next.map_err(|failure| failure.explain(self.hints))? {
+            let next = run_briefly(self.rest.try_next(), &self.address.cancel)?;
+            match next.map_err(|failure| failure.explain(self.address.hints))? {
                 Some(chunk) => self.chunk = chunk,
                 None => return Ok(0),
             }

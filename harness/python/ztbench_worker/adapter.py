@@ -110,6 +110,10 @@ class Adapter(ABC):
         """Copies what `part` gave, in a library where that is a view."""
         return part
 
+    def traffic(self) -> dict[str, int]:
+        """The `requests` and `fetched_bytes` of this process so far, in a library that counts."""
+        return {}
+
     def quantized(self) -> dict[str, Quantized]:
         """What the file says of the tensors that a read delivered as bytes."""
         return {}

@@ -87,7 +87,7 @@ class Call:
             "import ml_dtypes" if self.extra_types and self.native.name == "numpy" else "",
             code.setup,
             code.float8_setup if self.extra_types - {"bfloat16"} else "",
-            "import pathlib" if self.files != [self.job.path] else "",
+            "import pathlib" if self.files != [self.job.path] and not self.job.urls else "",
             flatten,
             "$choice" if choice else "",
             opened and f"f = {opened}",
@@ -159,6 +159,8 @@ class Call:
         path = self.job.path
         if self.files == [path]:
             file, files = "path", "[path]"
+        elif self.job.urls:
+            file, files = "p", repr([self.job.locate(it) for it in self.files])
         else:
             folder, code = (
                 (path, "pathlib.Path(path)")

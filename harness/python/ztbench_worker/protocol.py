@@ -1,11 +1,12 @@
 """The protocol's messages. Fields that this worker does not know are ignored."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import EllipsisType
 from typing import Any, Self
 
-VERSION = 2
+VERSION = 3
 DEFAULT_CHUNK_BYTES = 1 << 20
 
 Message = dict[str, Any]
@@ -46,16 +47,22 @@ class Job:
     backend: str
     device: str
     strategy: str | None
+    # For a remote model, the URL that each of those paths stands for. A `Path` would mangle it.
+    urls: dict[Path, str] = field(default_factory=dict)
+
+    def locate(self, file: Path) -> Path | str:
+        """What a library that reads URLs is given."""
+        return self.urls.get(file, file)
 
     @classmethod
     def parse(cls, request: Message) -> Self:
         as_is = request.get("as_is")
+        files = [request["path"], *(as_is or [])]
         return cls(
             action=request["action"],
             contender=request["contender"],
-            # No library takes an absolute path for a URL.
-            path=Path(request["path"]).absolute(),
-            as_is=None if as_is is None else [Path(file).absolute() for file in as_is],
+            path=_path(request["path"]),
+            as_is=None if as_is is None else [_path(file) for file in as_is],
             manifest=Path(request["manifest"]),
             scenario=request.get("scenario"),
             selection=request.get("selection"),
@@ -70,7 +77,17 @@ class Job:
             backend=request.get("backend") or "numpy",
             device=request.get("device") or "cpu",
             strategy=request.get("strategy"),
+            urls={_path(file): file for file in files if _is_url(file)},
         )
+
+
+def _is_url(file: str) -> bool:
+    return re.match(r"[A-Za-z0-9]{2,}://", file) is not None
+
+
+def _path(file: str) -> Path:
+    """Absolute, which no library takes for a URL. Messages show its name, so it has no query."""
+    return Path(file.partition("?")[0] if _is_url(file) else file).absolute()
 
 
 def _index(part: Message) -> Index:

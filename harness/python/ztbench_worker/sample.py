@@ -1,6 +1,7 @@
 """Takes one sample, by the same method as the Rust worker."""
 
 import gc
+import math
 import tempfile
 from abc import ABC, abstractmethod
 from dataclasses import replace
@@ -38,6 +39,7 @@ def rehearse(job: Job) -> None:
             job,
             path=Path(folder, f"tiny.{contenders.TABLE[job.contender].extension}").absolute(),
             as_is=None,
+            urls={},
             selection=job.selection and ["tiny"],
             slices={"tiny": (slice(None), slice(0, 1))},
             batches=[[BlockRead(["tiny"], 0, 1)]],
@@ -47,6 +49,10 @@ def rehearse(job: Job) -> None:
         writer.take()
         if job.action == "read":
             Read(tiny, listed=["tiny"]).take()
+    if job.urls:
+        # A library loads its client for a store only when it meets a URL.
+        smallest = min(Dataset(job.manifest).tensors, key=lambda it: math.prod(it.shape))
+        Read(replace(job, scenario="selective", selection=[smallest.name])).take()
 
 
 class Sample(ABC):
@@ -153,6 +159,7 @@ class Read(Sample):
 
     def time(self) -> None:
         stages = None
+        traffic = self.adapter.traffic() if self.job.urls else {}
         before = counters.snapshot()
         start = now()
         self.adapter.open()
@@ -181,6 +188,7 @@ class Read(Sample):
             "read_ns": loaded - opened,
             "touch_ns": end - loaded,
             "blocks": stages,
+            **{name: self.adapter.traffic()[name] - count for name, count in traffic.items()},
         }
 
     def fetch(self) -> Tensors:

@@ -5,24 +5,12 @@ import os
 import traceback
 from typing import TYPE_CHECKING, NoReturn
 
-from . import contenders, counters, pages
+from . import cloud, contenders, counters, pages
 from .forks import Parent
 from .protocol import VERSION, Job, Message, Skipped, Unsupported
 
 if TYPE_CHECKING:
     from .sample import Sample
-
-# Every file is local. These keep the libraries' cloud clients from looking for keys and hosts.
-OFFLINE = {
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "AWS_CONFIG_FILE": os.devnull,
-    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-    "HF_HUB_OFFLINE": "1",
-    "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "RUNAI_STREAMER_NO_BOTO3_SESSION": "1",
-    "RUNAI_STREAMER_DIST": "0",
-}
 
 
 class Session:
@@ -72,6 +60,7 @@ class Session:
 
     def prepare(self, job: Job) -> Message:
         self.sample, self.held = None, False
+        cloud.allow(job)
         pages.populate(self.inherited)
         from .sample import prepare
 
@@ -104,5 +93,5 @@ class Session:
 
 
 def serve() -> None:
-    os.environ.update(OFFLINE)
+    cloud.go_offline()
     Session([]).serve()

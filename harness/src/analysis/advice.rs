@@ -132,6 +132,11 @@ impl Choice {
     }
 }
 
+/// The entry for a load that the page cache does not serve: a cold one, or one from a URL.
+fn uncached<T>(states: &BTreeMap<Cache, T>) -> Option<&T> {
+    states.get(&Cache::Cold).or(states.get(&Cache::Remote))
+}
+
 /// The quickest of those that beat the usual loader in some state.
 fn quickest_gain<'a>(choices: impl Iterator<Item = &'a Choice>) -> Option<&'a Choice> {
     let gains = choices.filter(|it| it.has(Verdict::Faster));
@@ -225,7 +230,10 @@ pub fn advise(model: &ModelInfo, samples: &[Sample], rule: Rule) -> Advice {
         Some(usual) if is_at_limit(usual) => (Answer::DiskIsTheLimit, None),
         Some(_) => (Answer::Keep, None),
     };
-    let fetched = usual.and_then(|it| it.cold()?.median(|sample| sample.disk_read_bytes));
+    let fetched = usual.and_then(|it| {
+        it.cold()?
+            .median(|it| it.fetched_bytes.or(it.disk_read_bytes))
+    });
     Advice {
         answer,
         model: model.clone(),
@@ -255,7 +263,7 @@ impl Finalist<'_> {
     }
 
     fn cold(&self) -> Option<&Cell<'_>> {
-        self.cells.get(&Cache::Cold).copied()
+        uncached(&self.cells).copied()
     }
 
     fn seconds(&self, cache: Cache) -> f64 {
@@ -380,7 +388,7 @@ impl Judge<'_> {
         let against_as_is = BTreeMap::from_iter(converted.cells.keys().map(against));
         let any = |verdict| against_as_is.values().any(|it| it.verdict == verdict);
         // A slow start is a cold one, so a gain there outweighs a loss when the file is cached.
-        let cold = against_as_is.get(&Cache::Cold).and_then(|it| it.verdict);
+        let cold = uncached(&against_as_is).and_then(|it| it.verdict);
         let pays_in_time = match cold {
             Some(Verdict::Faster) => Some(true),
             Some(Verdict::Slower) => Some(false),

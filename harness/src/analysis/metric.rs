@@ -230,6 +230,14 @@ impl Metric {
         value: |row| mebibytes(row.disk_read_gb),
         detail: |row| times_data(row, row.disk_read_gb),
     };
+    pub const FETCHED: Self = Self {
+        name: "Median",
+        unit: Unit::Mebibytes,
+        raw_is: "raw bytes",
+        judged: None,
+        value: |row| mebibytes(row.fetched_gb),
+        detail: |row| (row.requests).map_or(String::new(), |count| format!("{count} requests")),
+    };
     pub const PEAK_MEMORY: Self = Self {
         name: "Peak resident memory",
         unit: Unit::Mebibytes,

@@ -127,6 +127,7 @@ pub fn by_state<'a>(rows: &[&'a Row]) -> Vec<(String, Vec<&'a Row>)> {
             Some(Cache::Warm) => "Warm cache",
             Some(Cache::Reload) => "On a restart",
             Some(Cache::Saved) => "Just saved",
+            Some(Cache::Remote) => "From a store",
             None => "Cache state not recorded",
         };
         match processes {
@@ -146,6 +147,11 @@ pub fn contenders(rows: &[Row]) -> Vec<&Row> {
 
 pub fn is_ceiling(row: &Row) -> bool {
     row.profile.role == Role::Ceiling
+}
+
+/// Whether the row's file lay at a URL.
+pub fn is_remote(row: &Row) -> bool {
+    row.task.cache == Some(Cache::Remote)
 }
 
 /// Whether the row delivered views of the file.

@@ -65,6 +65,8 @@ fn add_read(row: &mut Row, read: &Cell, standing: Standing) {
     row.touch_seconds = seconds(|it| it.touch_ns);
     row.read_cpu_seconds = seconds(|it| it.cpu_ns);
     row.disk_read_gb = size(|it| it.disk_read_bytes);
+    row.requests = read.median(|it| it.requests).map(|it| it.round() as u64);
+    row.fetched_gb = size(|it| it.fetched_bytes);
     row.peak_memory_gb = size(|it| it.peak_memory_bytes);
     row.peak_memory_min_gb = peaks().reduce(f64::min);
     row.peak_memory_max_gb = peaks().reduce(f64::max);

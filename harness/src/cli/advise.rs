@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 
 use super::Exit;
 use super::output::{print, say, warn};
@@ -11,6 +11,7 @@ use crate::measure;
 use crate::model::Sample;
 use crate::plan::{Amount, Capacity, Plan, Roster, Settings, Sweep, Workers};
 use crate::platform::disk;
+use crate::remote;
 use crate::render::advice::{convert_command, screen};
 use crate::text;
 
@@ -18,9 +19,9 @@ use crate::text;
 #[command(after_help = "Examples:\n  ztbench advise model.safetensors\n  \
     ztbench advise HuggingFaceTB/SmolLM2-135M-Instruct --json")]
 pub struct Args {
-    /// A file, a shard index, a folder, or OWNER/REPO in the Hugging Face cache; it is only read
+    /// A file, a shard index, a folder, a URL, or OWNER/REPO in the Hugging Face cache; it is only read
     model: PathBuf,
-    /// Where converted copies are tried, best on the model's own disk
+    /// Where converted copies are tried, best on the model's own disk; for a URL, s3://BUCKET/PREFIX
     #[arg(long, value_name = "SCRATCH", default_value = ".")]
     dir: PathBuf,
     /// Stop after this long; a larger budget also times more of a large model
@@ -44,7 +45,8 @@ pub fn run(args: Args) -> Result<Exit> {
         budget: Some(args.budget.0),
         ..Settings::default()
     };
-    let mut sweep = Sweep::of_heats(args.model, &settings, Capacity::under(&args.dir, None));
+    let mut sweep = Sweep::of_heats(args.model, &settings, Capacity::under(session.dir, None));
+    sweep.store = session.store.map(Path::to_owned);
     sweep.find_models(Path::new(""))?;
     let workers = Workers {
         python: args.python.as_deref(),
@@ -60,9 +62,8 @@ pub fn run(args: Args) -> Result<Exit> {
         .path
         .clone();
     warn(&dataset.notes);
-    if disk::file_system_id(&path) != disk::file_system_id(&args.dir) {
-        warn(["converted copies are timed on another disk than the model's; see --dir"]);
-    }
+    check_place_of_copies(&path, &session)?;
+    let path = PathBuf::from(ztensor::display_name(path));
 
     let scratch = session.scratch()?;
     heats
@@ -73,7 +74,7 @@ pub fn run(args: Args) -> Result<Exit> {
         samples.push(sample);
         Ok(())
     };
-    let machine = measure::detect_machine(scratch.path()).id;
+    let machine = measure::detect_machine(scratch.path(), session.store).id;
     measure::run(
         &first,
         &scratch,
@@ -117,4 +118,22 @@ pub fn run(args: Args) -> Result<Exit> {
     } else {
         Exit::Failed
     })
+}
+
+/// A converted copy tells whether converting pays only if it is read from where the model is.
+fn check_place_of_copies(model: &Path, session: &Session) -> Result<()> {
+    match (remote::scheme(model).as_deref(), session.store) {
+        (None, Some(_)) => bail!(
+            "a local model is timed on its own disk; to time it in a store, use `ztbench run --model`"
+        ),
+        (None, None) if disk::file_system_id(model) != disk::file_system_id(session.dir) => {
+            warn(["converted copies are timed on another disk than the model's; see --dir"]);
+        }
+        (Some(_), None) => say("To try converted copies too, give --dir s3://BUCKET/PREFIX."),
+        (Some(scheme), Some(_)) if scheme != "s3" => {
+            warn(["converted copies are timed on another server than the model's"]);
+        }
+        _ => {}
+    }
+    Ok(())
 }

@@ -18,7 +18,7 @@ use crate::render::terminal;
 pub struct Common {
     #[command(flatten)]
     sampling: Sampling,
-    /// A folder on the disk under test
+    /// A folder on the disk under test, or s3://BUCKET/PREFIX to test a store
     #[arg(long, value_name = "SCRATCH", default_value = ".")]
     dir: PathBuf,
     /// Keep the scratch files within about this many MiB, by measuring in several waves
@@ -66,6 +66,7 @@ pub fn run(mut sweep: Sweep, flags: &Group, shard: Option<Shard>, args: &Common)
     };
     sweep.find_models(Path::new(""))?;
     sweep.settings.apply(&args.sampling);
+    sweep.store = session.store.map(Path::to_owned);
     let workers = Workers {
         python: args.python.as_deref(),
         timeout: session.timeout,
@@ -80,7 +81,7 @@ pub fn run(mut sweep: Sweep, flags: &Group, shard: Option<Shard>, args: &Common)
     }
     tell_omissions(&plan);
     if args.dry_run {
-        let capacity = Capacity::under(&args.dir, session.disk_limit);
+        let capacity = Capacity::under(session.dir, session.disk_limit);
         return print(dry_run::render(&plan, capacity, args.keep));
     }
 
@@ -101,7 +102,7 @@ pub fn run(mut sweep: Sweep, flags: &Group, shard: Option<Shard>, args: &Common)
     if args.keep {
         say(&format!(
             "Files:   {}",
-            Path::join(&args.dir, KEPT_FOLDER).display()
+            session.dir.join(KEPT_FOLDER).display()
         ));
     }
     session.report(&finished)?;

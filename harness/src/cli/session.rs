@@ -9,6 +9,7 @@ use super::Exit;
 use super::output::{say, warn};
 use crate::analysis::Run;
 use crate::client::check_interrupt;
+use crate::dataset::Checkpoint;
 use crate::measure::{self, Scratch, detect_machine};
 use crate::model::{GIB, RunInfo, SCHEMA_VERSION, Sample};
 use crate::plan::{DatasetPlan, Plan};
@@ -26,6 +27,8 @@ pub struct Session<'a> {
     pub rule: Rule,
     /// The folder on the disk under test.
     pub dir: &'a Path,
+    /// The URL of the store under test. `dir` then takes the files on their way there and back.
+    pub store: Option<&'a Path>,
     pub out: Option<&'a Path>,
     pub draws_charts: bool,
     pub resume: bool,
@@ -46,12 +49,14 @@ pub struct Finished {
 }
 
 impl<'a> Session<'a> {
-    /// Starts the clock of a new run.
+    /// Starts the clock of a new run. `dir` may be the URL of a store.
     pub fn new(dir: &'a Path, out: Option<&'a Path>) -> Self {
+        let store = ztensor::is_url(dir).then_some(dir);
         Self {
             start: Instant::now(),
             rule: Rule::default(),
-            dir,
+            dir: store.map_or(dir, |_| Path::new(".")),
+            store,
             out,
             draws_charts: true,
             resume: false,
@@ -79,7 +84,8 @@ impl<'a> Session<'a> {
     pub fn scratch(&self) -> Result<Scratch> {
         let is_new = !self.dir.exists();
         signals::catch_stop_requests();
-        let scratch = Scratch::create(self.dir)?;
+        let mut scratch = Scratch::create(self.dir)?;
+        self.store.map_or(Ok(()), |it| scratch.extend_to(it))?;
         if is_new {
             let system =
                 disk::file_system(self.dir).unwrap_or_else(|| "an unknown file system".into());
@@ -172,7 +178,8 @@ impl<'a> Session<'a> {
         let settings = &plan.settings;
         let checkpoints = plan.datasets.iter().filter_map(|it| it.checkpoint.as_ref());
         let writes = plan.datasets.iter().any(DatasetPlan::needs_spool);
-        let read_in_place = checkpoints.clone().next().filter(|_| !writes);
+        let is_in_place = |it: &&Checkpoint| !writes && it.info.store.is_none();
+        let read_in_place = checkpoints.clone().next().filter(is_in_place);
         let mut inputs = plan.inputs().map_err(|error| Exit::Failed.because(error))?;
         inputs.insert("the choice of --reuse".into(), self.reuse.to_string());
         let Rule {
@@ -201,6 +208,7 @@ impl<'a> Session<'a> {
             models: checkpoints.map(|it| it.info.clone()).collect(),
             machines: vec![detect_machine(
                 read_in_place.map_or(scratch.path(), |it| &it.path),
+                self.store,
             )],
         })
     }

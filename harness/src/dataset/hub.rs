@@ -5,10 +5,15 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 
+use crate::remote;
+
 /// The model that the user means by `given`, where relative paths start at `folder`.
 ///
 /// `OWNER/REPO` is that model's copy in the cache, unless there is such a path.
 pub fn find_model(given: &Path, folder: &Path) -> Result<PathBuf> {
+    if ztensor::is_url(given) {
+        return Ok(remote::local_path(given)?.unwrap_or_else(|| given.to_owned()));
+    }
     let local = folder.join(given);
     let Some(name) = repository(given).filter(|_| local.symlink_metadata().is_err()) else {
         return Ok(local);

@@ -11,20 +11,22 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use crc32fast::Hasher;
-use ztensor::{Component, Format, Object, Reader};
+use ztensor::{Component, Format, Object, ReadOptions, Reader, display_name, is_url};
 
 use super::layout::Slot;
 use super::{Layout, check_interrupt};
 use crate::model::{Disk, Dtype, ModelInfo, RealType, SpooledTensor};
 use crate::platform::disk;
+use crate::remote::{self, Location};
 
 /// Where a checkpoint lies, for loaders that read it as it is.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Checkpoint {
     pub info: ModelInfo,
-    /// What a loader is given: the user's path, or the one file that it comes down to.
+    /// What a loader is given: the user's path or URL, or the one file that it comes down to.
     pub path: PathBuf,
-    /// Each file with the length, from its start, that holds the timed tensors.
+    /// Each file with the length, from its start, that holds the timed tensors. Those of a URL go
+    /// by their names in its source.
     pub files: Vec<(PathBuf, u64)>,
     /// The timed tensors with their places in those files, if all are stored plainly.
     pub places: Option<Vec<SpooledTensor>>,
@@ -32,10 +34,14 @@ pub struct Checkpoint {
 
 /// `limit` keeps only the first tensors, up to about that many bytes.
 pub(super) fn layout(path: &Path, limit: Option<u64>) -> Result<Layout> {
-    let reader = Reader::open(path)?;
+    let location = is_url(path).then(|| remote::locate(path)).transpose()?;
+    let reader = match &location {
+        Some(location) => location.open(&ReadOptions::new())?,
+        None => Reader::open(path)?,
+    };
     let parts = parts(&reader, limit);
     let mut layout = pack(&parts)?;
-    let shown = path.display();
+    let shown = display_name(path);
     ensure!(layout.bytes() > 0, "{shown} holds no tensor data");
     let mut names = HashSet::new();
     if let Some(twice) = layout.tensors.iter().find(|t| !names.insert(&t.name)) {
@@ -45,7 +51,13 @@ pub(super) fn layout(path: &Path, limit: Option<u64>) -> Result<Layout> {
         ));
     }
     layout.notes = notes(&reader);
-    layout.checkpoint = Some(checkpoint(path, &reader, &parts, &layout)?);
+    layout.checkpoint = Some(checkpoint(
+        path,
+        location.as_ref(),
+        &reader,
+        &parts,
+        &layout,
+    )?);
     Ok(layout)
 }
 
@@ -56,10 +68,14 @@ pub(super) fn read(
     layout: &Layout,
     spool: Option<&File>,
 ) -> Result<Vec<u32>> {
-    let reader = Reader::open(path)?;
+    let reader = remote::open(path, &ReadOptions::new())?;
     let parts = parts(&reader, limit);
     let unchanged = pack(&parts)?.tensors == layout.tensors;
-    ensure!(unchanged, "{} changed while it was read", path.display());
+    ensure!(
+        unchanged,
+        "{} changed while it was read",
+        display_name(path)
+    );
     let read_one = |((name, _, role, _), tensor): (Part, &SpooledTensor)| {
         let (mut crc, mut offset) = (Hasher::new(), tensor.offset);
         reader.for_each_piece(name, role, |piece| {
@@ -143,14 +159,19 @@ fn notes(reader: &Reader) -> Vec<String> {
 
 fn checkpoint(
     given: &Path,
+    location: Option<&Location>,
     reader: &Reader,
     parts: &[Part],
     layout: &Layout,
 ) -> Result<Checkpoint> {
     // Not resolved any further: a link in the Hugging Face cache has the name that loaders go by.
-    let absolute = |path: &Path| std::path::absolute(path);
-    let sized = |path: &Path| Ok((absolute(path)?, path.metadata()?.len()));
-    let mut files: Vec<_> = reader.paths().map(sized).collect::<Result<_>>()?;
+    let absolute = |path: &Path| match location {
+        Some(_) => Ok(path.to_owned()),
+        None => std::path::absolute(path),
+    };
+    let sized = reader.paths().zip(reader.file_sizes());
+    let sized = sized.map(|(path, size)| Ok((absolute(path)?, size)));
+    let mut files: Vec<_> = sized.collect::<Result<_>>()?;
     let place = |((name, ..), tensor): (&Part, &SpooledTensor)| {
         let (file, offset) = match tensor.length {
             0 => (reader.paths().next()?, 0),
@@ -177,6 +198,7 @@ fn checkpoint(
         .collect::<HashSet<_>>()
         .len();
     let is_part = timed < reader.tensors().len();
+    let on_disk = Some(given).filter(|_| location.is_none());
     let info = ModelInfo {
         name: model_name(given),
         format: reader.file_format().to_string(),
@@ -186,14 +208,24 @@ fn checkpoint(
         types,
         timed_tensors: is_part.then_some(timed),
         timed_bytes: is_part.then(|| layout.bytes()),
-        file_system: disk::file_system(given).unwrap_or_default(),
-        disk: disk_under(given),
+        file_system: on_disk.and_then(disk::file_system).unwrap_or_default(),
+        disk: on_disk.and_then(disk_under),
+        store: remote::kind_of_store(given),
     };
-    let stands_alone = |file| Reader::open(file).is_ok_and(|alone| alone.keys() == reader.keys());
+    // On the hub, these URLs name the commit, so that every sample reads the same one.
+    let full = |path: &Path| match location {
+        Some(location) => Ok(location.url_of(&path.to_string_lossy()).into()),
+        None => absolute(path),
+    };
+    let stands_alone = |file: &Path| {
+        remote::open(file, &ReadOptions::new()).is_ok_and(|alone| alone.keys() == reader.keys())
+    };
+    let given = full(location.map_or(given, |it| Path::new(it.name())))?;
     let path = match &files[..] {
-        [(file, _)] if given.is_dir() && stands_alone(file) => file.clone(),
-        _ => absolute(given)?,
+        [(file, _)] => Some(full(file)?).filter(|file| *file != given && stands_alone(file)),
+        _ => None,
     };
+    let path = path.unwrap_or(given);
     if let Some(places) = places.as_ref().filter(|_| is_part) {
         let ends = places
             .iter()
@@ -223,6 +255,14 @@ pub fn disk_under(path: &Path) -> Option<Disk> {
 
 /// A name that tells nothing of the user's folders: the file's, or its Hugging Face repository's.
 fn model_name(path: &Path) -> String {
+    if is_url(path) {
+        let url = display_name(path);
+        let name = match remote::scheme(path).as_deref() {
+            Some("hf") => &url["hf://".len()..],
+            _ => url.rsplit('/').find(|it| !it.is_empty()).unwrap_or("model"),
+        };
+        return crate::text::visible(name).into_owned();
+    }
     let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let repository = (path.iter()).find_map(|part| part.to_str()?.strip_prefix("models--"));
     let name = match (repository, path.file_name()) {

@@ -5,10 +5,11 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result};
-use ztensor::Reader;
+use ztensor::{ReadOptions, Reader};
 
 use super::{Dataset, check_interrupt};
 use crate::model::SpooledTensor;
+use crate::remote;
 
 pub(super) enum Rows {
     Spool(File),
@@ -20,7 +21,7 @@ impl Dataset {
         let spool = &self.manifest.spool;
         let unreadable = || format!("cannot read the dataset in {}", spool.display());
         Ok(match &self.model {
-            Some(model) => Rows::Model(Box::new(Reader::open(model)?)),
+            Some(model) => Rows::Model(Box::new(remote::open(model, &ReadOptions::new())?)),
             None => Rows::Spool(File::open(spool).with_context(unreadable)?),
         })
     }

@@ -6,12 +6,13 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::path::Path;
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
 use super::cache::{PROBE_BYTES, Witnesses};
+use super::download::Download;
 use super::figures::{Laps, measured};
 use super::files::Stage;
 use super::team::Team;
@@ -21,6 +22,7 @@ use crate::client::{Launcher, Worker};
 use crate::model::{Cache, Mode, Sample, SampleError, Scenario, Task, join_notes};
 use crate::plan::Cell;
 use crate::platform::{disk, host};
+use crate::protocol::Job;
 
 /// A virtual machine starts to hand freed memory back to its host after a second or two.
 const PRIMING_LASTS: Duration = Duration::from_secs(1);
@@ -144,7 +146,7 @@ impl Sampler {
         Ok(())
     }
 
-    /// Does what leaves the cache as `reload` or `saved` finds it.
+    /// Does what leaves the cache as `reload` or `saved` finds it, or the store as `remote` does.
     fn leave_cache(
         &mut self,
         stage: &mut Stage,
@@ -152,6 +154,9 @@ impl Sampler {
         turn: &Turn,
     ) -> Result<(), SampleError> {
         let file = turn.cell.file;
+        if task.cache == Some(Cache::Remote) {
+            return stage.upload(file);
+        }
         self.witnesses(stage, file)?;
         match task.cache {
             Some(Cache::Saved) => {
@@ -172,19 +177,33 @@ impl Sampler {
         &mut self,
         stage: &Stage,
         order: Order,
-        rank: usize,
-        path: &Path,
+        job: Job,
     ) -> Result<Worker, SampleError> {
-        let (entry, job) = (&order.loader.entry, stage.workload.job(order, rank, path));
+        let entry = &order.loader.entry;
         (self.launcher).start(&entry.worker, entry.contender.forks, job, stage.limits)
     }
 
     fn start_team(&mut self, stage: &Stage, task: Task, turn: &Turn) -> Result<Team, SampleError> {
-        let (order, path) = (turn.order(stage, task), &stage.files[&turn.cell.file].path);
-        let workers = (0..task.processes).map(|rank| self.start(stage, order, rank, path));
+        let (order, state) = (turn.order(stage, task), &stage.files[&turn.cell.file]);
+        let mut download = None;
+        let (path, files): (PathBuf, Vec<PathBuf>) = match &state.remote {
+            None => {
+                let files = state.listing.files.iter().map(|(path, _)| path.clone());
+                (state.path.clone(), files.collect())
+            }
+            Some(file) if turn.cell.downloads => {
+                let copy = download.insert(Download::prepare(file, stage.folder.join("download"))?);
+                (copy.path()?, copy.files())
+            }
+            Some(file) => (file.url.clone(), file.urls()?),
+        };
+        let as_is = order.as_is().map(|_| files);
+        let job = |rank| stage.workload.job(order, rank, &path, as_is.clone());
+        let workers = (0..task.processes).map(|rank| self.start(stage, order, job(rank)));
         Ok(Team {
             workers: workers.collect::<Result<_, _>>()?,
             measurements: Vec::new(),
+            download,
             is_confirmed: false,
             sample: Sample::default(),
         })
@@ -246,6 +265,9 @@ impl Sampler {
             })?;
         }
         let mut sample = measured(&measurements)?;
+        if let Some(download) = team.download.take() {
+            download.add_to(&mut sample);
+        }
         sample.mode = Some(match (sample.mode, order.task.scenario) {
             (Some(mode), _) => mode,
             (None, Some(Scenario::ZeroCopy)) => Mode::View,
@@ -258,14 +280,14 @@ impl Sampler {
 
         let state = &stage.files[&turn.cell.file];
         let (file_bytes, fetched) = (state.listing.bytes(), sample.disk_read_bytes);
-        let witnesses = self.witnesses(stage, turn.cell.file)?;
+        let mut witnesses = || self.witnesses(stage, turn.cell.file);
         let caveat = match task.cache {
             Some(Cache::Cold) => {
                 let compression = (file_bytes as f64 / stage.dataset.bytes.max(1) as f64).min(1.0);
                 let needed = (parts[0].distinct_bytes as f64 * compression) as u64;
-                witnesses.prove_cold(team.is_confirmed, fetched, needed)?
+                witnesses()?.prove_cold(team.is_confirmed, fetched, needed)?
             }
-            Some(Cache::Warm) => witnesses.prove_warm(team.is_confirmed, fetched, file_bytes)?,
+            Some(Cache::Warm) => witnesses()?.prove_warm(team.is_confirmed, fetched, file_bytes)?,
             _ => None,
         };
         let reused = state
@@ -305,6 +327,10 @@ fn each(
 
 /// Sets a cache state that does not depend on the loader. Tells whether an eviction is confirmed.
 fn set_cache(stage: &mut Stage, task: Task, file: usize) -> Result<bool, SampleError> {
+    if task.cache == Some(Cache::Remote) {
+        disk::wait_until_idle(&stage.folder);
+        return Ok(false);
+    }
     let file = stage.file(file);
     let was_warm = std::mem::replace(&mut file.is_warm, task.cache == Some(Cache::Warm));
     if file.is_warm {

@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use crate::model::{Sample, SampleError};
 use crate::protocol::{BlockTimes, Measurement};
+use crate::remote::without_secrets;
 
 /// The time runs from the first start to the last stop. Its parts are those of the slowest
 /// process, and the counters are summed.
@@ -25,8 +26,8 @@ pub(super) fn measured(processes: &[Measurement]) -> Result<Sample, SampleError>
     let mut latencies = Vec::from_iter(blocks.flat_map(|it| it.latencies_ns.iter().copied()));
     latencies.sort_unstable();
     Ok(Sample {
-        note: slowest.note.clone().unwrap_or_default(),
-        call: slowest.call.clone().unwrap_or_default(),
+        note: without_secrets(slowest.note.as_deref().unwrap_or_default()),
+        call: without_secrets(slowest.call.as_deref().unwrap_or_default()),
         mode: processes.iter().filter_map(|it| it.mode).max(),
         total_ns: Some(together.unwrap_or(0).max(slowest.total_ns)),
         open_ns: slowest.open_ns,
@@ -36,6 +37,8 @@ pub(super) fn measured(processes: &[Measurement]) -> Result<Sample, SampleError>
         minor_faults: sum(&|it| it.minor_faults),
         major_faults: sum(&|it| it.major_faults),
         disk_read_bytes: sum(&|it| it.disk_read_bytes),
+        requests: sum(&|it| it.requests),
+        fetched_bytes: sum(&|it| it.fetched_bytes),
         peak_memory_bytes: sum(&|it| it.peak_memory_bytes),
         private_memory_bytes: sum(&|it| it.private_memory_bytes),
         stage_read_ns: stage(|it| it.read_ns),

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::bucket::{Prefix, RemoteFile};
 use super::kept::Kept;
 use super::listing::{Listing, remove_folder};
 use super::workload::Workload;
@@ -19,6 +20,8 @@ pub(super) struct Stage<'a> {
     /// Holds the spool, the manifests, and a folder for each written file.
     pub folder: PathBuf,
     pub kept: Option<Kept>,
+    /// Where written files are uploaded to, if a store is under test.
+    pub prefix: Option<&'a Prefix>,
     /// By index into the dataset's files: those that exist now.
     pub files: HashMap<usize, FileState>,
 }
@@ -28,6 +31,8 @@ pub(super) struct FileState {
     /// What a worker is given.
     pub path: PathBuf,
     pub listing: Listing,
+    /// The user's URL, or its copy in the store once there is one.
+    pub remote: Option<RemoteFile>,
     /// Whether an earlier run wrote it.
     pub is_reused: bool,
     /// Whether the cache holds it as our own reading left it.
@@ -55,6 +60,10 @@ impl<'a> Stage<'a> {
             let state = FileState {
                 path: it.path.clone(),
                 listing: Listing::of_files(it.files.clone()),
+                remote: ztensor::is_url(&it.path).then(|| RemoteFile {
+                    url: it.path.clone(),
+                    names: it.files.iter().map(|(name, _)| name.clone()).collect(),
+                }),
                 ..FileState::default()
             };
             (index, state)
@@ -65,6 +74,7 @@ impl<'a> Stage<'a> {
             limits,
             folder,
             kept: None,
+            prefix: None,
             files: own.into_iter().collect(),
         }
     }
@@ -103,9 +113,29 @@ impl<'a> Stage<'a> {
         Ok(true)
     }
 
+    /// Copies the written `file` to the store, unless it is there.
+    pub fn upload(&mut self, file: usize) -> Result<(), SampleError> {
+        let (name, prefix) = (self.name_in_store(file), self.prefix);
+        let state = self.file(file);
+        if let (None, Some(prefix), Some(folder)) = (&state.remote, prefix, state.path.parent()) {
+            state.remote = Some(prefix.upload(&name, folder, &state.listing, &state.path)?);
+        }
+        Ok(())
+    }
+
+    fn name_in_store(&self, file: usize) -> String {
+        let dataset = self.folder.file_name().unwrap_or_default();
+        format!("{}/{file}", dataset.display())
+    }
+
     /// Deletes the written `file`, or moves it to the kept ones.
     pub fn put_away(&mut self, file: usize, keep: bool) -> Result<(), SampleError> {
         let plan = &self.dataset.files[file];
+        let is_uploaded =
+            plan.writer.is_some() && self.files.get(&file).is_some_and(|it| it.remote.is_some());
+        if let Some(prefix) = self.prefix.filter(|_| is_uploaded) {
+            prefix.remove(&self.name_in_store(file));
+        }
         if plan.writer.is_none() || self.files.remove(&file).is_none_or(|it| it.is_reused) {
             return Ok(());
         }

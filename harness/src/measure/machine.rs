@@ -7,9 +7,10 @@ use sysinfo::{CpuRefreshKind, RefreshKind, System};
 use crate::dataset::disk_under;
 use crate::model::{GIB, Machine};
 use crate::platform::{disk, host};
+use crate::remote;
 
-/// This machine, with `place` on the disk under test.
-pub fn detect_machine(place: &Path) -> Machine {
+/// This machine, with `place` on the disk under test, and perhaps the URL of a `store` under test.
+pub fn detect_machine(place: &Path, store: Option<&Path>) -> Machine {
     let cpus = RefreshKind::nothing().with_cpu(CpuRefreshKind::nothing());
     let system = System::new_with_specifics(cpus).ok();
     let cpu = system.as_ref().and_then(|system| system.cpus().first());
@@ -22,6 +23,7 @@ pub fn detect_machine(place: &Path) -> Machine {
         file_system: disk::file_system(place).unwrap_or_default(),
         huge_pages: host::huge_page_mode(),
         virtual_machine: host::is_virtual_machine(),
+        store: store.and_then(remote::kind_of_store),
         ..Machine::default()
     };
     // The memory that the kernel leaves differs a little from one boot to the next.

@@ -6,8 +6,10 @@
 //! waves (what is on disk together) → schedule (which race is next) → round → burst → worker
 //! ```
 
+mod bucket;
 mod burst;
 mod cache;
+mod download;
 mod figures;
 mod files;
 mod kept;

@@ -1,11 +1,14 @@
 //! From the outcome of a sample to its row.
 
+use std::path::Path;
+
 use anyhow::Result;
 
 use super::Run;
 use super::round::Slot;
 use crate::model::{Sample, SampleError, Scenario, Status};
 use crate::plan::{Cell, DatasetPlan, Race};
+use crate::remote::without_secrets;
 
 impl Run<'_> {
     /// Records how a sample ended. Gives its time if it went well.
@@ -78,12 +81,13 @@ impl Run<'_> {
             .datasets
             .iter()
             .filter_map(|it| it.checkpoint.as_ref()?.path.parent());
-        let mut note = error.to_string();
-        for folder in [self.scratch.path()]
-            .into_iter()
+        let mut note = without_secrets(&error.to_string());
+        let prefix = self.scratch.prefix.iter().map(|it| Path::new(it.url()));
+        for folder in prefix
+            .chain([self.scratch.path()])
             .chain(models.filter(|it| it.parent().is_some()))
         {
-            note = note.replace(&format!("{}/", folder.display()), "");
+            note = note.replace(&format!("{}/", ztensor::display_name(folder)), "");
         }
         Ok(Sample {
             status: error.status().ok_or(SampleError::Interrupted)?,

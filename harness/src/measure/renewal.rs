@@ -37,6 +37,7 @@ impl Run<'_> {
                 let has_had_its_share = rounds as f64 >= taken as f64 * SHARE_PER_FILE;
                 let is_ours = !it.is_reused && stage.dataset.files[file].writer.is_some();
                 is_ours
+                    && it.remote.is_none()
                     && has_had_its_share
                     && match self.policy {
                         Policy::Rounds(_) => false,

@@ -13,6 +13,7 @@ use std::{io, thread};
 use anyhow::{Context, Result};
 use sysinfo::System;
 
+use super::bucket::Prefix;
 use crate::platform::{disk, host};
 use crate::user_cache::fingerprint;
 
@@ -25,6 +26,8 @@ const MARKER: &str = ".ztbench-owner";
 pub struct Scratch {
     path: PathBuf,
     _lock: File,
+    /// Its counterpart in the store under test.
+    pub(super) prefix: Option<Prefix>,
 }
 
 impl Scratch {
@@ -32,6 +35,13 @@ impl Scratch {
     pub fn create(parent: &Path) -> Result<Self> {
         Self::try_create(parent)
             .with_context(|| format!("cannot make a scratch folder in {}", parent.display()))
+    }
+
+    /// Also takes a new prefix below the URL `store`.
+    pub fn extend_to(&mut self, store: &Path) -> Result<()> {
+        let prefix = Prefix::create(store, PREFIX).context("cannot write to the store at --dir")?;
+        self.prefix = Some(prefix);
+        Ok(())
     }
 
     fn try_create(parent: &Path) -> io::Result<Self> {
@@ -57,6 +67,7 @@ impl Scratch {
         Ok(Self {
             path: folder.keep(),
             _lock: lock,
+            prefix: None,
         })
     }
 

@@ -1,5 +1,6 @@
 //! The processes of one read sample, from the signal to their digests.
 
+use super::download::Download;
 use crate::client::Worker;
 use crate::model::{Sample, SampleError};
 use crate::platform::host;
@@ -10,6 +11,8 @@ pub(super) struct Team {
     pub workers: Vec<Worker>,
     /// Each worker's, unless it is holding its result.
     pub measurements: Vec<Option<Measurement>>,
+    /// What has to be fetched before they can load.
+    pub download: Option<Download>,
     /// Whether the kernel confirmed the cache state.
     pub is_confirmed: bool,
     /// The overhead so far.
@@ -20,6 +23,7 @@ impl Team {
     /// Starts all timers, and returns when all have stopped.
     pub fn go(&mut self) -> Result<(), SampleError> {
         let stolen = host::stolen_ns();
+        self.download.iter_mut().try_for_each(Download::run)?;
         for worker in &mut self.workers {
             worker.send(&Request::Go)?;
         }

@@ -10,7 +10,7 @@ use super::files::Stage;
 use super::race::OpenRace;
 use super::round::Slot;
 use super::schedule::Deadlines;
-use crate::model::Role;
+use crate::model::{Cache, Role};
 use crate::stats::{LEAST_ROUNDS, Policy, Times, Trial, judge_trial};
 
 /// Strategies that are this hard to tell apart are close enough.
@@ -27,11 +27,17 @@ impl Run<'_> {
     ) -> Result<()> {
         let (task, key, planned) = (race.race.task, &race.keys[cell], &race.race.cells[cell]);
         let scenario = planned.loader.task(task).scenario;
+        // A download leaves its file in the page cache.
+        let cache = if planned.downloads {
+            Some(Cache::Warm)
+        } else {
+            task.cache
+        };
         let names = planned
             .loader
             .entry
             .contender
-            .strategies_for(scenario, task.cache);
+            .strategies_for(scenario, cache);
         let mut field = Vec::from_iter(names.map(|name| (name.to_owned(), Times::default())));
         if self.ledger.history(key).strategy.is_some() || field.is_empty() {
             return Ok(());

@@ -159,6 +159,7 @@ impl<'a> Run<'a> {
         };
         let name = format!("{}-{:08x}", slug(&label), workload.fingerprint);
         let mut stage = Stage::new(dataset, workload, folder, self.options.timeout);
+        stage.prefix = self.scratch.prefix.as_ref();
         if (self.options.keep || self.options.reuse) && dataset.needs_spool() {
             let waiting = || {
                 self.progress

@@ -1,11 +1,13 @@
 //! A dataset that is ready, with the jobs that can be run on it and their right answers.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::Result;
+use crc32fast::Hasher;
 
 use super::listing::Listing;
 use super::verify::RealTypes;
@@ -16,6 +18,7 @@ use crate::model::{
 };
 use crate::plan::{DatasetPlan, FilePlan, Loader, Settings};
 use crate::protocol::{Action, Job};
+use crate::remote;
 
 /// From this share of re-reads on, a cold `blocks` row says so.
 const NOTABLE_REREADS: f64 = 0.1;
@@ -193,10 +196,10 @@ impl Workload {
         })
     }
 
-    pub fn job(&self, order: Order, rank: usize, path: &Path) -> Job {
+    /// `as_is` lists the files of the user's own model, where the worker is to find them.
+    pub fn job(&self, order: Order, rank: usize, path: &Path, as_is: Option<Vec<PathBuf>>) -> Job {
         let Order { task, loader, .. } = order;
         let part = (!task.is_write()).then(|| self.part(order, rank));
-        let files = |it: &Checkpoint| it.files.iter().map(|(path, _)| path.clone()).collect();
         let is_in_part = order
             .as_is()
             .is_some_and(|it| it.info.timed_bytes.is_some());
@@ -209,7 +212,7 @@ impl Workload {
             },
             contender: loader.key.name.clone(),
             path: path.to_owned(),
-            as_is: order.as_is().map(files),
+            as_is,
             manifest: match order.reads_places() {
                 true => self.places.clone(),
                 false => self.manifests[&order.file.real_types].clone(),
@@ -283,13 +286,15 @@ fn slices(dataset: &Dataset, slices: Vec<Slice>) -> Result<Part> {
 
 /// Each file of `checkpoint` as one tensor of bytes.
 fn whole_files(checkpoint: &Checkpoint) -> Result<(Vec<SpooledTensor>, Vec<Digest>)> {
-    let mut buffer = vec![0; 1 << 20];
-    let describe = |(index, (path, length)): (usize, &(PathBuf, u64))| {
-        let (mut file, mut crc) = (File::open(path)?, crc32fast::Hasher::new());
-        while let count @ 1.. = file.read(&mut buffer)? {
-            check_interrupt()?;
-            crc.update(&buffer[..count]);
-        }
+    let paths = Vec::from_iter(checkpoint.files.iter().map(|(path, _)| path.clone()));
+    let crcs = match ztensor::is_url(&checkpoint.path) {
+        true => remote_crcs(&checkpoint.path, &paths)?,
+        false => paths
+            .iter()
+            .map(|it| local_crc(it))
+            .collect::<Result<_>>()?,
+    };
+    let describe = |(index, ((path, length), crc)): (usize, (&(PathBuf, u64), Hasher))| {
         let tensor = SpooledTensor {
             name: format!("file {index}"),
             dtype: Dtype::U8.name().to_owned(),
@@ -299,7 +304,42 @@ fn whole_files(checkpoint: &Checkpoint) -> Result<(Vec<SpooledTensor>, Vec<Diges
             ..SpooledTensor::default()
         };
         let digest = tensor.digest(crc.finalize());
-        Ok((tensor, digest))
+        (tensor, digest)
     };
-    checkpoint.files.iter().enumerate().map(describe).collect()
+    Ok(checkpoint
+        .files
+        .iter()
+        .zip(crcs)
+        .enumerate()
+        .map(describe)
+        .unzip())
+}
+
+fn local_crc(path: &Path) -> Result<Hasher> {
+    let (mut file, mut crc, mut buffer) = (File::open(path)?, Hasher::new(), vec![0; 1 << 20]);
+    while let count @ 1.. = file.read(&mut buffer)? {
+        check_interrupt()?;
+        crc.update(&buffer[..count]);
+    }
+    Ok(crc)
+}
+
+fn remote_crcs(url: &Path, names: &[PathBuf]) -> Result<Vec<Hasher>> {
+    let pieces = Mutex::new(BTreeMap::new());
+    remote::fetch(
+        &*remote::locate(url)?.source(),
+        names,
+        |index, offset, bytes| {
+            let mut crc = Hasher::new();
+            crc.update(bytes);
+            let mut pieces = pieces.lock().expect("inserting does not panic");
+            pieces.insert((index, offset), crc);
+            Ok(check_interrupt()?)
+        },
+    )?;
+    let mut crcs = vec![Hasher::new(); names.len()];
+    for ((index, _), piece) in pieces.into_inner().expect("inserting does not panic") {
+        crcs[index].combine(&piece);
+    }
+    Ok(crcs)
 }

@@ -72,7 +72,7 @@ impl Sampler {
         sync_folder(folder);
         let mut cache_ns = laps.lap();
 
-        let mut worker = self.start(stage, order, 0, path)?;
+        let mut worker = self.start(stage, order, stage.workload.job(order, 0, path, None))?;
         worker.expect_ready()?;
         let startup_ns = laps.lap();
         if !Listing::scan(folder)?.files.is_empty() {

@@ -110,6 +110,8 @@ names! { "cache state"
         Saved,
         /// All of it
         Warm,
+        /// Nothing is claimed: the file lies at a URL, and its server's caches cannot be seen
+        Remote,
     }
 }
 

@@ -44,6 +44,10 @@ pub struct Row {
     pub file_size_gb: Option<f64>,
     #[serde(rename = "DiskReadGB")]
     pub disk_read_gb: Option<f64>,
+    /// For a URL: the HTTP requests of one load, and the bytes of their replies.
+    pub requests: Option<u64>,
+    #[serde(rename = "FetchedGB")]
+    pub fetched_gb: Option<f64>,
     #[serde(rename = "PeakMemoryGB")]
     pub peak_memory_gb: Option<f64>,
     #[serde(rename = "PeakMemoryMinGB")]

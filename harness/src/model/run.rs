@@ -82,6 +82,9 @@ pub struct ModelInfo {
     pub timed_bytes: Option<u64>,
     pub file_system: String,
     pub disk: Option<Disk>,
+    /// Instead of those two for a URL, such as `an S3 store`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub store: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -104,6 +107,9 @@ pub struct Machine {
     /// The disk under test, if it is a block device of this machine.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub disk: Option<Disk>,
+    /// The store under test, such as `an S3 store`. The disk then only takes the downloads.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub store: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

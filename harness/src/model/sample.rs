@@ -52,6 +52,9 @@ pub struct Sample {
     pub minor_faults: Option<u64>,
     pub major_faults: Option<u64>,
     pub disk_read_bytes: Option<u64>,
+    /// For a URL: the HTTP requests, and the bytes of their replies.
+    pub requests: Option<u64>,
+    pub fetched_bytes: Option<u64>,
     pub peak_memory_bytes: Option<u64>,
     pub private_memory_bytes: Option<u64>,
     pub block_reads: Option<u64>,

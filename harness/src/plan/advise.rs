@@ -27,7 +27,7 @@ const CONVERSIONS: [&str; 2] = ["ztensor_planes", "ztensor"];
 struct Candidate<'a> {
     cell: &'a Cell,
     scenario: Scenario,
-    /// Cold and warm. A time that could not be taken is infinite.
+    /// Cold and warm, or twice the time from a URL. A time that could not be taken is infinite.
     times: [f64; 2],
     error: Option<SampleError>,
 }
@@ -72,11 +72,16 @@ impl Plan {
     /// The final that follows these heats, which gave `samples`. All its races are `fastest`, so
     /// that views and owned loads can both be set against the usual loader.
     pub fn into_final(mut self, samples: &[Sample], roster: &Roster) -> Result<Self> {
-        use Cache::{Cold, Reload, Warm};
+        use Cache::{Cold, Reload, Remote, Warm};
         let heats = self.datasets.remove(0);
+        let is_remote = (heats.reads()).any(|(race, _)| race.task.cache == Some(Remote));
+        let states: &[Cache] = match is_remote {
+            true => &[Remote],
+            false => &[Cold, Reload, Warm],
+        };
         let cold = heats
             .reads()
-            .filter(|(race, it)| race.task.cache == Some(Cold) && it.obstacle.is_none());
+            .filter(|(race, it)| race.task.cache == Some(states[0]) && it.obstacle.is_none());
         let field =
             Vec::from_iter(cold.map(|(race, cell)| Candidate::of(cell, race.task, samples)));
         let (ceilings, field): (Vec<_>, Vec<_>) = field
@@ -103,7 +108,7 @@ impl Plan {
         // The usual loader keeps its plain name.
         let as_is = |it: &Candidate| it.as_is(usual.is_some_and(|usual| std::ptr::eq(usual, it)));
         for finalist in finalists {
-            enter(&as_is(finalist), &[Cold, Reload, Warm])?;
+            enter(&as_is(finalist), states)?;
         }
         // A loader that cannot read the model gets one row, which says why.
         let broken = Vec::from_iter(broken.into_iter().filter(|it| {
@@ -112,14 +117,16 @@ impl Plan {
                 .any(|other| other.cell.contender == it.cell.contender)
         }));
         for candidate in broken.iter().chain(ceilings.first()) {
-            enter(&candidate.as_is(true), &[Cold])?;
+            enter(&candidate.as_is(true), &states[..1])?;
         }
         let is_plain = heats
             .checkpoint
             .as_ref()
             .is_some_and(|it| it.places.is_some());
         // Plainly stored tensors would be the same bytes to the same loader after a plain conversion.
-        let conversions = if is_plain && heats.bytes > SMALL_MODEL {
+        let conversions = if is_remote && heats.store.is_none() {
+            0
+        } else if is_plain && heats.bytes > SMALL_MODEL {
             1
         } else {
             2
@@ -134,15 +141,12 @@ impl Plan {
         {
             for mut pairing in pairings(&untimed, entry, roster)? {
                 pairing.reader.asked_for = Some(Scenario::FullLoad);
-                enter(&pairing, &[Cold, Reload, Warm])?;
+                enter(&pairing, states)?;
             }
         }
-        let caches = if heats.bytes > SMALL_MODEL {
-            &[Cold, Warm][..]
-        } else {
-            &[Cold, Reload, Warm]
-        };
-        for &cache in caches.iter().filter(|_| usual.is_some()) {
+        let has_control =
+            |it: &&Cache| usual.is_some() && (**it != Reload || heats.bytes <= SMALL_MODEL);
+        for &cache in states.iter().filter(has_control) {
             entries.add_control(Task::read(Scenario::Fastest, cache), false);
         }
 
@@ -172,8 +176,11 @@ impl<'a> Candidate<'a> {
                 .filter(|it| it.cell.task.cache == Some(cache))
                 .find_map(Sample::counted_ns)
         };
-        let times =
-            [Cache::Cold, Cache::Warm].map(|it| time(it).map_or(f64::INFINITY, |ns| ns as f64));
+        let states = match task.cache {
+            Some(Cache::Remote) => [Cache::Remote; 2],
+            _ => [Cache::Cold, Cache::Warm],
+        };
+        let times = states.map(|it| time(it).map_or(f64::INFINITY, |ns| ns as f64));
         // A loader that always gives views has not given owned tensors.
         let is_other_kind =
             own().any(|it| it.mode.is_some() && task.class(it.mode) != task.class(None));

@@ -60,9 +60,17 @@ pub(super) fn specs(
     Ok(specs)
 }
 
-pub(super) fn tasks(group: &Group, scenario: Scenario) -> Result<Vec<Task>> {
+/// A file that `is_remote` has no cache state that could be set, whichever the group names.
+pub(super) fn tasks(group: &Group, scenario: Scenario, is_remote: bool) -> Result<Vec<Task>> {
     let mut tasks = vec![Task::read(scenario, Cache::Cold)];
-    let caches = or(&group.cache, &[Cache::Cold, Cache::Warm]);
+    ensure!(
+        is_remote || !group.cache.contains(&Cache::Remote),
+        "these loads need a store; name it with --dir s3://BUCKET/PREFIX"
+    );
+    let caches = match is_remote {
+        true => vec![Cache::Remote],
+        false => or(&group.cache, &[Cache::Cold, Cache::Warm]),
+    };
     vary(&mut tasks, &caches, |task, it| task.cache = Some(*it))?;
     if scenario == Scenario::Blocks {
         let workers = or(&group.workers, &[Count(DEFAULT_WORKERS)]);

@@ -15,6 +15,7 @@ pub const SWEEPS: &[(&str, &str)] = &[
     ),
     ("serving", include_str!("../../../scenarios/serving.toml")),
     ("python", include_str!("../../../scenarios/python.toml")),
+    ("remote", include_str!("../../../scenarios/remote.toml")),
     ("regress", include_str!("../../../scenarios/regress.toml")),
 ];
 

@@ -144,6 +144,7 @@ impl DatasetPlan {
             Some(Cache::Warm) => 0.6,
             Some(Cache::Cold) => 0.9,
             Some(Cache::Reload) => 1.6,
+            Some(Cache::Remote) => 4.0,
             Some(Cache::Saved) => write + 0.6,
         };
         let share = match task.scenario {

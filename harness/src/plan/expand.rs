@@ -152,13 +152,17 @@ impl Expansion<'_> {
             && names.into_iter().flatten().any(|name| name == CONTROL);
         let scenarios = group.scenarios().into_iter();
         for scenario in scenarios.filter(|it| chosen(&flags.scenario, it)) {
-            let tasks = tasks(group, scenario)?;
             for spec in specs(group, scenario, &default)? {
                 if !chosen(&flags.dist, &spec.distribution)
                     || !chosen(&flags.data_style, &spec.style)
                 {
                     continue;
                 }
+                let is_remote = match group.as_is {
+                    true => spec.model.as_ref().is_some_and(ztensor::is_url),
+                    false => self.sweep.store.is_some(),
+                };
+                let tasks = tasks(group, scenario, is_remote)?;
                 let index = self.add_dataset(spec, scenario)?;
                 for entry in self.members(group, index) {
                     for pairing in pairings(group, &entry, self.roster)? {
@@ -271,6 +275,7 @@ impl Expansion<'_> {
                 notes: layout.notes.clone(),
                 real_types: real_types.map(|real| real.dtype.clone()).collect(),
                 checkpoint,
+                store: self.sweep.store.clone(),
                 files: Vec::new(),
                 races: Vec::new(),
                 in_place: Default::default(),

@@ -93,13 +93,13 @@ axes! {
     #[arg(value_name = "N")]
     elements: Count<{ 1 << 44 }>, when |dataset, _, _| dataset.key.elements.is_some();
 
-    /// Your own checkpoint, or OWNER/REPO in the Hugging Face cache; it is only read
+    /// Your own checkpoint by path or URL, or OWNER/REPO in the Hugging Face cache; it is only read
     #[arg(value_name = "PATH", conflicts_with_all = ["size", "dist", "data_style", "dtype", "elements"])]
     model: PathBuf;
 
     /// What the page cache holds of the file [default: cold warm]
     #[arg(value_name = "STATE", value_delimiter = ',')]
-    cache: Cache, when |_, _, _| true;
+    cache: Cache, when |_, task, _| task.cache != Some(Cache::Remote);
 
     /// The threads of `blocks` [default: 4]
     #[arg(value_name = "N", value_delimiter = ',')]

@@ -22,6 +22,7 @@ mod tests;
 mod values;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
@@ -75,6 +76,8 @@ pub struct DatasetPlan {
     /// The types that it has beyond the plain ones.
     pub real_types: BTreeSet<String>,
     pub checkpoint: Option<Checkpoint>,
+    /// The URL of the store that its written files are read from.
+    pub store: Option<PathBuf>,
     pub files: Vec<FilePlan>,
     /// That of the writes comes first.
     pub races: Vec<Race>,
@@ -138,6 +141,8 @@ pub struct Cell {
     pub baseline: String,
     /// Whether it asks for figures of its file's write.
     pub times_write: bool,
+    /// Whether its file lies at a URL that its loader does not take, and so is downloaded first.
+    pub downloads: bool,
     /// Why it cannot run, where its worker's description tells.
     pub obstacle: Option<SampleError>,
 }
@@ -205,6 +210,9 @@ impl Plan {
         for dataset in self.datasets.iter().filter(|it| it.checkpoint.is_some()) {
             let name = format!("the weights of {}", dataset.key.model);
             inputs.insert(name, format!("{:08x}", dataset.in_place()?.fingerprint()));
+        }
+        for store in self.datasets.iter().filter_map(|it| it.store.as_ref()) {
+            inputs.insert("the store".into(), fingerprint(store.to_str()));
         }
         for (_, Loader { entry, key, .. }) in self.loaders() {
             // Only the user's own commands have a folder, and it may move between sittings.

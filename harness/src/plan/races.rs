@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use super::axes::Pairing;
 use super::{CONTROL, Cell, DatasetPlan, FilePlan, Loader, MOST_CELLS_IN_A_RACE, Race};
 use crate::model::{Cache, ContenderKey, Role, SampleError, Scenario, Task, choose_baseline};
+use crate::remote;
 use crate::text::slug;
 
 #[derive(Default)]
@@ -132,14 +133,30 @@ fn read_cell(dataset: &DatasetPlan, task: Task, pairing: &Pairing, files: &mut F
             dataset.real_types.clone()
         }
     };
+    let url = match writer {
+        Some(_) => dataset.store.as_ref(),
+        None => dataset.checkpoint.as_ref().map(|it| &it.path),
+    };
+    let scheme = url.and_then(|url| remote::scheme(url));
+    let downloads =
+        (scheme.as_ref()).is_some_and(|it| !reader.entry.contender.url_schemes.contains(it));
+    if downloads {
+        profile.loader += ", after a download";
+    }
+    let has_no_views =
+        scheme.is_some() && !downloads && reader.task(task).scenario == Some(Scenario::ZeroCopy);
+    let no_views =
+        has_no_views.then(|| SampleError::Unsupported("a remote file has no views".into()));
     Cell {
         contender: reader.key.clone(),
         profile,
         loader: reader.clone(),
         file: files.add(writer.as_ref(), real_types),
         baseline: String::new(),
-        times_write: pairing.times_write,
-        obstacle: obstacle(dataset, task, reader, writer.as_ref()),
+        // A write to the local disk says nothing about a store.
+        times_write: pairing.times_write && scheme.is_none(),
+        downloads,
+        obstacle: obstacle(dataset, task, reader, writer.as_ref()).or(no_views),
     }
 }
 

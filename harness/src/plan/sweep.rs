@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 
@@ -22,6 +22,8 @@ pub struct Sweep {
     pub(super) groups: Vec<(Group, Range<usize>)>,
     /// The user's own contenders.
     pub contenders: BTreeMap<String, WorkerCommand>,
+    /// The URL of the store under test, if `--dir` is one.
+    pub store: Option<PathBuf>,
     /// The flags that were given on top of a scenario file.
     pub(super) flags: Group,
     /// How much of each model to time, if not all.

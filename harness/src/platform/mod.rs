@@ -7,4 +7,5 @@ pub mod memory;
 pub mod page_cache;
 pub mod process_group;
 pub mod signals;
+pub mod threads;
 pub mod usage;

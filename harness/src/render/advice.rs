@@ -7,7 +7,12 @@ use crate::analysis::advice::{Advice, Answer, Choice, Conversion, Pick, Timing};
 use crate::model::{Cache, Mode, ModelInfo, Verdict};
 use crate::text::{self, Table};
 
-const STATES: [Cache; 3] = [Cache::Cold, Cache::Reload, Cache::Warm];
+const ON_DISK: [(Cache, &str); 3] = [
+    (Cache::Cold, "Cold"),
+    (Cache::Reload, "Restart"),
+    (Cache::Warm, "Warm"),
+];
+const AT_A_URL: [(Cache, &str); 1] = [(Cache::Remote, "Time")];
 
 /// A part of the advice.
 pub enum Block {
@@ -84,10 +89,14 @@ pub fn blocks(advice: &Advice, path: Option<&Path>) -> Vec<Block> {
 
 /// The whole advice in a sentence or two.
 pub fn answer(advice: &Advice) -> String {
+    let is_remote = advice.model.store.is_some();
     let words = match advice.answer {
         _ if advice.usual.is_none() => "No loader could be timed on this model.",
         Answer::Convert => "Answer: convert the file.",
         Answer::ChangeLoader => "Answer: keep your file, and change the loader.",
+        Answer::DiskIsTheLimit if is_remote => {
+            "Answer: keep your file and your loader. The transfer is the limit."
+        }
         Answer::DiskIsTheLimit => "Answer: keep your file and your loader. Your disk is the limit.",
         Answer::Keep => "Answer: keep your file and your loader. Nothing was faster.",
         Answer::Undecided => "Answer: undecided. Try a larger --budget, on an idle machine.",
@@ -117,7 +126,10 @@ pub fn answer(advice: &Advice) -> String {
         };
     }
     if advice.disk_is_the_limit && advice.answer == Answer::ChangeLoader {
-        words += " The quickest cold load is at the limit of your disk.";
+        words += match is_remote {
+            true => " The quickest load is at the limit of the transfer.",
+            false => " The quickest cold load is at the limit of your disk.",
+        };
     }
     words
 }
@@ -174,7 +186,7 @@ fn model(model: &ModelInfo, disk_seconds: Option<f64>) -> String {
         model.format,
         model.tensors,
         text::list(&types),
-        model.file_system,
+        model.store.as_ref().unwrap_or(&model.file_system),
     );
     if let Some((tensors, bytes)) = model.timed_tensors.zip(model.timed_bytes) {
         words += &format!(
@@ -194,7 +206,9 @@ fn model(model: &ModelInfo, disk_seconds: Option<f64>) -> String {
 }
 
 fn table(advice: &Advice) -> Table {
-    let mut table = Table::new(["Loader", "Gives", "Cold", "Restart", "Warm"]);
+    let states = (advice.model.store.as_ref()).map_or(&ON_DISK[..], |_| &AT_A_URL);
+    let headings = states.iter().map(|(_, heading)| *heading);
+    let mut table = Table::new(["Loader", "Gives"].into_iter().chain(headings));
     for choice in &advice.choices {
         let time = |cache| {
             let Some(it) = choice.times.get(&cache) else {
@@ -217,7 +231,11 @@ fn table(advice: &Advice) -> Table {
             Mode::Owned => "owned",
             Mode::View => "views",
         };
-        table.row([name, gives.to_owned()].into_iter().chain(STATES.map(time)));
+        table.row(
+            [name, gives.to_owned()]
+                .into_iter()
+                .chain(states.iter().map(|it| time(it.0))),
+        );
     }
     table
 }
@@ -291,7 +309,15 @@ fn caveats(advice: &Advice) -> Vec<String> {
                 text::list(&names)
             ),
         });
-    distrusted.chain(beyond).chain(problems).collect()
+    let downloads =
+        advice.model.store.as_ref().map(|_| {
+            "For a loader that runs after a download, `path` is the local copy.".to_owned()
+        });
+    distrusted
+        .chain(beyond)
+        .chain(downloads)
+        .chain(problems)
+        .collect()
 }
 
 /// Such as `4.10× (3.80–4.40) as fast`.
@@ -324,6 +350,7 @@ fn state(cache: Cache) -> &'static str {
         Cache::Reload => "on a restart",
         Cache::Saved => "after a save",
         Cache::Warm => "when warm",
+        Cache::Remote => "from the store",
     }
 }
 

@@ -38,9 +38,10 @@ pub fn machine(machine: &Machine) -> String {
     format!("{kind}: {}.", parts.join(", "))
 }
 
-/// The disk under test, with its file system.
+/// The store under test, or the disk with its file system.
 fn disk(machine: &Machine) -> String {
-    disk_words(machine.disk.as_ref(), &machine.file_system)
+    let disk = || disk_words(machine.disk.as_ref(), &machine.file_system);
+    machine.store.clone().unwrap_or_else(disk)
 }
 
 fn disk_words(disk: Option<&Disk>, file_system: &str) -> String {
@@ -72,7 +73,9 @@ fn disks_of_models(run: &Run, rows: &[&Row]) -> BTreeSet<String> {
         (rows.iter()).any(|row| row.contender.as_is && row.dataset.model == model.name)
     });
     in_place
-        .map(|it| disk_words(it.disk.as_ref(), &it.file_system))
+        .map(|it| {
+            (it.store.clone()).unwrap_or_else(|| disk_words(it.disk.as_ref(), &it.file_system))
+        })
         .collect()
 }
 

@@ -2,7 +2,7 @@
 
 use super::sentences::{self, DISTRUSTED};
 use crate::analysis::{Entry, Race, Run, races, rule_of};
-use crate::model::{GIB, Row, Scenario, Status};
+use crate::model::{Cache, GIB, Row, Scenario, Status};
 use crate::text::{self, Table};
 
 const LEGEND: &str = "Times are medians. Speed-ups are over the baseline, from ratios within rounds, \
@@ -49,6 +49,12 @@ fn table<'a>(race: &Race<'a>, notes: &mut Vec<&'a str>) -> Table {
         Some(Scenario::Blocks) => [
             ("Reads/s", |row| figure(row.samples_per_second)),
             ("p95", |row| seconds(row.latency_p95_seconds)),
+        ],
+        Some(_) if race.task.cache == Some(Cache::Remote) => [
+            ("Requests", |row| {
+                row.requests.map_or(String::new(), |it| it.to_string())
+            }),
+            ("Fetched", |row| size(row.fetched_gb)),
         ],
         Some(Scenario::Selective) => [rate, ("From disk", |row| size(row.disk_read_gb))],
         Some(_) => [rate, memory],

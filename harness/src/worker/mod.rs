@@ -7,7 +7,6 @@ mod loader;
 mod slice;
 mod task;
 mod tensor;
-mod threads;
 mod timer;
 
 use std::io::{BufRead, Write};
@@ -19,6 +18,7 @@ use self::contenders::{Entry, Unsupported};
 use crate::model::Role;
 use crate::protocol::{self, Action, Job, Measurement, Reply, Request};
 
+pub(crate) use crate::platform::threads::share_out;
 pub(crate) use as_is::for_each_file;
 #[cfg(test)]
 pub(crate) use call::Inputs;
@@ -27,7 +27,6 @@ pub(crate) use loader::{Loader, Sink};
 pub(crate) use slice::{Runs, sliced_shape};
 pub(crate) use task::{Goal, Source, Task};
 pub(crate) use tensor::{AnyBytes, Shape, Tensor, ValueType};
-pub(crate) use threads::share_out;
 pub(crate) use timer::Timer;
 
 /// Answers requests until `input` ends.

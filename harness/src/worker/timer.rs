@@ -9,11 +9,13 @@ use super::Tensor;
 use crate::model::Mode;
 use crate::platform::usage::{self, Usage};
 use crate::protocol::Measurement;
+use crate::remote::{self, Traffic};
 
 /// A running timer. A read hands its tensors to it, so they and all that they borrow from are
 /// still alive when it stops.
 pub struct Timer<'a> {
     usage: Usage,
+    traffic: Traffic,
     open_ns: Option<u64>,
     note: Option<String>,
     /// Called once the counters are taken. Nothing is hashed or freed until it returns.
@@ -25,6 +27,7 @@ pub struct Timer<'a> {
 impl<'t> Timer<'t> {
     pub(super) fn start(hold: &'t mut dyn FnMut()) -> Self {
         Self {
+            traffic: remote::traffic(),
             usage: Usage::now(),
             open_ns: None,
             note: None,
@@ -69,6 +72,7 @@ impl<'t> Timer<'t> {
         let total_ns = nanoseconds_since(self.start);
         let used = Usage::now().since(self.usage);
         let memory = usage::peak_memory();
+        let traffic = remote::traffic().since(self.traffic);
         (self.hold)();
         Measurement {
             total_ns,
@@ -79,6 +83,8 @@ impl<'t> Timer<'t> {
             minor_faults: used.minor_faults,
             major_faults: used.major_faults,
             disk_read_bytes: used.disk_read_bytes,
+            requests: traffic.map(|it| it.requests),
+            fetched_bytes: traffic.map(|it| it.bytes),
             peak_memory_bytes: memory.map(|peak| peak.total),
             private_memory_bytes: memory.map(|peak| peak.private),
             ..Measurement::default()

@@ -9,7 +9,7 @@ use ztensor::{Checkpoint, DType, Format, GgmlType, NewTensor, SaveOptions};
 use crate::scripted::{Bench, listing};
 
 /// Saves three matrices as `path`, in the format of its extension, and makes the file read-only.
-fn save(bench: &Bench, path: &str, options: SaveOptions) {
+pub fn save(bench: &Bench, path: &str, options: SaveOptions) {
     let values = Vec::from_iter((0..3 * 4096).map(|it| (it % 251) as u8));
     let names = ["a", "o_proj", "z"].into_iter().zip(values.chunks(4096));
     let tensors =

@@ -6,12 +6,12 @@ use std::path::Path;
 use walkdir::WalkDir;
 
 /// Plumbing that knows nothing of benchmarks, and that anyone may use.
-const PLUMBING: [&str; 3] = ["platform", "text", "user_cache"];
+const PLUMBING: [&str; 4] = ["platform", "remote", "text", "user_cache"];
 
 /// Each module with what it may import besides the plumbing. `cli` may import all.
 #[rustfmt::skip]
-const LAYERS: [(&str, &str); 15] = [
-    ("platform", ""), ("text", ""), ("user_cache", ""), ("model", ""), ("stats", ""), ("peers", ""),
+const LAYERS: [(&str, &str); 16] = [
+    ("platform", ""), ("remote", ""), ("text", ""), ("user_cache", ""), ("model", ""), ("stats", ""), ("peers", ""),
     ("dataset",  "model"),
     ("protocol", "model"),
     ("client",   "model protocol"),

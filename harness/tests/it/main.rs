@@ -6,6 +6,11 @@ mod layers;
 mod method;
 mod recovery;
 mod regress;
+#[cfg(feature = "remote")]
+mod remote;
 mod sampling;
 mod scripted;
+#[cfg(feature = "remote")]
+#[path = "../../../crates/ztensor-remote/tests/it/server.rs"]
+mod server;
 mod stored_runs;

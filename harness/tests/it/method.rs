@@ -255,7 +255,13 @@ fn a_dry_run_and_a_mistake_leave_nothing_behind() {
             .contains("the nearest is `good`")
     );
     for (name, _) in ztbench::plan::SWEEPS {
-        let output = bench.ztbench(&format!("sweep {name} --size 4 --dry-run"));
+        // A dry run asks no store.
+        let dir = if *name == "remote" {
+            "s3://bucket"
+        } else {
+            "."
+        };
+        let output = bench.ztbench(&format!("sweep {name} --size 4 --dry-run --dir {dir}"));
         assert!(output.status.success(), "{output:?}");
     }
     assert_eq!(listing(&bench.path(".")), before);

@@ -78,7 +78,7 @@ fn a_base_of_the_first_release_is_never_asked_to_hold() {
         case $line in *'"hold"'*) exit ;; esac; printf '%s\n' "$line"; done"#;
     let base = format!(
         "{old} | {}",
-        taking(1).replace("sed '", r#"sed 's/"protocol":2/"protocol":1/;"#)
+        taking(1).replace("sed '", r#"sed 's/"protocol":[0-9]*/"protocol":1/;"#)
     );
     check(&regress(&base, &[]), 1, "| 7 | regressed |");
 }

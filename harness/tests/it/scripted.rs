@@ -81,6 +81,10 @@ impl Bench {
 
     /// Runs `ztbench` with `args`, split at spaces.
     pub fn ztbench(&self, args: &str) -> Output {
+        self.command(args).output().unwrap()
+    }
+
+    pub fn command(&self, args: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ztbench"));
         // Whatever Python contenders the developer has installed stay out of it.
         command
@@ -91,9 +95,8 @@ impl Bench {
             .env("XDG_CACHE_HOME", self.path("home"));
         command
             .current_dir(self.0.path())
-            .args(args.split_whitespace())
-            .output()
-            .unwrap()
+            .args(args.split_whitespace());
+        command
     }
 
     /// Runs the sweep with `flags`, checks its exit status, and gives all that it printed.

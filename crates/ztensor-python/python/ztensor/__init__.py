@@ -7,7 +7,7 @@
 
 `ztensor.torch` has the same functions. `safe_open` and `open` read chosen tensors and slices, and
 `Writer` writes a `.zt` file one tensor at a time. Wherever a path is read, it may be a file in any
-format, a shard index or a model's folder.
+format, a shard index or a model's folder, or the `https://`, `s3://` or `hf://` URL of one.
 """
 
 import importlib
@@ -20,6 +20,7 @@ from ._reader import Reader, open
 from ._safe_open import TensorSlice, safe_open
 from ._saving import SaveOptions
 from ._tensor import Tensor, TensorMetadata
+from ._traffic import Traffic, traffic
 from ._writer import Writer, remove_tensors, replace_tensor
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ __all__ = [
     "TensorMetadata",
     "TensorNotFoundError",
     "TensorSlice",
+    "Traffic",
     "Writer",
     "ZTensorError",
     "__version__",
@@ -42,6 +44,7 @@ __all__ = [
     "remove_tensors",
     "replace_tensor",
     "safe_open",
+    "traffic",
 ]
 
 

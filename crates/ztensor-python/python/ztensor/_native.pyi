@@ -12,6 +12,8 @@ _Buffer: TypeAlias = Any
 
 VERSION: str
 
+def traffic() -> tuple[int, int]: ...
+
 @final
 class Array:
     def __new__(cls, buffer: _Buffer, type_name: str, shape: Sequence[int]) -> Array: ...

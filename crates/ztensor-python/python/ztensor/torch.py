@@ -65,7 +65,9 @@ def load_model(
     One name of a tied weight is enough. A second is unexpected only if its values differ. With
     `strict`, any missing or unexpected name is an error.
     """
-    loaded = load_file(filename, device, copy, backend=backend)
+    loader = _torch.Loader(device, wants_copies(copy, backend))
+    file = open_model(filename)
+    loaded = read_all(file, loader)
     outcome = model.load_state_dict(loaded, strict=False)
     missing, unexpected = set(outcome.missing_keys), set(outcome.unexpected_keys)
     state = model.state_dict()
@@ -78,7 +80,8 @@ def load_model(
     if strict and (missing or unexpected):
         lists = {"Missing": missing, "Unexpected": unexpected}
         problems = [f"{kind} key(s): {sorted(names)}" for kind, names in lists.items() if names]
-        raise ZTensorError(f"{filename} does not fit {type(model).__name__}. {'. '.join(problems)}")
+        misfit = f"{file.name} does not fit {type(model).__name__}"
+        raise ZTensorError(". ".join([misfit, *problems]))
     return sorted(missing), sorted(unexpected)
 
 

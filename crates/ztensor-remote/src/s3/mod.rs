@@ -9,7 +9,7 @@ use std::{fmt, io};
 
 use object_store::ObjectStore;
 use object_store::path::Path;
-use ztensor::{SourceEntry, SourceFile};
+use ztensor::{Progress, SourceEntry, SourceFile};
 
 use crate::failure::{Hints, invalid};
 use crate::files::Files;
@@ -35,6 +35,7 @@ pub struct Bucket {
     given: Path,
     store: Arc<dyn ObjectStore>,
     hints: Hints,
+    cancel: Progress,
     /// A file that was listed opens as that version, so the files of a folder are of one moment.
     listed: Mutex<HashMap<Path, Version>>,
 }
@@ -52,6 +53,7 @@ impl Bucket {
             true => SIGNED,
             false => UNSIGNED,
         };
+        let cancel = transport.cancel.clone();
         let store = builder
             .with_retry(transport.settings.retry())
             .with_http_connector(Connector::to(transport))
@@ -61,6 +63,7 @@ impl Bucket {
             given: path_of(key)?,
             store: Arc::new(store.map_err(|error| hints.explain(error))?),
             hints,
+            cancel,
             listed: Mutex::default(),
         };
         Ok((bucket, key.to_owned()))
@@ -77,6 +80,7 @@ impl Files for Bucket {
             store: self.store.clone(),
             path: path_of(name)?,
             hints: self.hints,
+            cancel: self.cancel.clone(),
         };
         let listed = self.listed().remove(&address.path);
         Ok(Box::new(match listed {
@@ -87,7 +91,7 @@ impl Files for Bucket {
 
     fn list(&self, folder: &str) -> io::Result<Vec<SourceEntry>> {
         let prefix = path_of(folder)?;
-        let listing = block_on(async {
+        let listing = block_on(&self.cancel, async {
             let listing = self.store.list_with_delimiter(Some(&prefix)).await;
             listing.map_err(|error| self.hints.explain(error))
         })?;

@@ -18,11 +18,12 @@ use object_store::client::{HttpError, HttpRequest, HttpResponse};
 use reqwest::Response;
 use tokio::time::{sleep, timeout};
 use url::Url;
+use ztensor::Progress;
 
 use crate::failure::Failure;
 use crate::settings::{RETRY_TIME, Settings};
 pub(crate) use range::Version;
-pub(crate) use runtime::block_on;
+pub(crate) use runtime::{block_on, run_briefly};
 
 /// An upload gets the time that it takes at this rate, in bytes a second, on top of the timeout.
 const SLOWEST_UPLOAD: u64 = 50_000;
@@ -58,6 +59,7 @@ impl Counters {
 pub(crate) struct Transport {
     pub(crate) settings: Settings,
     pub(crate) counters: Arc<Counters>,
+    pub(crate) cancel: Progress,
 }
 
 impl Transport {

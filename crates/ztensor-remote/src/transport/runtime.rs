@@ -1,12 +1,20 @@
 //! The threads and the connection pools, which each process has to itself.
 
+use std::pin::pin;
 use std::sync::OnceLock;
+use std::time::Duration;
 use std::{io, process};
 
 use tokio::runtime::{Builder, Runtime};
+use tokio::task::coop::unconstrained;
+use tokio::time::timeout;
 use url::{Host, Url};
+use ztensor::Progress;
 
 use crate::failure::Failure;
+
+/// How long a wait goes on before it can be cancelled.
+const CANCEL_CHECK: Duration = Duration::from_millis(100);
 
 /// A forked process inherits its parent's, without the threads and with sockets that are not its
 /// own. It leaves that untouched, and hangs a new one behind it.
@@ -45,11 +53,29 @@ fn this_process() -> io::Result<&'static Process> {
     }
 }
 
-/// Runs `future` on the calling thread. Unlike tokio's own `block_on`, it also works within a
-/// caller's runtime.
-pub(crate) fn block_on<T>(future: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+/// Runs `future` on the calling thread for a moment, and gives `Interrupted` if it has not ended.
+/// Unlike tokio's own `block_on`, it also works within a caller's runtime.
+pub(crate) fn run_briefly<T>(future: impl Future<Output = T>, cancel: &Progress) -> io::Result<T> {
+    if cancel.is_cancelled() {
+        return Err(io::Error::other(ztensor::Error::Cancelled));
+    }
     let _entered = this_process()?.runtime.enter();
-    pollster::block_on(tokio::task::coop::unconstrained(future))
+    let outcome = pollster::block_on(unconstrained(timeout(CANCEL_CHECK, future)));
+    outcome.or(Err(io::ErrorKind::Interrupted.into()))
+}
+
+/// Runs `future` to its end, or until `cancel` is cancelled.
+pub(crate) fn block_on<T>(
+    cancel: &Progress,
+    future: impl Future<Output = io::Result<T>>,
+) -> io::Result<T> {
+    let mut future = pin!(future);
+    loop {
+        match run_briefly(&mut future, cancel) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            outcome => return outcome?,
+        }
+    }
 }
 
 pub(super) fn client_for(url: &Url) -> Result<&'static reqwest::Client, Failure> {

@@ -62,19 +62,27 @@ impl Site {
             store: Arc::new(store.map_err(|error| self.hints.explain(error))?),
             path: Path::default(),
             hints: self.hints,
+            cancel: self.transport.cancel.clone(),
         })
     }
 
     /// A `GET` of a short document, or a `HEAD`.
     pub(crate) fn fetch(&self, method: Method, url: Url) -> io::Result<(Trail, Bytes)> {
-        let Address { store, path, hints } = self.address(url, None)?;
+        let Address {
+            store,
+            path,
+            hints,
+            cancel,
+        } = self.address(url, None)?;
         let options = GetOptions::new().with_head(method == Method::HEAD);
         let fetch = async {
             let mut result = store.get_opts(&path, options).await?;
             let trail = result.extensions.remove().expect("every reply has a trail");
             Ok((trail, result.bytes().await?))
         };
-        block_on(async { fetch.await.map_err(|error| hints.explain(error)) })
+        block_on(&cancel, async {
+            fetch.await.map_err(|error| hints.explain(error))
+        })
     }
 
     async fn follow(&self, url: &Url, request: &HttpRequest) -> Result<(Response, Trail), Failure> {

@@ -167,12 +167,12 @@ fn a_server_that_mishandles_ranges_is_named_as_the_cause() {
             "this is a web page",
         ),
         (whole(&file).with("content-encoding", "gzip"), "compresses"),
-        (part("bytes 1-262144/500000"), "another range"),
-        (part("bytes 0-262143/*"), "without saying which"),
+        (part("bytes 1-65536/500000"), "another range"),
+        (part("bytes 0-65535/*"), "without saying which"),
         (
             Reply {
                 body: file.clone(),
-                ..part("bytes 0-262143/500000")
+                ..part("bytes 0-65535/500000")
             },
             "more than the range",
         ),

@@ -57,7 +57,7 @@ fn opening_reads_only_the_headers_in_a_few_requests() {
             assert_eq!(open(&client, &url).unwrap().tensors().len(), 100);
             assert_eq!(server.take_log().len() as u64, requests);
             assert_eq!(client.traffic().requests, requests);
-            assert_eq!(client.traffic().bytes, requests * (256 << 10));
+            assert!(client.traffic().bytes <= requests * (96 << 10));
         }
     }
 }
@@ -140,6 +140,26 @@ fn tensors_are_decoded_before_their_reply_has_ended_and_a_waiting_load_can_be_ca
     });
     assert!(matches!(reader.load_all(), Err(Error::Cancelled)));
     assert_eq!(server.take_log().len(), 1);
+}
+
+#[test]
+fn an_opening_that_waits_can_be_cancelled() {
+    let server = Server::start();
+    for url in [
+        &both_urls(&server)[0],
+        "s3://a/model",
+        "s3://a/",
+        "hf://a/b",
+    ] {
+        let progress = Progress::new();
+        let client = client(&server).cancelled_by(progress.clone());
+        server.hook(move |_, reply| {
+            progress.cancel();
+            reply.failing(Fault::Silence)
+        });
+        assert!(matches!(open(&client, url), Err(Error::Cancelled)));
+        assert_eq!(server.take_log().len(), 1);
+    }
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Against nginx and SeaweedFS. `.ci/remote` starts those, and runs these tests.
+//! Against nginx and SeaweedFS. Run them as `.ci/servers cargo test -- --ignored real::`.
 
 use std::fs::{self, File};
 use std::{env, process};

@@ -79,7 +79,7 @@ impl<'a> Engine<'a> {
     /// Gives each connection the same number of requests, with a few to spare for the edges.
     fn request_len(self, link: Link, total: u64) -> u64 {
         let connections = self.waiting_threads() as u64;
-        let share = total / (connections - connections / 16);
+        let share = total / (connections - connections / 32);
         let even = share / share.div_ceil(link.request_size).max(1);
         even.max(MIN_REQUEST).min(link.request_size)
     }
@@ -128,6 +128,8 @@ impl<'a> Engine<'a> {
             });
             pieces = rest;
         }
+        // Whatever has to wait for a free connection is then short.
+        batches.sort_by_cached_key(|batch| std::cmp::Reverse(stored_len(batch.pieces)));
         Schedule {
             batches,
             threads,

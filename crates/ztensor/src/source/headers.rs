@@ -7,8 +7,11 @@ use std::ops::Range;
 use super::{Link, ReadAt};
 use crate::{Progress, platform};
 
-/// What is fetched at either end of a file. It holds the whole header of a usual model.
-const AT_AN_END: u64 = 256 << 10;
+/// What is fetched at the start of a file. It holds the header of a usual model, and a load has to
+/// wait for it on a single connection.
+const AT_THE_START: u64 = 64 << 10;
+/// The same for the end. It is more, since the start has already taken one request.
+const AT_THE_END: u64 = 128 << 10;
 /// What is fetched after a jump, which is usually over tensor data to a short header.
 const AFTER_JUMP: u64 = 32 << 10;
 /// Parsers seldom go back, so past this the cache starts afresh.
@@ -103,7 +106,7 @@ impl HeaderCache {
     fn widen(&self, origin: Origin, needed: Range<u64>) -> Range<u64> {
         let last = &self.last_fetch;
         let len = if needed.start == 0 {
-            AT_AN_END
+            AT_THE_START
         } else if (last.end..=last.end + AFTER_JUMP).contains(&needed.start) {
             ((last.end - last.start) * 4).min(origin.link.request_size)
         } else {
@@ -112,7 +115,7 @@ impl HeaderCache {
         let end = needed.end.max(needed.start + len).min(origin.len);
         // A footer points back to an index just before it.
         if end == origin.len {
-            return needed.start.min(end.saturating_sub(AT_AN_END))..end;
+            return needed.start.min(end.saturating_sub(AT_THE_END))..end;
         }
         needed.start..end
     }

@@ -30,6 +30,7 @@ def describe(forks: bool) -> list[Message]:
             "reads": [entry.format, *entry.also_reads] if entry.reads else [],
             "usual_rank": entry.usual_rank,
             "real_types": entry.real_types,
+            "url_schemes": entry.url_schemes if _has_url_support(entry) else [],
             "forks": forks,
             "scenarios": entry.scenarios,
             "extension": entry.extension,
@@ -114,6 +115,10 @@ def _version(package: str, ours: bool = False) -> str | None:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:
         return None
+
+
+def _has_url_support(entry: Entry) -> bool:
+    return entry.url_package is None or _version(entry.url_package) is not None
 
 
 def _missing(entry: Entry) -> str | None:

@@ -4,6 +4,7 @@ import os
 
 from runai_model_streamer import SafetensorsStreamer
 
+from .. import cloud
 from ..adapter import Names
 from ..backends import Backend, Tensors
 from ..calls import Code
@@ -20,13 +21,26 @@ class Contender(SafetensorsReader):
 
     def __init__(self, job: Job, native: Backend) -> None:
         super().__init__(job, native)
-        self.readers = BUFFERED if job.strategy == "buffered" else DIRECT
-        os.environ["RUNAI_STREAMER_FS_STRATEGY"] = self.readers
+        readers = BUFFERED if job.strategy == "buffered" else DIRECT
+        self.settings = {} if job.urls else {"RUNAI_STREAMER_FS_STRATEGY": readers}
+        if job.urls:
+            self.prepare_for_s3()
+        os.environ.update(self.settings)
+
+    def prepare_for_s3(self) -> None:
+        if self.job.strategy == "concurrency 32":
+            self.settings["RUNAI_STREAMER_CONCURRENCY"] = "32"
+        if cloud.is_unsigned():
+            self.settings["RUNAI_STREAMER_S3_UNSIGNED"] = "1"
+        if not cloud.s3_endpoint().endswith(".amazonaws.com"):
+            # It would take the bucket for a part of the host's name, and knows only one variable.
+            self.settings["RUNAI_STREAMER_S3_USE_VIRTUAL_ADDRESSING"] = "0"
+            os.environ["AWS_ENDPOINT_URL"] = cloud.s3_endpoint()
 
     def code(self) -> Code:
         names = ", tensor_names=names" if self.job.scenario == "selective" else ""
         return Code(
-            f"import os; os.environ['RUNAI_STREAMER_FS_STRATEGY'] = {self.readers!r}; "
+            f"import os; os.environ.update({self.settings!r}); "
             "from runai_model_streamer import SafetensorsStreamer",
             opened="SafetensorsStreamer().__enter__()",
             before=f"f.stream_files([str(p) for p in $files], device={self.native.device!r}{names})",
@@ -36,7 +50,7 @@ class Contender(SafetensorsReader):
         )
 
     def load(self, names: Names) -> Tensors:
-        files = [str(file) for file in self.files]
+        files = [str(self.job.locate(file)) for file in self.files]
         with SafetensorsStreamer() as streamer:
             # With `owned`, it hands each buffer over and does not fill it again.
             streamer.stream_files(files, device=self.native.device, tensor_names=names, owned=True)

@@ -1,12 +1,18 @@
-"""CoreWeave's Tensorizer. It is given a `Path`, which it never takes for a URL."""
+"""CoreWeave's Tensorizer. A local file is given as a `Path`, which it never takes for a URL."""
 
+import os
 from typing import ClassVar
 
 from tensorizer import TensorDeserializer, TensorSerializer
+from tensorizer.stream_io import open_stream
 
+from .. import cloud
 from ..adapter import Adapter, Names
 from ..backends import Tensors
 from ..calls import Code
+
+# Its default of 2 would leave most of a store's speed unused.
+S3_READERS = 32
 
 
 class Contender(Adapter):
@@ -14,11 +20,15 @@ class Contender(Adapter):
 
     def code(self) -> Code:
         only = ", set(names).__contains__" if self.job.scenario == "selective" else ""
+        file = "pathlib.Path($file)"
+        if self.job.urls:
+            file = "tensorizer.stream_io.open_stream($file)"
+            only += f", num_readers={S3_READERS}"
         return Code(
             "import pathlib, tensorizer",
             write="f = tensorizer.TensorSerializer(pathlib.Path($file)); "
             "f.write_state_dict($tensors); f.close()",
-            opened=f"tensorizer.TensorDeserializer(pathlib.Path($file), {self.native.device!r}{only})",
+            opened=f"tensorizer.TensorDeserializer({file}, {self.native.device!r}{only})",
             everything="dict(f)",
             chosen="dict(f)",
         )
@@ -30,5 +40,24 @@ class Contender(Adapter):
 
     def load(self, names: Names) -> Tensors:
         only = None if names is None else set(names).__contains__
-        self.file = TensorDeserializer(self.path, self.native.device, only)
+        if url := self.job.urls.get(self.path):
+            self.file = TensorDeserializer(
+                _open(url), self.native.device, only, num_readers=S3_READERS
+            )
+        else:
+            self.file = TensorDeserializer(self.path, self.native.device, only)
         return dict(self.file)
+
+
+def _open(url: str) -> object:
+    """Without an endpoint, it would ask CoreWeave's own store."""
+    endpoint, key = cloud.s3_endpoint(), "" if cloud.is_unsigned() else None
+    return open_stream(
+        url,
+        s3_access_key_id=key,
+        s3_secret_access_key=key,
+        s3_endpoint=endpoint,
+        s3_region_name=cloud.s3_region(),
+        s3_config_path=os.devnull,
+        force_http=endpoint.startswith("http://"),
+    )

@@ -27,6 +27,7 @@ class Contender(Adapter):
         self.place = {} if native.device == "cpu" else {"device": native.device}
         self.is_whole = job.selection is None and job.scenario not in ("blocks", "tensor_parallel")
         self.copies = False
+        self.model = job.locate(self.path)
 
     @classmethod
     def files_of(cls, job: Job) -> list[Path]:
@@ -69,13 +70,13 @@ class Contender(Adapter):
 
     def opened(self, copy: bool) -> Any:
         self.copies = copy
-        return ztensor.safe_open(self.path, self.native.name, copy=copy, **self.place)
+        return ztensor.safe_open(self.model, self.native.name, copy=copy, **self.place)
 
     def read(self, names: Names, copy: bool) -> Tensors:
         if names is not None:
             return dict(self.opened(copy).get_tensors(names))
         self.copies = copy
-        tensors: Tensors = self.library.load_file(self.path, copy=copy, **self.place)
+        tensors: Tensors = self.library.load_file(self.model, copy=copy, **self.place)
         return tensors
 
     def load(self, names: Names) -> Tensors:
@@ -92,7 +93,7 @@ class Contender(Adapter):
 
     @cached_property
     def described(self) -> list[Any]:
-        reader = ztensor.open(self.path)
+        reader = ztensor.open(self.model)
         return list(reader.metadata(self.job.selection or reader.keys()))
 
     def loaded_instead(self) -> bool:
@@ -101,6 +102,10 @@ class Contender(Adapter):
         for tensor in self.described:
             sizes[tensor.viewable] += sum(part["length"] for part in tensor.components.values())
         return sizes[False] > sizes[True] // 100
+
+    def traffic(self) -> dict[str, int]:
+        requests, fetched = ztensor.traffic()
+        return {"requests": requests, "fetched_bytes": fetched}
 
     def quantized(self) -> dict[str, Quantized]:
         blocks = [it for it in self.described if it.format.startswith("gguf.")]

@@ -42,6 +42,9 @@ class Entry:
     also_reads: tuple[str, ...] = ()
     usual_rank: int | None = None
     real_types: tuple[str, ...] = ()
+    # The URLs that it reads, and the further package that it needs for them.
+    url_schemes: tuple[str, ...] = ()
+    url_package: str | None = None
     file_of: str | None = None
     chunked: bool = False
     strategies: tuple[Strategy, ...] = ()
@@ -63,6 +66,7 @@ OURS = Entry(
     loader="Python ztensor",
     library="ztensor (ztbench)",
     ours=True,
+    url_schemes=("http", "https", "s3", "hf"),
     scenarios=(*OWNED, "zero_copy", *PARTS),
     backends=BOTH,
     views=BOTH,
@@ -201,11 +205,16 @@ TABLE = {
         format="safetensors",
         extension="safetensors",
         loader="Python Run:ai Model Streamer",
+        url_schemes=("s3",),
+        url_package="runai-model-streamer-s3",
         backends=TORCH,
         only_torch=True,
         real_types=FLOAT8,
         file_of="safetensors",
-        strategies=BY_CACHE,
+        strategies=(
+            *BY_CACHE,
+            *(Strategy(name, cache="remote") for name in ("default", "concurrency 32")),
+        ),
     ),
     "py_fastsafetensors": Entry(
         "fastsafetensors",
@@ -241,6 +250,7 @@ TABLE = {
         format="tensorizer",
         extension="tensors",
         loader="Python Tensorizer",
+        url_schemes=("s3",),
         backends=TORCH,
         only_torch=True,
         reads=False,

@@ -78,6 +78,10 @@ pub fn run(args: Args) -> Result<Exit> {
         "--margin has to be smaller than --tolerance"
     );
     let mut session = Session::new(&args.dir, args.out.as_deref());
+    anyhow::ensure!(
+        session.store.is_none(),
+        "--dir must be a local folder for `regress`"
+    );
     session.check_out_is_free()?;
     if let Some(out) = args
         .out

@@ -9,6 +9,7 @@ mod formats;
 mod loader;
 pub(super) mod panels;
 mod reads;
+mod remote;
 mod scaling;
 mod source;
 mod writes;
@@ -25,8 +26,9 @@ type Question = fn(&Source) -> Vec<Chart>;
 /// A heading in the report, with its charts.
 pub type Section = (&'static str, Vec<Chart>);
 
-const QUESTIONS: [(&str, Question); 14] = [
+const QUESTIONS: [(&str, Question); 15] = [
     ("Loading", reads::load),
+    ("Loading from a store", remote::load),
     ("Each library's quickest way", reads::fastest),
     ("Saving", writes::write),
     ("Format and loader", formats::matrix),

@@ -4,8 +4,8 @@ use super::Source;
 use super::panels::{same_scale, side_by_side};
 use crate::analysis::metric::{Metric, Operation, gibibytes};
 use crate::analysis::select::{
-    Family, by_state, copies_beside, describe, filter, group, is_owned_load, is_single_load,
-    is_view, one_size_each, views,
+    Family, by_state, copies_beside, describe, filter, group, is_owned_load, is_remote,
+    is_single_load, is_view, one_size_each, views,
 };
 use crate::analysis::shortlist::shortlist;
 use crate::model::{Cache, Row, Scenario};
@@ -66,7 +66,7 @@ pub fn load(source: &Source) -> Vec<Chart> {
 pub fn load_of_at_most(source: &Source, most: usize) -> Vec<Chart> {
     let question = Ranking {
         kind: "load",
-        of: is_single_load,
+        of: |row| is_single_load(row) && !is_remote(row),
         title: |data| format!("How long does it take to load {data}?"),
         explanation: "From opening the file until the caller owns every tensor.",
     };
@@ -155,6 +155,15 @@ pub fn selective(source: &Source) -> Vec<Chart> {
         });
         if Metric::DISK_READ.is_in(&cold) {
             let mut bytes = source.ranking("Read from storage, cold", &cold, Metric::DISK_READ);
+            bytes.reference = selected.map(|size| data_line("The tensors asked for", size));
+            panels.push(side_by_side(vec![bytes]));
+        }
+        let remote = filter(&rows, |row| {
+            row.fetched_gb.is_some() && row.task.processes == 1
+        });
+        if !remote.is_empty() {
+            let mut bytes =
+                source.ranking("Fetched, where the library tells", &remote, Metric::FETCHED);
             bytes.reference = selected.map(|size| data_line("The tensors asked for", size));
             panels.push(side_by_side(vec![bytes]));
         }

@@ -53,6 +53,15 @@ pub(super) fn ztensor(work: Work, settings: &Ztensor) -> Call {
     }
 }
 
+/// A remote file has no views, so its rows are read as those of a compressed one are.
+pub(super) fn ztensor_remote(work: Work, settings: &Ztensor) -> Call {
+    let without_views = Ztensor {
+        compression: Compression::Planes,
+        ..*settings
+    };
+    ztensor(work, &without_views).replacing("ztensor::open(", "ztensor_remote::open(")
+}
+
 pub(super) fn save(format: FileFormat) -> Call {
     call! { |path, tensors|
         let model = tensors.iter().map(|(name, shape, values)| ztensor::NewTensor::new(name, shape, values)).collect();

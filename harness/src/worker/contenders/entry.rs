@@ -144,6 +144,10 @@ impl Entry {
             usual_rank: self.usual_rank,
             real_types: self.real_types.iter().map(ToString::to_string).collect(),
             strategies: self.strategies(),
+            url_schemes: match self.library.takes_urls() {
+                true => ["http", "https", "s3", "hf"].map(String::from).into(),
+                false => Vec::new(),
+            },
             file_of: self.file_of.map(str::to_owned),
             ..Contender::default()
         };

@@ -73,6 +73,11 @@ pub(crate) trait Library {
         Vec::new()
     }
 
+    /// Whether it reads every kind of URL that `remote` does.
+    fn takes_urls(&self) -> bool {
+        false
+    }
+
     /// Adds to what the table tells the runner.
     fn describe(&self, _: &mut Contender) {}
 }

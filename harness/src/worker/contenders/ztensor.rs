@@ -13,6 +13,7 @@ use super::types::{FLOAT8, Types, logical_type, numeric_types};
 use super::{Library, Read, Unsupported, Write, calls, view_then_owned};
 use crate::model::{Cache, Dtype, Mode, Slice};
 use crate::protocol::{Measurement, Strategy};
+use crate::remote;
 use crate::worker::{Call, Goal, Loader, Sink, Task, Timer, ValueType, Work};
 
 const TYPES: Types<DType> = numeric_types!(DType, (Dtype::Bool, DType::Bool));
@@ -50,8 +51,16 @@ impl Library for Ztensor {
         view_then_owned(&[Cache::Cold, Cache::Saved])
     }
 
-    fn call(&self, work: Work, _: &Task) -> Call {
-        calls::ztensor(work, self)
+    /// The other settings are about local files.
+    fn takes_urls(&self) -> bool {
+        self.io_mode == IoMode::Auto && !self.always_views
+    }
+
+    fn call(&self, work: Work, task: &Task) -> Call {
+        match ztensor::is_url(&task.path) {
+            true => calls::ztensor_remote(work, self),
+            false => calls::ztensor(work, self),
+        }
     }
 
     fn prepare_write<'a>(&'a self, task: &'a Task) -> Result<Write<'a>> {
@@ -74,7 +83,7 @@ impl Library for Ztensor {
 
     fn prepare_read<'a>(&'a self, task: &'a Task) -> Result<Read<'a>> {
         Ok(Box::new(move |mut timer| {
-            let file = ReadOptions::new().io_mode(self.io_mode).open(&task.path)?;
+            let file = remote::open(&task.path, &ReadOptions::new().io_mode(self.io_mode))?;
             timer.opened();
             match &task.goal {
                 Goal::Blocks(loader) => read_blocks(&file, loader, timer),
@@ -243,7 +252,7 @@ fn read_blocks(file: &Reader, loader: &Loader, timer: Timer) -> Result<Measureme
         Ok(move |name: &str, rows: Range<u64>, sink: &mut Sink| {
             let object: &Object = file.get(name).with_context(|| missing(name))?;
             let dtype = TYPES.ours(&object.dtype())?;
-            if object.components.iter().all(|(_, data)| data.is_viewable()) {
+            if file.is_local() && object.components.iter().all(|(_, data)| data.is_viewable()) {
                 return sink.put(dtype, file.view_rows(name, rows)?);
             }
             let len = (object.byte_len() / object.shape[0] * (rows.end - rows.start)) as usize;

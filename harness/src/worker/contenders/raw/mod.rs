@@ -3,6 +3,7 @@
 
 mod files;
 mod plan;
+mod remote;
 mod strategies;
 
 use std::collections::{BTreeSet, HashMap};
@@ -30,11 +31,19 @@ impl Library for Raw {
     fn strategies(&self) -> Vec<Strategy> {
         let each = STRATEGIES.iter();
         each.flat_map(|(name, scenarios, caches, _)| super::strategy(name, scenarios, caches))
+            .chain(remote::strategies())
             .collect()
     }
 
+    fn takes_urls(&self) -> bool {
+        true
+    }
+
     fn call(&self, _: Work, task: &Task) -> Call {
-        let (name, _) = choose(task).unwrap_or(("", Method::Rows(Io::Mapped)));
+        let name = match ztensor::is_url(&task.path) {
+            true => remote::chosen(task).0,
+            false => choose(task).map_or("", |(name, _)| name),
+        };
         Call::comment(&format!(
             "no library: `{name}` on path, in harness/src/worker/contenders/raw"
         ))
@@ -54,6 +63,9 @@ impl Library for Raw {
     }
 
     fn prepare_read<'a>(&'a self, task: &'a Task) -> Result<Read<'a>> {
+        if ztensor::is_url(&task.path) {
+            return remote::prepare_read(task);
+        }
         let (name, method) = choose(task)?;
         let index = Index::new(task)?;
         let (io, plan) = match method {

@@ -125,7 +125,7 @@ fn shards_are_read_as_one_model() {
         (tensor.file, tensor.offset) = (Some(file.clone()), offset.unwrap() as u64);
     }
     let raw = named("raw");
-    for strategy in &raw.strategies {
+    for strategy in super::local_strategies(&raw) {
         for scenario in strategy.tasks.iter().filter_map(|task| task.parse().ok()) {
             let mut job = job(&bench, &raw, scenario, &folder, &files);
             job.strategy = Some(strategy.name.clone());

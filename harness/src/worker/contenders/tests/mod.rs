@@ -144,6 +144,11 @@ fn odd_names_survive_or_are_unsupported() {
     );
 }
 
+/// Those for a URL need a server, so `tests/it/remote.rs` runs them.
+fn local_strategies(contender: &Contender) -> impl Iterator<Item = &crate::protocol::Strategy> {
+    (contender.strategies.iter()).filter(|it| it.cache != Some(Cache::Remote))
+}
+
 #[test]
 fn every_strategy_delivers_the_same_tensors() {
     let with_rows = |rows| {
@@ -170,7 +175,7 @@ fn every_strategy_delivers_the_same_tensors() {
         if contender.file_of.is_none() {
             assert!(matches!(ask(&bench.job(contender, None)), Reply::Done(_)));
         }
-        for strategy in &contender.strategies {
+        for strategy in local_strategies(contender) {
             for task in &strategy.tasks {
                 let job = Job {
                     strategy: Some(strategy.name.clone()),
@@ -193,7 +198,9 @@ fn every_strategy_delivers_the_same_tensors() {
 fn raw_has_one_or_two_strategies_for_every_read() {
     let raw = named("raw");
     for scenario in claimed(&raw) {
-        for &cache in Cache::ALL {
+        // A remote file has no views.
+        let can = |cache: &&Cache| (scenario, **cache) != (Scenario::ZeroCopy, Cache::Remote);
+        for &cache in Cache::ALL.iter().filter(can) {
             let count = raw.strategies_for(Some(scenario), Some(cache)).count();
             assert!((1..=2).contains(&count), "{scenario} {cache}: {count}");
         }
