@@ -9,7 +9,7 @@ use super::listing::Listing;
 use crate::client::check_interrupt;
 use crate::model::{MIB, SampleError};
 use crate::platform::usage::Usage;
-use crate::platform::{disk, host, page_cache};
+use crate::platform::{disk, page_cache};
 use crate::text;
 
 /// A file that has lost no more than one part in this many still counts as warm.
@@ -18,8 +18,6 @@ const WARM_SLACK: u64 = 200;
 const WARM_FETCH_SLACK: u64 = 50;
 /// It may fetch this much besides, since a worker faults in its own code as it goes.
 const CODE_BYTES: u64 = 8 * MIB;
-/// A file is made warm in steps of this size.
-const WARMING_STEP: u64 = 64 * MIB;
 /// How much of a file the check of a file system reads.
 pub(super) const PROBE_BYTES: u64 = MIB;
 
@@ -154,20 +152,15 @@ impl Listing {
     }
 
     /// Reads the files through. They are evicted first, because the size of cached pages depends
-    /// on who brought them in, and that changes the speed of whoever reads them next. It also
-    /// depends on how fragmented free memory is, so huge pages are freed just ahead of the reads.
+    /// on who brought them in, and that changes the speed of whoever reads them next.
     pub(super) fn read_through(&self) -> Result<(), SampleError> {
         self.evict().ok();
         let mut buffer = vec![0; 1 << 20];
         for file in self.open_each() {
             let (file, _, length) = file?;
-            for start in (0..length).step_by(WARMING_STEP as usize) {
-                let step = WARMING_STEP.min(length - start);
-                host::prime_memory(step);
-                let mut part = (&file).take(step);
-                while part.read(&mut buffer)? > 0 {
-                    check_interrupt()?;
-                }
+            let mut start = file.take(length);
+            while start.read(&mut buffer)? > 0 {
+                check_interrupt()?;
             }
         }
         Ok(())
