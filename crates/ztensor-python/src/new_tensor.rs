@@ -133,7 +133,12 @@ fn write_pieces(function: &Py<PyAny>, out: &mut dyn Write) -> io::Result<()> {
 }
 
 fn attached<T>(work: impl FnOnce(Python) -> PyResult<T>) -> io::Result<T> {
-    let outcome = Python::try_attach(work);
+    let outcome = Python::try_attach(|py| {
+        let guard = StayOnExit;
+        let outcome = work(py);
+        std::mem::forget(guard);
+        outcome
+    });
     (outcome.ok_or_else(|| io::Error::other("Python is shutting down"))?).map_err(io::Error::other)
 }
 
@@ -163,5 +168,17 @@ pub(crate) fn checksum(name: &str) -> PyResult<Checksum> {
         _ => Err(InvalidArgumentError::new_err(format!(
             "a checksum is 'none', 'crc32c' or 'sha256', not '{name}'"
         ))),
+    }
+}
+
+/// An interpreter that is shutting down ends a daemon thread by unwinding it, without the GIL.
+/// Detaching on the way out would abort the process, so the thread stays here instead.
+struct StayOnExit;
+
+impl Drop for StayOnExit {
+    fn drop(&mut self) {
+        while !std::thread::panicking() {
+            std::thread::park();
+        }
     }
 }
