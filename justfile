@@ -32,6 +32,10 @@ regress rev *args:
 publish run name:
     cargo run --release -- publish "$@"
 
+# Write the reports and charts of all published runs into site/
+site:
+    cargo run --release -- publish --site site
+
 # Run the micro-benchmarks: `just bench --save-baseline before`
 bench *args:
     cargo bench -- "$@"

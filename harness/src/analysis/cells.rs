@@ -1,6 +1,7 @@
 //! The samples of a run, sorted into their cells.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
 
 use crate::model::{CellKey, Mode, Profile, Sample, Status};
 use crate::stats::{Times, median};
@@ -26,6 +27,15 @@ pub(super) fn cells(samples: &[Sample]) -> BTreeMap<&CellKey, Cell<'_>> {
     cells
         .filter_map(|(key, samples)| Some((key, Cell::of(samples)?)))
         .collect()
+}
+
+/// The first and the last timed round of each cell that has any.
+pub(super) fn spans(samples: &[Sample]) -> HashMap<CellKey, RangeInclusive<u32>> {
+    let span = |(key, cell): (&CellKey, Cell)| {
+        let rounds = || cell.timed.iter().map(|sample| sample.round);
+        Some((key.clone(), rounds().min()?..=rounds().max()?))
+    };
+    cells(samples).into_iter().filter_map(span).collect()
 }
 
 impl<'a> Cell<'a> {

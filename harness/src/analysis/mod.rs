@@ -14,8 +14,11 @@ mod spread;
 mod standings;
 mod summary;
 
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+
 use self::advice::Advice;
-use crate::model::{Recording, Row, RunInfo, Sample};
+use crate::model::{CellKey, Recording, Row, RunInfo, Sample};
 use crate::stats::Rule;
 
 pub use race::{Entry, Finding, Lead, Race, headline, races};
@@ -35,6 +38,8 @@ pub struct Run {
     pub warnings: Vec<String>,
     /// Set for a run of `advise`.
     pub advice: Option<Advice>,
+    /// The first and the last timed round of each cell, where the samples are known.
+    pub spans: HashMap<CellKey, RangeInclusive<u32>>,
 }
 
 impl Run {
@@ -47,8 +52,20 @@ impl Run {
             rows: summarize(samples, rule),
             info: info.cloned(),
             advice: model.map(|model| advice::advise(model, samples, rule)),
+            spans: cells::spans(samples),
             ..Self::default()
         }
+    }
+
+    /// Whether two of `cells` are in one race and yet ran one after the other, as in two waves.
+    pub fn ran_apart(&self, cells: &[CellKey]) -> bool {
+        let spans = Vec::from_iter(cells.iter().filter_map(|it| self.spans.get_key_value(it)));
+        spans.iter().any(|(early, before)| {
+            spans.iter().any(|(late, after)| {
+                before.end() < after.start()
+                    && (&early.dataset, early.task) == (&late.dataset, late.task)
+            })
+        })
     }
 }
 

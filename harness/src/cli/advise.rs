@@ -107,7 +107,7 @@ pub fn run(args: Args) -> Result<Exit> {
         data["not_raced"] = serde_json::to_value(&plan.left_out)?;
         print(text::json(&data)? + "\n")?;
     } else {
-        print(screen(advice, &path))?;
+        print(screen(advice, Some(&path)))?;
     }
     for reason in plan.left_out.keys() {
         say(&format!("Not raced: {reason}"));

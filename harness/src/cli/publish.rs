@@ -7,11 +7,12 @@ use anyhow::{Result, anyhow};
 use super::Exit;
 use super::output::{print, warn};
 use crate::publish::{Publication, add_run};
+use crate::render::INDEX_FILE;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  ztbench publish results/local/RUN 1.0.0")]
 pub struct Args {
-    /// The result folder to publish; without it, only the charts, reports and tables are made afresh
+    /// The result folder to publish; without it, only the manual's charts and tables are made afresh
     #[arg(requires = "name")]
     run: Option<PathBuf>,
     /// Its folder under results/, such as 0.1.0
@@ -22,6 +23,9 @@ pub struct Args {
     /// Change nothing, and fail if a marked table disagrees with the published runs
     #[arg(long, conflicts_with = "run")]
     check: bool,
+    /// Instead, write the report and all charts of every published run into this folder, as a static site
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["run", "check"])]
+    site: Option<PathBuf>,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
@@ -33,6 +37,14 @@ pub fn run(args: Args) -> Result<Exit> {
         print(format_args!("Published results/{name}\n"))?;
     }
     let publication = Publication::read(root)?;
+    if let Some(site) = args.site {
+        let charts = publication.write_site(&site)?;
+        let index = site.join(INDEX_FILE);
+        return print(format_args!(
+            "Drew {charts} charts. Open {}\n",
+            index.display()
+        ));
+    }
     let pages = publication.pages()?;
     let mut stale = Vec::new();
     for page in &pages {
@@ -51,7 +63,7 @@ pub fn run(args: Args) -> Result<Exit> {
     }
     print(format_args!(
         "Drew {} charts into plots\n",
-        publication.draw()?
+        publication.draw(&pages)?
     ))?;
     for page in pages.iter().filter(|page| !page.stale.is_empty()) {
         publication.rewrite(page)?;

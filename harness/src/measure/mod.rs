@@ -7,6 +7,7 @@
 //! ```
 
 mod bucket;
+mod budget;
 mod burst;
 mod cache;
 mod download;

@@ -9,10 +9,10 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
 use super::Run;
+use super::budget::Deadlines;
 use super::burst::Turn;
 use super::files::Stage;
 use super::race::OpenRace;
-use super::schedule::Deadlines;
 use crate::model::{Cache, Sample, SampleError, Task};
 use crate::plan::DatasetPlan;
 use crate::platform::host;

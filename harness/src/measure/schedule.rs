@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Run;
+use super::budget::Deadlines;
 use super::files::Stage;
 use super::race::OpenRace;
 use crate::client::check_interrupt;
@@ -15,15 +16,6 @@ const VERDICT_WEIGHT: f64 = 4.0;
 
 /// The share of a race's turn that its first round, with all its setup, should take at most.
 const SETUP_SHARE: f64 = 0.25;
-
-/// How long one wave may go on.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Deadlines {
-    /// For rounds that give a race its first intervals.
-    pub intervals: Instant,
-    /// For all later rounds.
-    pub refinement: Instant,
-}
 
 impl Run<'_> {
     /// Runs `races` until none needs a round that there is time for.

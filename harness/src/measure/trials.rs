@@ -6,10 +6,10 @@ use anyhow::Result;
 use rand::seq::SliceRandom;
 
 use super::Run;
+use super::budget::Deadlines;
 use super::files::Stage;
 use super::race::OpenRace;
 use super::round::Slot;
-use super::schedule::Deadlines;
 use crate::model::{Cache, Role};
 use crate::stats::{LEAST_ROUNDS, Policy, Times, Trial, judge_trial};
 

@@ -1,19 +1,19 @@
-//! What lies on the disk under test together, and each such wave's share of the budget.
+//! What lies on the disk under test together.
 //!
 //! Small datasets share a wave, so that the time can go to whichever of their races needs it. A
 //! dataset whose files do not fit takes several waves, and its baselines run in each.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::Result;
 
 use super::Run;
+use super::budget::{Cost, Deadlines};
 use super::files::Stage;
 use super::kept::Kept;
 use super::listing::remove_folder;
 use super::race::OpenRace;
-use super::schedule::Deadlines;
 use super::workload::Workload;
 use super::write::blame_full_disk;
 use crate::client::check_interrupt;
@@ -35,14 +35,14 @@ impl<'a> Run<'a> {
             let capacity = Capacity::under(self.scratch.path(), self.options.disk_limit);
             let (now, later) = left.split_at(self.sharing_a_wave(left, capacity));
             left = later;
-            let seconds =
-                |(_, it): &(usize, &DatasetPlan)| (it.setup_seconds(), it.round_seconds());
-            let add = |a: (f64, f64), b: (f64, f64)| (a.0 + b.0, a.1 + b.1);
-            let [own, later] = [now, later].map(|it| it.iter().map(seconds).fold((0.0, 0.0), add));
+            let costs @ [own, later] = [now, later].map(|it| Cost::of(it.iter().map(|it| it.1)));
             self.progress
-                .expect_later(later.0 + later.1 * self.owed_rounds());
-            self.progress.expect(own.0 + own.1 * self.owed_rounds());
-            let deadlines = self.options.deadline.map(|end| self.share(end, own, later));
+                .expect_later(later.seconds(self.owed_rounds()));
+            self.progress.expect(own.seconds(self.owed_rounds()));
+            let rounds = self.plan.settings.warmup as usize + self.options.rule.least_rounds();
+            let pace = self.progress.pace();
+            let deadlines = (self.options.deadline)
+                .map(|end| Deadlines::share(Instant::now(), end, costs, rounds as f64, pace));
 
             let mut stages = Vec::new();
             for &(index, dataset) in now {
@@ -92,21 +92,6 @@ impl<'a> Run<'a> {
         });
         // Without a budget there is nothing to share out.
         self.options.deadline.map_or(0, |_| fitting.count()).max(1)
-    }
-
-    /// The deadlines of a wave, given the estimates of its setup and of one round, and the same
-    /// for all `later` waves. Each gets about the same number of rounds.
-    fn share(&self, end: Instant, own: (f64, f64), later: (f64, f64)) -> Deadlines {
-        let rounds = f64::from(self.plan.settings.warmup) + self.options.rule.least_rounds() as f64;
-        let [own, later] = [own, later].map(|(setup, round)| setup + round * rounds);
-        let now = Instant::now();
-        let left = end.saturating_duration_since(now);
-        let refinement = now + left.mul_f64(own / (own + later).max(f64::MIN_POSITIVE));
-        let reserved = Duration::from_secs_f64(later * self.progress.pace());
-        Deadlines {
-            intervals: refinement.max(now + left.saturating_sub(reserved)),
-            refinement,
-        }
     }
 
     /// Ends the cells that cannot run, and makes the dataset ready if any are left.
@@ -217,7 +202,7 @@ impl<'a> Run<'a> {
             let waves = in_pairs(dataset, &waiting, room);
             for (done, wave) in waves.iter().enumerate() {
                 let files = present.iter().chain(wave).copied().collect();
-                let deadlines = deadlines.map(|it| first_of(waves.len() - done, it));
+                let deadlines = deadlines.map(|it| it.first_of(waves.len() - done));
                 self.run_wave(std::slice::from_mut(stage), &[files], deadlines)?;
                 (wave.iter()).try_for_each(|&file| stage.put_away(file, self.options.keep))?;
             }
@@ -243,7 +228,7 @@ impl<'a> Run<'a> {
             let waves = waiting.len().div_ceil(room - staying.len()).max(1);
             let entering = Vec::from_iter(waiting.drain(..waiting.len().div_ceil(waves)));
             let files = present.iter().chain(&staying).chain(&entering);
-            let deadlines = deadlines.map(|it| first_of(waves, it));
+            let deadlines = deadlines.map(|it| it.first_of(waves));
             let files = [files.copied().collect()];
             let leaders = self.run_wave(std::slice::from_mut(stage), &files, deadlines)?;
             if waiting.is_empty() {
@@ -284,16 +269,6 @@ impl<'a> Run<'a> {
             .iter()
             .flat_map(|it| it.leaders.iter().map(|&cell| it.race.cells[cell].file));
         Ok(leaders.collect())
-    }
-}
-
-/// The deadlines for the first of so many `waves`, which share what is left equally.
-fn first_of(waves: usize, all: Deadlines) -> Deadlines {
-    let now = Instant::now();
-    let part = |end: Instant| now + end.saturating_duration_since(now) / waves as u32;
-    Deadlines {
-        intervals: part(all.intervals),
-        refinement: part(all.refinement),
     }
 }
 

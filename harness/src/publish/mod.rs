@@ -1,7 +1,9 @@
-//! Publishing: `results/NAME/` is the record, and `plots/` and the marked blocks of the README and
-//! docs are derived from it.
+//! Publishing: `results/NAME/` is the record, and the marked blocks of the README and docs, their
+//! charts in `plots/` and the site are derived from it.
 
 mod blocks;
+mod figures;
+mod site;
 #[cfg(test)]
 mod tests;
 
@@ -12,11 +14,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
-use self::blocks::{Block, Kind};
+use self::blocks::Block;
+use self::figures::Figures;
 use crate::analysis::Run;
 use crate::analysis::history::history;
 use crate::model::Status;
-use crate::render::{self, Chart, charts, tables};
+use crate::render::{self, Chart};
 use crate::store::{self, replace};
 use crate::text;
 
@@ -82,10 +85,8 @@ pub fn named_runs(results: &Path) -> Result<Vec<(String, Run)>> {
 pub struct Publication {
     root: PathBuf,
     runs: Vec<(String, Run)>,
-    /// The headline is first.
-    charts: Vec<Chart>,
-    leaders: Option<String>,
-    choices: Option<String>,
+    /// For the blocks that name no run.
+    current: Figures,
 }
 
 /// A page, as it is and as it should be.
@@ -96,6 +97,7 @@ pub struct Page {
     /// The blocks that ask for a chart which the published runs do not have.
     pub unknown: Vec<String>,
     wanted: String,
+    shown: Vec<Chart>,
 }
 
 impl Publication {
@@ -105,35 +107,22 @@ impl Publication {
             "there is no README.md here; run this at the root of the repository"
         );
         let runs = named_runs(&root.join("results"))?;
-        let current = current(&runs);
-        let mut all: Vec<Chart> = Vec::new();
-        for chart in current.iter().flat_map(|run| charts::all(run)) {
-            if all.iter().all(|earlier| earlier.name != chart.name) {
-                all.push(chart);
-            }
-        }
-        all.extend(
-            history(&main_sweeps(&runs))
-                .iter()
-                .flat_map(render::history::charts),
-        );
-        let leaders = current.iter().find_map(|run| charts::leaders(run));
+        let mut current = Figures::of(&current(&runs));
+        current.charts.extend(history_charts(&runs));
         Ok(Self {
             root: root.to_owned(),
-            charts: all,
-            leaders: leaders.as_ref().map(tables::chart_markdown),
-            choices: current.into_iter().find_map(tables::choices_markdown),
             runs,
+            current,
         })
     }
 
-    /// Redraws `plots/` and the report of each run, and returns the number of charts.
-    pub fn draw(&self) -> Result<usize> {
-        render::replace_charts(&self.charts, &self.root.join("plots"))?;
-        for (name, run) in &self.runs {
-            render::write_html(run, &self.root.join("results").join(name))?;
-        }
-        Ok(self.charts.len())
+    /// Leaves `plots/` with the charts that `pages` show, and returns their number.
+    pub fn draw(&self, pages: &[Page]) -> Result<usize> {
+        let shown = pages.iter().flat_map(|page| &page.shown);
+        let by_name = BTreeMap::from_iter(shown.map(|chart| (&chart.name, chart)));
+        let charts = Vec::from_iter(by_name.into_values().cloned());
+        render::replace_charts(&charts, &self.root.join("plots"))?;
+        Ok(charts.len())
     }
 
     /// The README and every page under `docs/`.
@@ -154,10 +143,11 @@ impl Publication {
 
     fn page(&self, path: PathBuf) -> Result<Page> {
         let text = fs::read_to_string(self.root.join(&path))?;
-        let (mut stale, mut unknown) = (Vec::new(), Vec::new());
+        let (mut stale, mut unknown, mut shown) = (Vec::new(), Vec::new(), Vec::new());
         let wanted = blocks::fill(&text, |block| {
-            let content = self.content(block, &path);
-            if content.is_none() && !self.charts.is_empty() {
+            let (content, chart) = self.content(block, &path).unzip();
+            shown.extend(chart.flatten());
+            if content.is_none() && !self.runs.is_empty() {
                 unknown.push(block.name.to_owned());
             }
             let claims_nothing = content.is_none() && block.content.trim().is_empty();
@@ -172,27 +162,16 @@ impl Publication {
             stale,
             unknown,
             wanted,
+            shown,
         })
     }
 
-    fn content(&self, block: &Block, page: &Path) -> Option<String> {
-        let chart = match (block.kind, block.name) {
-            (Kind::Table, "choices") => return self.choices.clone(),
-            (Kind::Table, "leaders") => return self.leaders.clone(),
-            (_, "headline") => self.charts.first()?,
-            (_, name) => self.charts.iter().find(|chart| chart.name == name)?,
+    fn content(&self, block: &Block, page: &Path) -> Option<(String, Option<Chart>)> {
+        let Some((folder, name)) = block.name.split_once('/') else {
+            return self.current.content(block.kind, block.name, "", page);
         };
-        Some(match block.kind {
-            Kind::Table => tables::chart_markdown(chart),
-            Kind::Chart => {
-                let up = "../".repeat(page.components().count() - 1);
-                format!(
-                    "![{}]({up}plots/{}.png)\n",
-                    text::markdown(&chart.title),
-                    chart.name
-                )
-            }
-        })
+        let (_, run) = self.runs.iter().find(|(it, _)| it == folder)?;
+        Figures::of(&[run]).content(block.kind, name, &format!("{folder}-"), page)
     }
 
     fn find_markdown(&self, folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
@@ -224,6 +203,11 @@ fn current(runs: &[(String, Run)]) -> Vec<&Run> {
     let mut current: Vec<&Run> = by_sweep.into_values().collect();
     current.sort_by_key(|run| Reverse(run.rows.len()));
     current
+}
+
+fn history_charts(runs: &[(String, Run)]) -> Vec<Chart> {
+    let runs = main_sweeps(runs);
+    history(&runs).map_or(Vec::new(), |it| render::history::charts(&it))
 }
 
 /// Of each version, the runs of its largest sweep. A side sweep would pass for a later release.

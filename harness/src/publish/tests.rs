@@ -80,6 +80,42 @@ fn a_page_in_docs_links_its_chart_and_keeps_its_examples() {
 }
 
 #[test]
+fn a_block_may_name_its_run_and_only_the_charts_that_are_shown_are_drawn() {
+    let root = checkout();
+    let mut newer = loads(&[("gguf", 250)]);
+    newer.info.date = "2031-01-01T00:00:00Z".to_owned();
+    publish(&root, &loads(&[("gguf", 700)]), "1.0").unwrap();
+    publish(&root, &newer, "2.0").unwrap();
+    let drawn = |marks: &[&str]| {
+        let block = |mark: &&str| format!("<!-- ztbench {mark} -->\n<!-- ztbench end -->\n");
+        let page = String::from_iter(marks.iter().map(block));
+        fs::write(root.path().join("README.md"), page).unwrap();
+        let publication = Publication::read(root.path()).unwrap();
+        publication.draw(&publication.pages().unwrap()).unwrap();
+        let files = fs::read_dir(root.path().join("plots")).unwrap();
+        let mut names = Vec::from_iter(files.map(|it| it.unwrap().file_name()));
+        names.sort();
+        names
+    };
+    assert_eq!(
+        drawn(&["chart headline", "chart load-mixed"]),
+        ["load-mixed.png", "load-mixed.svg"]
+    );
+    assert_eq!(
+        drawn(&[
+            "chart 1.0/write-mixed",
+            "table 1.0/headline",
+            "chart 3.0/headline"
+        ]),
+        ["1.0-write-mixed.png", "1.0-write-mixed.svg"]
+    );
+    let readme = rewrite(&root, "README.md");
+    for part in ["](plots/1.0-write-mixed.png)", "| 700 ", NOT_PUBLISHED] {
+        assert!(readme.contains(part), "{readme}");
+    }
+}
+
+#[test]
 fn a_block_without_an_end_is_an_error_not_a_deletion() {
     let page = format!("<!-- ztbench table a -->\nProse\n{README}");
     let error = blocks::fill(&page, |_| String::new()).unwrap_err();

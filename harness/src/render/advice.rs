@@ -23,9 +23,9 @@ pub enum Block {
 }
 
 /// The advice as one screen of a terminal. `path` is what the calls are given.
-pub fn screen(advice: &Advice, path: &Path) -> String {
+pub fn screen(advice: &Advice, path: Option<&Path>) -> String {
     let mut screen = String::new();
-    for block in blocks(advice, Some(path)) {
+    for block in blocks(advice, path) {
         screen += &match block {
             Block::Paragraph(words) => format!("\n{}", text::paragraph(&words, "")),
             Block::Code(line) => format!("    {}\n", text::visible(&line)),
@@ -367,14 +367,14 @@ mod tests {
             "Answer: keep your file, and change the loader. ztensor in Rust beats the usual \
              loader when cold, but loses to it on a restart."
         );
-        assert!(screen(&it, Path::new("m")).contains("zt_read_st(path)"));
+        assert!(screen(&it, None).contains("zt_read_st(path)"));
     }
 
     #[test]
     fn the_screen_shows_that_views_beat_an_owned_load_on_a_restart() {
         insta::assert_snapshot!(screen(
             &advice(9, &RESTART),
-            Path::new("/my models/it's.safetensors")
+            Some(Path::new("/my models/it's.safetensors"))
         ));
     }
 }

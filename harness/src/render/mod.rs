@@ -35,6 +35,7 @@ use crate::analysis::Run;
 use crate::store::replace;
 
 pub const REPORT_FILE: &str = "report.html";
+pub const INDEX_FILE: &str = "index.html";
 
 /// Where the charts of the latest run go.
 pub const LOCAL_PLOTS: &str = "plots/local";
@@ -55,10 +56,8 @@ pub fn write_all(sources: &[Source], results: &Path, plots: &Path) -> Result<usi
     Ok(charts.len())
 }
 
-/// Writes the self-contained report of `run` into `folder`.
-pub fn write_html(run: &Run, folder: &Path) -> Result<()> {
-    let options = Options::default();
-    let sources = [Source::new(run, &options)];
-    let page = html::page(&sources, &charts::sections(&sources))?;
-    replace(&folder.join(REPORT_FILE), page.as_bytes())
+/// Writes the front page of a `site` that has each of `runs` in the folder of its name.
+pub fn write_index(runs: &[(String, Run)], history: &[Chart], site: &Path) -> Result<()> {
+    let page = html::index::page(runs, history)?;
+    replace(&site.join(INDEX_FILE), page.as_bytes())
 }

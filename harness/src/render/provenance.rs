@@ -14,6 +14,8 @@ const RANGES: &str = "Dotted whiskers and square brackets are no intervals: they
     to the highest sample.";
 const RANKS: &str = "A rank (#) is 1 plus the number of contenders in the whole race that were \
     shown to be faster. Speed-ups and verdicts come from ratios within rounds.";
+const APART: &str = "Some of these rows were not measured in turn with each other, as when their \
+    files do not fit on the disk together. Compare those only by their speed-ups.";
 const DEBUG_BUILD: &str =
     "Measured with an unoptimised build: these figures say nothing about speed.";
 const UPSTREAM: &str = "Recorded by upstream's harness and its method, where \"ztensor\" is upstream's library. \
@@ -113,6 +115,13 @@ pub fn distrust(rows: &[&Row], operations: &[Operation]) -> Option<String> {
     Some(format!(
         "{verb}, a twin of the baseline, came out faster or slower: {titles}."
     ))
+}
+
+/// A warning if the `operations` of `rows` did not all take turns.
+pub fn apart(run: &Run, rows: &[&Row], operations: &[Operation]) -> Option<String> {
+    let cells = (operations.iter()).flat_map(|it| rows.iter().map(|row| it.key(row)));
+    run.ran_apart(&Vec::from_iter(cells))
+        .then(|| APART.to_owned())
 }
 
 /// How many rounds the figures of `rows` rest on, and whether those allow verdicts.

@@ -48,7 +48,8 @@ fn shards_are_merged_published_and_checked() {
     let root = root.path();
     fs::write(
         root.join("README.md"),
-        "<!-- ztbench table headline -->\n<!-- ztbench end -->\n",
+        "<!-- ztbench table headline -->\n<!-- ztbench end -->\n\
+         <!-- ztbench chart headline -->\n<!-- ztbench end -->\n",
     )
     .unwrap();
     ztbench(root, "publish --check", 0);
@@ -69,7 +70,14 @@ fn shards_are_merged_published_and_checked() {
 
     ztbench(root, "publish whole 1.0", 0);
     assert!(root.join("plots/load-mixed.png").is_file());
-    assert_eq!(read(root, "results/1.0/report.html"), report);
+    ztbench(root, "publish --site site", 0);
+    assert_eq!(read(root, "site/1.0/report.html"), report);
+    assert!(root.join("site/1.0/load-mixed.png").is_file());
+    assert_eq!(
+        read(root, "site/1.0/samples.csv"),
+        read(root, "results/1.0/samples.csv")
+    );
+    assert!(read(root, "site/index.html").contains(r#"href="./1.0/report.html""#));
     let readme = read(root, "README.md");
     assert!(
         readme.contains("| ggus on GGUF | gguf | 40.0 |"),

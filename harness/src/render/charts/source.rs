@@ -93,11 +93,15 @@ impl<'a> Source<'a> {
         let footer = legend
             .into_iter()
             .chain(provenance::footer(self.run, rows, operations));
+        let warnings = [
+            provenance::distrust(rows, operations),
+            provenance::apart(self.run, rows, operations),
+        ];
         Chart {
             name: format!("{kind}-{}", Family::of(rows[0]).slug()),
             title,
             subtitle,
-            warnings: Vec::from_iter(provenance::distrust(rows, operations)),
+            warnings: warnings.into_iter().flatten().collect(),
             rows: panels,
             in_columns: false,
             key: palette::KEY,

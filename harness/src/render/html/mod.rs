@@ -2,6 +2,7 @@
 //! out the characters that it lets through.
 
 mod cells;
+pub mod index;
 
 use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -42,6 +43,21 @@ pub fn page(sources: &[Source], sections: &[Section]) -> Result<String> {
         ("cells", "All cells", cells::table(sources)),
         ("machine", "Machine and settings", of_each(settings)),
     ];
+    let body = html! {
+        header {
+            h1 { (visible(&title)) }
+            p { (counts(sources)) }
+            nav { @for (id, name, _) in &parts { a href={ "#" (id) } { (name) } } }
+        }
+        main {
+            @for (id, name, part) in &parts { section id=(id) { h2 { (name) } (part) } }
+        }
+        script { (PreEscaped(include_str!("table.js"))) }
+    };
+    Ok(document(&title, body))
+}
+
+fn document(title: &str, body: Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -49,23 +65,13 @@ pub fn page(sources: &[Source], sections: &[Section]) -> Result<String> {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
-                title { (visible(&title)) }
+                title { (visible(title)) }
                 style { (PreEscaped(include_str!("style.css"))) }
             }
-            body {
-                header {
-                    h1 { (visible(&title)) }
-                    p { (counts(sources)) }
-                    nav { @for (id, name, _) in &parts { a href={ "#" (id) } { (name) } } }
-                }
-                main {
-                    @for (id, name, part) in &parts { section id=(id) { h2 { (name) } (part) } }
-                }
-                script { (PreEscaped(include_str!("table.js"))) }
-            }
+            body { (body) }
         }
     };
-    Ok(page.into_string() + "\n")
+    page.into_string() + "\n"
 }
 
 fn counts(sources: &[Source]) -> String {

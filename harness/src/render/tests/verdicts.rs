@@ -109,3 +109,19 @@ fn the_report_of_advise_opens_with_the_advice() {
     let answer = page.split_once("<svg").unwrap().0;
     assert!(answer.contains("<code>zt_read_st(path)</code>") && answer.contains("Answer: keep"));
 }
+
+#[test]
+fn a_chart_says_when_its_rows_did_not_take_turns() {
+    let warnings = |later: u32| {
+        let mut recording = judged(&field(100));
+        let samples = recording.samples.iter_mut();
+        for sample in samples.filter(|it| it.cell.contender.name == "ztensor") {
+            sample.round += later;
+        }
+        chart(&stored(recording), "load-mixed").warnings
+    };
+    assert_eq!(warnings(0), [""; 0]);
+    assert_eq!(warnings(8), [""; 0]);
+    let apart = warnings(9);
+    assert!(apart[0].contains("not measured in turn"), "{apart:?}");
+}
