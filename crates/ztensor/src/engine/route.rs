@@ -15,6 +15,11 @@ const MIN_JUMPS: usize = 4;
 const MIN_FETCH: u64 = 256 << 10;
 /// Beside a stretch this long, the huge pages that are fetched around it count for little.
 const LONG_STRETCH: u64 = 32 << 20;
+/// From this many files on, a few of them are asked whether they are cached, and speak for all.
+const MANY_FILES: usize = 64;
+const ASKED_FILES: usize = 8;
+/// Mapping a shorter file, to ask about it and to fetch it, takes about as long as reading it.
+const SHORT_FILE: u64 = 4 << 20;
 /// A load through the cache is in memory twice, and should leave as much again to the rest.
 const MEMORY_PER_CACHED_BYTE: u64 = 3;
 
@@ -23,6 +28,8 @@ const MEMORY_PER_CACHED_BYTE: u64 = 3;
 pub(super) enum Route {
     /// Ordinary reads, with the system's read-ahead.
     ReadAhead,
+    /// Ordinary reads on many threads, since read-ahead ends with each file.
+    SideBySide,
     /// Some threads bring them into the cache in huge pages, and others read them from there. That is
     /// about as quick as reading them directly, and the next load is warm.
     Cached,
@@ -41,6 +48,14 @@ impl Engine<'_> {
         let jumps = jumps(pieces);
         if stored < MIN_DEEP_LOAD && jumps < MIN_JUMPS {
             return Route::ReadAhead;
+        }
+        let files = Vec::from_iter(pieces.chunk_by(|a, b| a.file == b.file).map(|it| &it[0]));
+        if files.len() >= MANY_FILES && stored / (files.len() as u64) < SHORT_FILE {
+            let mut asked = files.iter().step_by(files.len() / ASKED_FILES);
+            return match asked.any(|it| self.is_cold(it, it.len)) {
+                true => Route::SideBySide,
+                false => Route::ReadAhead,
+            };
         }
         if is_shared(pieces, stored) {
             return Route::Fetched;
@@ -63,9 +78,14 @@ impl Engine<'_> {
     }
 
     pub(super) fn is_worth_fetching(self, batch: &[Piece]) -> bool {
-        let (first, len) = (&batch[0], stored_len(batch));
+        let len = stored_len(batch);
+        len >= MIN_FETCH && self.is_cold(&batch[0], len)
+    }
+
+    /// Asks about `len` bytes from the start of `first`.
+    fn is_cold(self, first: &Piece, len: u64) -> bool {
         let file = self.files.local(first.file).filter(|_| !first.is_stream());
-        len >= MIN_FETCH && file.is_some_and(|file| is_cold(file, first.offset, len))
+        file.is_some_and(|file| is_cold(file, first.offset, len))
     }
 
     /// Whether the batch that starts with `first` takes the direct route of its load.

@@ -57,17 +57,19 @@ impl Version {
 impl LocalFile {
     pub(super) fn open(path: &Path, keep_open: bool) -> io::Result<Self> {
         // Checked first, because opening a named pipe would wait for a writer.
-        if !path.metadata()?.is_file() {
+        let metadata = path.metadata()?;
+        if !metadata.is_file() {
             return Err(io::Error::new(
                 io::ErrorKind::InvalidInput,
                 "not a regular file",
             ));
         }
-        let file = File::open(path)?;
+        let handle = keep_open.then(|| File::open(path)).transpose()?;
+        let metadata = handle.as_ref().map_or(Ok(metadata), File::metadata)?;
         Ok(Self {
             path: std::path::absolute(path)?,
-            version: Version::of(&file.metadata()?),
-            handle: keep_open.then_some(file),
+            version: Version::of(&metadata),
+            handle,
             direct: OnceLock::new(),
             mapping: OnceLock::new(),
             private: Mutex::default(),
@@ -139,7 +141,11 @@ pub(super) fn list(folder: &Path) -> io::Result<Vec<SourceEntry>> {
             continue;
         };
         // A dangling link counts as a file, so that it is reported as missing.
-        entries.push(match entry.path().metadata() {
+        let target = match entry.file_type() {
+            Ok(kind) if !kind.is_symlink() => entry.metadata(),
+            _ => entry.path().metadata(),
+        };
+        entries.push(match target {
             Ok(target) if target.is_dir() => SourceEntry::folder(name),
             target => SourceEntry::file(name, target.map_or(0, |target| target.len())),
         });
