@@ -1,4 +1,4 @@
-//! Files and messages as the first release wrote them, which every later one has to understand.
+//! Files and messages as each release wrote them, which every later one has to understand.
 //! Add new samples beside these; never change them.
 
 use std::io::Write;
@@ -33,7 +33,24 @@ fn a_result_folder_reads_back_and_follows_from_its_samples() {
         3
     );
 
-    // Each row begins with the very cells that the first release gave it.
+    assert_summary_follows("run-1", &run);
+    assert!(
+        run.rows
+            .iter()
+            .all(|row| matches!(row.standing.verdict, None | Some(Verdict::Undecided)))
+    );
+}
+
+#[test]
+fn a_result_folder_with_verdicts_and_a_model_reads_back() {
+    let run = Run::from(store::read(&stored("run-2")).unwrap());
+    assert_eq!(run.info.as_ref().unwrap().models[0].tensors, 2);
+    assert_eq!(run.rows.len(), 4);
+    assert_summary_follows("run-2", &run);
+}
+
+/// Each row of `run` begins with the very cells that its release gave it.
+fn assert_summary_follows(name: &str, run: &Run) {
     let folder = tempfile::tempdir().unwrap();
     store::write_summary(folder.path(), &run.rows).unwrap();
     let lines = |folder: &Path| {
@@ -43,7 +60,7 @@ fn a_result_folder_reads_back_and_follows_from_its_samples() {
             .from_path(folder.join("sweep_results.csv"));
         Vec::from_iter(reader.unwrap().into_records().map(Result::unwrap))
     };
-    let (then, now) = (lines(&stored("run-1")), lines(folder.path()));
+    let (then, now) = (lines(&stored(name)), lines(folder.path()));
     assert_eq!(then.len(), now.len());
     for (then, now) in then.iter().zip(&now) {
         assert_eq!(
@@ -51,18 +68,8 @@ fn a_result_folder_reads_back_and_follows_from_its_samples() {
             Vec::from_iter(now.iter().take(then.len()))
         );
     }
-    assert_eq!(
-        store::read(&stored("run-1/sweep_results.csv"))
-            .unwrap()
-            .rows
-            .len(),
-        run.rows.len()
-    );
-    assert!(
-        run.rows
-            .iter()
-            .all(|row| matches!(row.standing.verdict, None | Some(Verdict::Undecided)))
-    );
+    let summary = store::read(&stored(name).join("sweep_results.csv")).unwrap();
+    assert_eq!(summary.rows.len(), run.rows.len());
 }
 
 #[test]
@@ -82,9 +89,25 @@ fn a_scenario_file_with_every_key_keeps_its_meaning() {
     );
 }
 
-/// The exchange is replayed against our worker, and each reply is parsed as the runner would.
 #[test]
-fn a_protocol_exchange_still_holds() {
+fn a_scenario_file_with_a_budget_keeps_its_meaning() {
+    let sweep = Sweep::find(&stored("scenario-2.toml")).unwrap();
+    let settings = &sweep.settings;
+    assert_eq!(
+        (settings.runs, settings.budget, settings.precision),
+        (None, Some(1.5), 2.5)
+    );
+    assert_eq!(settings.baseline.as_deref(), Some("zt_read_st"));
+}
+
+#[test]
+fn the_protocol_exchanges_still_hold() {
+    replay("exchange-1.txt");
+    replay("exchange-3.txt");
+}
+
+/// Replays an exchange against our worker, and parses each reply as the runner would.
+fn replay(exchange: &str) {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("spool"), b"12345678").unwrap();
     std::fs::copy(
@@ -94,7 +117,7 @@ fn a_protocol_exchange_still_holds() {
     .unwrap();
     std::fs::create_dir(folder.path().join("store")).unwrap();
 
-    let exchange = std::fs::read_to_string(stored("exchange-1.txt")).unwrap();
+    let exchange = std::fs::read_to_string(stored(exchange)).unwrap();
     for session in exchange.split("\n\n") {
         let lines = |mark| {
             session

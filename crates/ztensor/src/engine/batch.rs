@@ -196,7 +196,9 @@ impl<'a> Engine<'a> {
                     });
             // A file that cannot be mapped is read all the same.
             ahead = self.cold_spans(cold).unwrap_or_default();
-        } else if cold == Route::SideBySide || batches.iter().any(|batch| batch.direct || batch.fetches) {
+        } else if cold == Route::SideBySide
+            || batches.iter().any(|batch| batch.direct || batch.fetches)
+        {
             threads = self.waiting_threads();
         }
         Schedule {

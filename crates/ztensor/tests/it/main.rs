@@ -22,6 +22,7 @@ mod scale;
 mod shards;
 mod slices;
 mod sources;
+mod stored;
 mod supplied;
 mod upstream_api;
 mod writing;
