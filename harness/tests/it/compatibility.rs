@@ -22,7 +22,7 @@ fn stored(name: &str) -> PathBuf {
 fn a_result_folder_reads_back_and_follows_from_its_samples() {
     let run = Run::from(store::read(&stored("run-1")).unwrap());
     assert_eq!(
-        run.info.unwrap().libraries["safetensors"],
+        run.info.as_ref().unwrap().libraries["safetensors"],
         "safetensors 0.8.0"
     );
     assert_eq!(

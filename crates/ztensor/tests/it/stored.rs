@@ -21,7 +21,7 @@ fn every_saved_format_opens_whole() -> ztensor::Result<()> {
         ("model.npz", None, None),
     ] {
         let reader = Reader::open(stored(name))?;
-        assert_eq!(reader.keys(), ["weight", "steps"], "{name}");
+        assert_eq!(reader.keys(), ["steps", "weight"], "{name}");
         assert_eq!(
             reader.read_rows::<f32>("weight", 0..2)?,
             [0., 1., 2., 3., 4., 5.]
