@@ -185,7 +185,7 @@ class WorkerTest(unittest.TestCase):
             ways = {None, *(way["name"] for way in contender["strategies"])}
             for scenario, strategy in itertools.product(scenarios, ways):
                 read = {"action": "read", "scenario": scenario, "strategy": strategy}
-                parsed = Job.parse({**job, **read})
+                parsed = Job.parse(json.loads(json.dumps({**job, **read}, default=str)))
                 if scenario == "zero_copy" and (strategy or no_views(parsed)):
                     continue
                 with self.subTest(contender["name"], backend=backend, **read):
