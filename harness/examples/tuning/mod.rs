@@ -12,6 +12,8 @@ const HUGE_PAGE: usize = 2 << 20;
 /// What one fault maps of a cached file, at least.
 const FAULT_AROUND: usize = 64 << 10;
 const ALIGNMENT: usize = 64;
+/// A thread that copies asks nothing of a cold disk, so it takes this many to keep one busy.
+const LEAST_COPYING_THREADS: usize = 8;
 
 /// Asks for huge pages under `views`, which are in the order of their file. A fault on a cold file
 /// then reads megabytes at once.
@@ -58,9 +60,19 @@ pub fn on_all_cores<Job, Output: Send>(
     jobs: impl ExactSizeIterator<Item = Job> + Send,
     work: impl Fn(&mut dyn Iterator<Item = Job>) -> Output + Sync,
 ) -> Vec<Output> {
-    let threads = jobs
-        .len()
-        .min(thread::available_parallelism().map_or(1, usize::from));
+    on_threads(cores(), jobs, work)
+}
+
+fn cores() -> usize {
+    thread::available_parallelism().map_or(1, usize::from)
+}
+
+fn on_threads<Job, Output: Send>(
+    threads: usize,
+    jobs: impl ExactSizeIterator<Item = Job> + Send,
+    work: impl Fn(&mut dyn Iterator<Item = Job>) -> Output + Sync,
+) -> Vec<Output> {
+    let threads = threads.min(jobs.len());
     let queue = Mutex::new(jobs);
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
     let run = || work(&mut std::iter::from_fn(next));
@@ -111,7 +123,8 @@ impl Buffers {
     pub fn fill(&mut self, fill: impl Fn(usize, usize, &mut [u8]) + Sync) {
         let places = &self.places;
         let used = &mut self.memory[self.start..][..places.last().map_or(0, |last| last.end)];
-        on_all_cores(used.chunks_mut(HUGE_PAGE).enumerate(), |pages| {
+        let threads = cores().max(LEAST_COPYING_THREADS);
+        on_threads(threads, used.chunks_mut(HUGE_PAGE).enumerate(), |pages| {
             for (number, page) in pages {
                 let (start, end) = (number * HUGE_PAGE, number * HUGE_PAGE + page.len());
                 let first = places.partition_point(|place| place.end <= start);

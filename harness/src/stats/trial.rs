@@ -12,8 +12,9 @@ pub enum Trial {
     Open(Vec<usize>),
 }
 
-/// Judges the strategies that have these `times`. If there can be no further round, a challenger
-/// without a verdict still wins if it looks better by more than the tolerance.
+/// Judges the strategies that have these `times`. A challenger need not be `faster`, since a slow
+/// ceiling would flatter everyone. Once more rounds cannot be had or would tell nothing, it wins by
+/// looking better: by the margin if it has an interval, and otherwise by the tolerance.
 pub fn judge_trial(rule: Rule, times: &[&Times], is_last: bool) -> Trial {
     let challengers = (1..times.len()).filter_map(|index| {
         let it = rule.compare(times[index], times[0])?;
@@ -21,12 +22,15 @@ pub fn judge_trial(rule: Rule, times: &[&Times], is_last: bool) -> Trial {
             true => HOPELESS.recip(),
             false => 1.0 + rule.margin,
         };
-        (it.speedup > to_stay && !it.is_same()).then_some((index, it))
+        (it.speedup > to_stay).then_some((index, it))
     });
     let challengers = Vec::from_iter(challengers);
     let best = (challengers.iter()).max_by(|a, b| a.1.speedup.total_cmp(&b.1.speedup));
     match best {
-        Some((index, it)) if it.is_faster() || (is_last && it.speedup > 1.0 + rule.tolerance) => {
+        Some((index, it)) if it.is_faster() || it.is_same() => Trial::Won(*index),
+        Some((index, it))
+            if is_last && (it.interval.is_some() || it.speedup > 1.0 + rule.tolerance) =>
+        {
             Trial::Won(*index)
         }
         Some(_) if !is_last => {
@@ -71,5 +75,16 @@ mod tests {
         assert_eq!(against(95.0, 7, false), Trial::Won(1));
         assert_eq!(against(95.0, 3, true), Trial::Won(0));
         assert_eq!(against(80.0, 3, true), Trial::Won(1));
+    }
+
+    #[test]
+    fn a_small_lead_over_many_rounds_wins_without_being_called_faster() {
+        let holder = [100.0; 7];
+        let steady = [93.0, 94.0, 94.0, 95.0, 95.0, 96.0, 99.0];
+        assert_eq!(judge(&[&holder, &steady], false), Trial::Won(1));
+        let noisy = [80.0, 90.0, 94.0, 95.0, 95.0, 96.0, 115.0];
+        assert_eq!(judge(&[&holder, &noisy], false), Trial::Open(vec![0, 1]));
+        assert_eq!(judge(&[&holder, &noisy], true), Trial::Won(1));
+        assert_eq!(judge(&[&holder, &[98.0; 7]], true), Trial::Won(0));
     }
 }
