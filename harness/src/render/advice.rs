@@ -90,8 +90,13 @@ pub fn blocks(advice: &Advice, path: Option<&Path>) -> Vec<Block> {
 /// The whole advice in a sentence or two.
 pub fn answer(advice: &Advice) -> String {
     let is_remote = advice.model.store.is_some();
+    let only_in = advice.conversion.as_ref().and_then(pays_only_in);
     let words = match advice.answer {
         _ if advice.usual.is_none() => "No loader could be timed on this model.",
+        Answer::Convert if only_in.is_some() => &format!(
+            "Answer: convert the file if what counts is the load {}, and otherwise keep it.",
+            only_in.unwrap_or_default()
+        ),
         Answer::Convert => "Answer: convert the file.",
         Answer::ChangeLoader => "Answer: keep your file, and change the loader.",
         Answer::DiskIsTheLimit if is_remote => {
@@ -103,15 +108,7 @@ pub fn answer(advice: &Advice) -> String {
     };
     let mut words = words.to_owned();
     if let Some(choice) = &advice.recommended {
-        let states = |verdict| {
-            let times = choice
-                .times
-                .iter()
-                .filter(|it| it.1.verdict == Some(verdict));
-            text::list(&Vec::from_iter(
-                times.map(|(&cache, _)| state(cache).to_owned()),
-            ))
-        };
+        let states = |verdict| states_with(&choice.times, verdict);
         let subject = match choice.as_is {
             true => in_its_language(choice),
             false => "With `path` set to the new file, the call below".to_owned(),
@@ -266,10 +263,24 @@ fn recommendation(pick: &Pick) -> String {
     words
 }
 
+/// The states in which the converted file loads faster, if there are others in which it is slower.
+fn pays_only_in(conversion: &Conversion) -> Option<String> {
+    let states = |verdict| states_with(&conversion.against_as_is, verdict);
+    (!states(Verdict::Slower).is_empty()).then(|| states(Verdict::Faster))
+}
+
+fn states_with(times: &BTreeMap<Cache, Timing>, verdict: Verdict) -> String {
+    let times = times.iter().filter(|it| it.1.verdict == Some(verdict));
+    text::list(&Vec::from_iter(
+        times.map(|(&cache, _)| state(cache).to_owned()),
+    ))
+}
+
 fn converting(conversion: &Conversion) -> String {
+    let only = pays_only_in(conversion).map_or(String::new(), |it| format!(" only {it}"));
     let verdict = match (conversion.pays_in_time, conversion.pays_in_size) {
-        (Some(true), true) => "pays in time and in size",
-        (Some(true), false) => "pays in time",
+        (Some(true), true) => &format!("pays in size, and in time{only}"),
+        (Some(true), false) => &format!("pays in time{only}"),
         (Some(false), true) => "pays in size, but not in time",
         (Some(false), false) => "does not pay, so keep your file",
         (None, true) => "pays in size, and in time it is undecided",
@@ -368,6 +379,34 @@ mod tests {
              loader when cold, but loses to it on a restart."
         );
         assert!(screen(&it, None).contains("zt_read_st(path)"));
+    }
+
+    #[test]
+    fn a_conversion_that_loses_when_warm_is_advised_only_for_cold_loads() {
+        let told = |warm| {
+            let field = [
+                USUAL,
+                ("zt_read_st", [200, 0, 90]),
+                ("ztensor_planes", [140, 0, warm]),
+            ];
+            let it = advice(9, &field);
+            [answer(&it), converting(it.conversion.as_ref().unwrap())]
+                .map(|words| words.split('.').next().unwrap().to_owned())
+        };
+        assert_eq!(
+            told(150),
+            [
+                "Answer: convert the file if what counts is the load when cold, and otherwise keep it",
+                "Converting pays in size, and in time only when cold"
+            ]
+        );
+        assert_eq!(
+            told(60),
+            [
+                "Answer: convert the file",
+                "Converting pays in size, and in time"
+            ]
+        );
     }
 
     #[test]
