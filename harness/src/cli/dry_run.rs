@@ -1,12 +1,12 @@
 //! What `--dry-run` prints.
 
 use crate::plan::{Capacity, Plan};
-use crate::stats::LEAST_ROUNDS;
+use crate::stats::{LEAST_ROUNDS, Rule};
 use crate::text::{self, Table, rough_time};
 
 pub fn render(plan: &Plan, capacity: Capacity, keep: bool) -> String {
     let settings = &plan.settings;
-    let timed = settings.runs.unwrap_or(LEAST_ROUNDS as u32);
+    let timed = (settings.runs).unwrap_or(Rule::default().least_rounds() as u32);
     let mut cells = String::new();
     let mut datasets = Table::new([
         "Dataset", "Size", "Tensors", "Cells", "Memory", "Disk", "Time",
@@ -57,9 +57,9 @@ pub fn render(plan: &Plan, capacity: Capacity, keep: bool) -> String {
     };
     let (more, budget) = match settings.time_limit() {
         Some(limit) => (
-            ", and more until the verdicts are in",
+            " for a first verdict, and more where needed",
             format!(
-                "Budget: {} in all, which only those rounds may overrun\n",
+                "Budget: {} in all, which only the first {LEAST_ROUNDS} rounds may overrun\n",
                 rough_time(limit.as_secs_f64())
             ),
         ),

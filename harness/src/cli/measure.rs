@@ -65,7 +65,7 @@ pub fn run(mut sweep: Sweep, flags: &Group, shard: Option<Shard>, args: &Common)
         ..Session::new(&args.dir, args.out.as_deref())
     };
     sweep.find_models(Path::new(""))?;
-    sweep.settings.apply(&args.sampling);
+    sweep.sample_by(&args.sampling);
     sweep.store = session.store.map(Path::to_owned);
     let workers = Workers {
         python: args.python.as_deref(),
@@ -152,7 +152,7 @@ fn idle_flags(plan: &Plan, flags: &Group, args: &Common) -> Vec<String> {
         ("--python", args.python.is_some() && !has_python),
         ("--precision", it.precision.is_some() && it.runs.is_some()),
         ("--budget", it.budget.is_some() && it.runs.is_some()),
-        ("--baseline", !plan.settings.baseline.iter().all(is_entered)),
+        ("--baseline", !it.baseline.iter().all(is_entered)),
     ];
     let others = others.into_iter().filter(|(_, is_idle)| *is_idle);
     flags

@@ -18,8 +18,9 @@ pub(super) struct Deadlines {
 pub(super) struct Cost {
     setup_seconds: f64,
     round_seconds: f64,
-    /// Their claim on spare time.
-    weight: f64,
+    /// Their claim on spare time. A tie takes dozens of rounds to decide, so equal time for each
+    /// cell decides many cheap races, where equal rounds would decide none.
+    cells: f64,
 }
 
 impl Cost {
@@ -34,10 +35,9 @@ impl Cost {
         cost
     }
 
-    /// Time in proportion to the root of cells times cost leaves the least variance over all cells.
     fn add_race(&mut self, cells: usize, round_seconds: f64) {
         self.round_seconds += round_seconds;
-        self.weight += (cells as f64 * round_seconds).sqrt();
+        self.cells += cells as f64;
     }
 
     pub fn seconds(self, rounds: f64) -> f64 {
@@ -60,7 +60,7 @@ impl Deadlines {
         let part = |own: f64, later: f64| own / (own + later).max(f64::MIN_POSITIVE);
         let spare = (left - owed - reserved).max(0.0);
         let refinement =
-            (left - spare) * part(owed, reserved) + spare * part(own.weight, later.weight);
+            (left - spare) * part(owed, reserved) + spare * part(own.cells, later.cells);
         let after = |seconds: f64| now + Duration::from_secs_f64(seconds);
         Self {
             intervals: after(refinement.max(left - reserved)),
@@ -97,8 +97,8 @@ mod tests {
 
     #[test]
     fn spare_time_buys_more_rounds_where_they_are_cheap() {
-        // The waves are owed 160 and 10 seconds, and split the other 100 four to one.
-        assert_eq!(share(270), [260, 240]);
+        // The waves are owed 160 and 10 seconds, and split the other 100 evenly.
+        assert_eq!(share(270), [260, 210]);
     }
 
     #[test]

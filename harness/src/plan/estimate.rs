@@ -138,18 +138,18 @@ impl DatasetPlan {
 
     /// The time of one write or read, with all that surrounds the timer.
     fn sample_seconds(&self, task: Task, loader: &Loader) -> f64 {
-        let write = 1.8 + compression_seconds_per_gib(&loader.entry.contender.encoding);
+        let write = 2.4 + compression_seconds_per_gib(&loader.entry.contender.encoding);
         let per_gib = match task.cache {
             None => write,
-            Some(Cache::Warm) => 0.6,
-            Some(Cache::Cold) => 0.9,
-            Some(Cache::Reload) => 1.6,
+            Some(Cache::Warm) => 0.9,
+            Some(Cache::Cold) => 1.15,
+            Some(Cache::Reload) => 1.8,
             Some(Cache::Remote) => 4.0,
-            Some(Cache::Saved) => write + 0.6,
+            Some(Cache::Saved) => write + 0.9,
         };
         let share = match task.scenario {
             Some(Scenario::Selective) => 0.2,
-            Some(Scenario::ZeroCopy) => 0.6,
+            Some(Scenario::ZeroCopy) => 0.4,
             Some(Scenario::TensorParallel) => 1.0,
             _ => task.processes as f64,
         };
@@ -158,7 +158,7 @@ impl DatasetPlan {
             Some(_) => (0.2, 1.5),
             None => (0.01, 1.0),
         };
-        start + gib(self.bytes) * per_gib * share * slowness + self.tensor_count as f64 * 1e-5
+        start + gib(self.bytes) * per_gib * share * slowness + self.tensor_count as f64 * 2e-5
     }
 }
 

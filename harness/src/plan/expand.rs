@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::{error, fmt};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::axes::{check_count, pairings, specs, tasks};
 use super::built_in::{CONTROL, expand_sets, set_names};
@@ -12,7 +12,7 @@ use super::races::Entries;
 use super::sweep::required;
 use super::{DatasetPlan, Entry, Group, Plan, Roster, Sweep};
 use crate::dataset::DatasetSpec;
-use crate::model::{DatasetKey, Distribution, MIB, Role, Scenario, unknown};
+use crate::model::{DatasetKey, Distribution, MIB, Role, Scenario, Task, unknown};
 
 /// Marks an error that lies in a checkpoint, and not in what the user typed.
 #[derive(Debug)]
@@ -54,12 +54,9 @@ impl Plan {
             left_out: BTreeMap::new(),
             cells: 0,
         };
-        let is_no_loader = |name: &&String| *name == CONTROL || set_names().any(|it| it == **name);
-        if let Some(name) = sweep.settings.baseline.as_ref().filter(is_no_loader) {
-            bail!("`{name}` cannot be the baseline, which has to be one contender of its own");
-        }
-        expansion.check_names(sweep.settings.baseline.clone(), 0)?;
+        expansion.check_baseline(sweep.settings.baseline.as_ref(), 0)?;
         for (group, span) in &sweep.groups {
+            expansion.check_baseline(group.baseline.as_ref(), span.start)?;
             let names = [required(group), expand_sets(&group.optional)].concat();
             expansion.check_names(names, span.start)?;
             expansion.add_group(group).map_err(|error| {
@@ -101,6 +98,11 @@ impl Plan {
         let (rounds, blocks) = ((it.runs.unwrap_or(0), it.warmup), (it.reads, it.batch));
         let mut lines = vec![format!("{} {rounds:?} {blocks:?}", it.seed)];
         lines.extend(it.baseline.clone());
+        for dataset in &self.datasets {
+            for (task, name) in &dataset.baselines {
+                lines.push(format!("{}, {} {name}", dataset.key.label(), task.label()));
+            }
+        }
         lines.extend(self.reads().map(|(dataset, race, cell)| {
             let (key, bytes, tensors) = (
                 dataset.key_of(race, cell),
@@ -128,13 +130,27 @@ impl Expansion<'_> {
             &name,
             known.chain(set_names()).chain([CONTROL]),
         );
+        Err(self.mistake(&name, offset, message))
+    }
+
+    fn check_baseline(&self, name: Option<&String>, offset: usize) -> Result<()> {
+        let is_no_loader = |name: &&String| *name == CONTROL || set_names().any(|it| it == **name);
+        if let Some(name) = name.filter(is_no_loader) {
+            let message = format!(
+                "`{name}` cannot be the baseline, which has to be one contender of its own"
+            );
+            return Err(self.mistake(name, offset, message));
+        }
+        self.check_names(name.cloned(), offset)
+    }
+
+    /// `message`, with the place where the scenario file has `name`, if it does.
+    fn mistake(&self, name: &str, offset: usize, message: String) -> anyhow::Error {
         let source = self.sweep.source.as_ref();
-        Err(
-            match source.and_then(|it| Some((it, it.find(offset, &name)?))) {
-                Some((source, offset)) => source.error_at(offset, message),
-                None => anyhow!(message),
-            },
-        )
+        match source.and_then(|it| Some((it, it.find(offset, name)?))) {
+            Some((source, offset)) => source.error_at(offset, message),
+            None => anyhow!(message),
+        }
     }
 
     fn add_group(&mut self, group: &Group) -> Result<()> {
@@ -172,9 +188,21 @@ impl Expansion<'_> {
                         check_count(self.cells)?;
                     }
                 }
+                let (dataset, entries) = &mut self.datasets[index];
+                let times_write = !group.as_is && group.time_writes != Some(false);
                 for &task in tasks.iter().filter(|_| has_control) {
-                    let times_write = !group.as_is && group.time_writes != Some(false);
-                    self.datasets[index].1.add_control(task, times_write);
+                    entries.add_control(task, times_write);
+                }
+                if let Some(name) = &group.baseline {
+                    for task in tasks.into_iter().chain(times_write.then_some(Task::WRITE)) {
+                        let earlier = dataset.baselines.entry(task).or_insert(name.clone());
+                        ensure!(
+                            earlier == name,
+                            "the race `{}, {}` has the baseline `{earlier}` from an earlier group",
+                            dataset.key.label(),
+                            task.label()
+                        );
+                    }
                 }
             }
         }
@@ -276,6 +304,7 @@ impl Expansion<'_> {
                 real_types: real_types.map(|real| real.dtype.clone()).collect(),
                 checkpoint,
                 store: self.sweep.store.clone(),
+                baselines: BTreeMap::new(),
                 files: Vec::new(),
                 races: Vec::new(),
                 in_place: Default::default(),

@@ -108,7 +108,6 @@ fn explain(message: &str, line: &str) -> String {
                 | "runs"
                 | "precision"
                 | "budget"
-                | "baseline"
                 | "warmup"
                 | "seed"
                 | "reads"

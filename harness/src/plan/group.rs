@@ -37,6 +37,10 @@ macro_rules! axes {
             /// `false` leaves the writes untimed, which shortens a group that is about loads.
             #[arg(skip)]
             pub time_writes: Option<bool>,
+
+            /// The baseline of its races, in place of the sweep's.
+            #[arg(skip)]
+            pub baseline: Option<String>,
         }
 
         impl Group {

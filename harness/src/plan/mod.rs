@@ -78,6 +78,8 @@ pub struct DatasetPlan {
     pub checkpoint: Option<Checkpoint>,
     /// The URL of the store that its written files are read from.
     pub store: Option<PathBuf>,
+    /// The baselines that groups name for their races.
+    baselines: BTreeMap<Task, String>,
     pub files: Vec<FilePlan>,
     /// That of the writes comes first.
     pub races: Vec<Race>,
@@ -154,6 +156,10 @@ impl DatasetPlan {
             task: race.task,
             contender: cell.contender.clone(),
         }
+    }
+
+    fn baseline(&self, task: Task) -> Option<&str> {
+        self.baselines.get(&task).map(String::as_str)
     }
 
     /// The cells that get a row, each with its race.

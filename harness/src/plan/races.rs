@@ -66,10 +66,12 @@ impl Entries {
                 }
                 cells.push(cell);
             }
+            let baseline = dataset.baseline(task).or(baseline);
             let race = line_up(task, cells, baseline, entered.has_control, &mut files);
             dataset.races.extend(race);
         }
         let has_control = self.times_control_write;
+        let baseline = dataset.baseline(Task::WRITE).or(baseline);
         let writes = line_up(Task::WRITE, writes, baseline, has_control, &mut files);
         dataset.races.splice(..0, writes);
         dataset.files = files.plans;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::built_in::{CONTROL, PYTHON_SET, SWEEPS, expand_sets};
 use super::file::{self, Source};
-use super::{Group, Settings, UnreadableModel};
+use super::{Group, Sampling, Settings, UnreadableModel};
 use crate::client::WorkerCommand;
 use crate::dataset::find_model;
 use crate::model::unknown;
@@ -75,6 +75,16 @@ impl Sweep {
             *model = find_model(model, folder).map_err(UnreadableModel::because)?;
         }
         Ok(())
+    }
+
+    /// Applies the flags that say how to sample, which hold for all groups.
+    pub fn sample_by(&mut self, flags: &Sampling) {
+        self.settings.apply(flags);
+        if flags.baseline.is_some() {
+            for (group, _) in &mut self.groups {
+                group.baseline = None;
+            }
+        }
     }
 
     /// Applies the flags of `ztbench sweep`. Contenders, scenarios, distributions and styles

@@ -396,6 +396,41 @@ fn the_control_is_the_twin_of_each_races_baseline_with_a_file_of_its_own() {
 }
 
 #[test]
+fn a_groups_baseline_overrides_the_sweeps_and_yields_to_the_flag() {
+    let text = |second: &str| {
+        let formats = "formats = ['safetensors', 'zarr', 'py_npy']";
+        format!(
+            "baseline = 'py_npy'\n[[group]]\ncache = 'cold'\nbaseline = 'raw'\nformats = 'raw'\n\
+             [[group]]\ntime_writes = false\n{formats}\n{second}"
+        )
+    };
+    let baselines = |plan: &Plan| {
+        let races = plan.datasets[0].races.iter();
+        Vec::from_iter(races.map(|race| race.cells[0].baseline.clone())).join(" ")
+    };
+    let plain = plan(text("")).unwrap();
+    assert_eq!(baselines(&plain), "raw raw py_npy");
+    let other = plan(text("").replace("baseline = 'raw'", "baseline = 'zarr'")).unwrap();
+    assert_ne!(other.digest, plain.digest);
+
+    let mut sweep = Sweep::parse(Path::new("s.toml"), text("").as_bytes()).unwrap();
+    sweep.sample_by(&Sampling {
+        baseline: Some("safetensors".into()),
+        ..Sampling::default()
+    });
+    let flagged = Plan::new(&sweep, &roster()).unwrap();
+    assert_eq!(baselines(&flagged), "raw safetensors safetensors");
+
+    let error = |second| format!("{:#}", plan(text(second)).unwrap_err());
+    assert_eq!(
+        error("baseline = 'zarr'"),
+        "s.toml:6:1: the race `mixed 512 MiB random f32, full_load cold` has the baseline `raw` \
+         from an earlier group"
+    );
+    assert!(error("baseline = 'native'").starts_with("s.toml:9:12: `native` cannot be"));
+}
+
+#[test]
 fn a_sweep_of_too_many_cells_is_refused_with_the_limit() {
     let list = |count: u32| format!("{:?}", Vec::from_iter(1..=count));
     let error = |axes: String| {

@@ -95,7 +95,7 @@ pub fn run(args: Args) -> Result<Exit> {
     }
     let mut sweep = Sweep::find(&args.sweep)?;
     sweep.settings.budget.get_or_insert(DEFAULT_BUDGET);
-    sweep.settings.apply(&Sampling {
+    sweep.sample_by(&Sampling {
         precision: args.precision,
         budget: args.budget,
         seed: args.seed,
