@@ -1,7 +1,8 @@
 //! Brings files into the page cache, ahead of their views or of the threads that copy a load.
 
+use std::convert::Infallible;
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
@@ -16,7 +17,10 @@ const SPAN_LEN: u64 = 4 << 20;
 /// A disk reads through a gap this small faster than it serves another request.
 const MAX_GAP: u64 = 64 << 10;
 /// Beside a load, one in this many of the threads that may wait for the disk is enough.
-const THREAD_DIVISOR: usize = 4;
+const THREAD_DIVISOR: usize = 2;
+/// They leave one by one, so that each has this many spans left. A deep queue can arrive all at
+/// once, and at the end of a load the disk would be idle while all that is copied.
+const SPANS_PER_THREAD: usize = 2;
 
 pub(super) type Span<'a> = (&'a Mapping, Range<usize>);
 
@@ -60,25 +64,23 @@ impl<'a> Engine<'a> {
         if spans.is_empty() {
             return load();
         }
-        let (threads, has_ended) = (
-            self.waiting_threads() / THREAD_DIVISOR,
-            AtomicBool::new(false),
-        );
-        let fetch = |(): &mut (), (mapping, span): Span| match has_ended.load(Relaxed) {
-            true => Err(()),
-            false => {
-                mapping.fetch(span);
-                Ok(())
+        let (threads, next) = (self.waiting_threads() / THREAD_DIVISOR, AtomicUsize::new(0));
+        let fetch = |(): &mut (), rank: usize| {
+            while next.load(Relaxed) + rank * SPANS_PER_THREAD < spans.len()
+                && let Some((mapping, span)) = spans.get(next.fetch_add(1, Relaxed))
+            {
+                mapping.fetch(span.clone());
             }
+            Ok::<_, Infallible>(())
         };
         thread::scope(|scope| {
             if threads > 0 {
                 // Without them, each batch fetches for itself.
-                let fetch_all = || platform::share(spans, threads, fetch);
+                let fetch_all = || platform::share((0..threads).collect(), threads, fetch);
                 let _ = thread::Builder::new().spawn_scoped(scope, fetch_all);
             }
             let loaded = load();
-            has_ended.store(true, Relaxed);
+            next.store(spans.len(), Relaxed);
             loaded
         })
     }
