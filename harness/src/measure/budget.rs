@@ -45,37 +45,44 @@ impl Cost {
     }
 }
 
-impl Deadlines {
-    /// For a wave that costs `own`, with `later` ones to come before the `end`. Each is owed the
-    /// `rounds` that give its first intervals, at a `pace` of so many real seconds for an estimated one.
-    pub fn share(
-        now: Instant,
-        end: Instant,
-        [own, later]: [Cost; 2],
-        rounds: f64,
-        pace: f64,
-    ) -> Self {
-        let left = end.saturating_duration_since(now).as_secs_f64();
-        let [owed, reserved] = [own, later].map(|it| it.seconds(rounds) * pace);
-        let part = |own: f64, later: f64| own / (own + later).max(f64::MIN_POSITIVE);
-        let spare = (left - owed - reserved).max(0.0);
-        let refinement =
-            (left - spare) * part(owed, reserved) + spare * part(own.cells, later.cells);
-        let after = |seconds: f64| now + Duration::from_secs_f64(seconds);
-        Self {
-            intervals: after(refinement.max(left - reserved)),
-            refinement: after(refinement),
+/// The time of a wave that starts `now` and costs `own`, with `later` ones to come before the `end`.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Share {
+    pub now: Instant,
+    pub end: Instant,
+    pub own: Cost,
+    pub later: Cost,
+    /// The rounds that every race takes whatever the time, and those that give its first intervals.
+    pub rounds: [f64; 2],
+    /// For a dataset that takes several waves: when this one starts, and how many are left.
+    pub part: Option<(Instant, usize)>,
+}
+
+impl Share {
+    /// At a `pace` of so many real seconds for an estimated one. Where time is short, the waves
+    /// get their first intervals in order, since equal shares would give none of them a verdict.
+    pub fn deadlines(self, pace: f64) -> Deadlines {
+        let left = self.end.saturating_duration_since(self.now).as_secs_f64();
+        let [least, reserved] = self.rounds.map(|it| self.later.seconds(it) * pace);
+        let free = (left - reserved).max(0.0);
+        let spare = (free - self.own.seconds(self.rounds[1]) * pace).max(0.0);
+        let passed_on = spare * self.later.cells / (self.own.cells + self.later.cells).max(1.0);
+        // Of several waves, each gets an equal part of what is left.
+        let (start, waves) = self.part.unwrap_or((self.now, 1));
+        let after = |seconds: f64| {
+            let end = self.now + Duration::from_secs_f64(seconds.max(0.0));
+            start + end.saturating_duration_since(start) / waves as u32
+        };
+        Deadlines {
+            intervals: after(left - least),
+            refinement: after(free - passed_on),
         }
     }
 
-    /// For the first of so many `waves`, which share what is left equally.
+    /// For the first of so many `waves`.
     pub fn first_of(self, waves: usize) -> Self {
-        let now = Instant::now();
-        let part = |end: Instant| now + end.saturating_duration_since(now) / waves as u32;
-        Self {
-            intervals: part(self.intervals),
-            refinement: part(self.refinement),
-        }
+        let part = Some((Instant::now(), waves));
+        Self { part, ..self }
     }
 }
 
@@ -83,28 +90,54 @@ impl Deadlines {
 mod tests {
     use super::*;
 
-    /// The seconds for intervals and for refinement of a wave whose rounds take 16 times the next's.
-    fn share(budget: u64) -> [u64; 2] {
-        let costs = [16.0, 1.0].map(|round_seconds| {
+    /// A wave whose rounds take 16 times the next's.
+    fn share(budget: u64) -> Share {
+        let [own, later] = [16.0, 1.0].map(|round_seconds| {
             let mut cost = Cost::default();
             cost.add_race(4, round_seconds);
             cost
         });
         let now = Instant::now();
-        let it = Deadlines::share(now, now + Duration::from_secs(budget), costs, 5.0, 2.0);
-        [it.intervals, it.refinement].map(|end| (end - now).as_secs_f64().round() as u64)
+        Share {
+            now,
+            end: now + Duration::from_secs(budget),
+            own,
+            later,
+            rounds: [2.0, 5.0],
+            part: None,
+        }
+    }
+
+    /// The seconds for intervals and for refinement.
+    fn seconds(share: Share, pace: f64) -> [u64; 2] {
+        let it = share.deadlines(pace);
+        [it.intervals, it.refinement].map(|end| (end - share.now).as_secs_f64().round() as u64)
     }
 
     #[test]
     fn spare_time_buys_more_rounds_where_they_are_cheap() {
         // The waves are owed 160 and 10 seconds, and split the other 100 evenly.
-        assert_eq!(share(270), [260, 210]);
+        assert_eq!(seconds(share(270), 2.0), [266, 210]);
     }
 
     #[test]
-    fn without_spare_time_every_wave_gets_as_many_rounds() {
-        assert_eq!(share(170), [160, 160]);
-        assert_eq!(share(85), [80, 80]);
-        assert_eq!(share(0), [0, 0]);
+    fn short_time_goes_to_the_first_intervals_of_the_earlier_wave() {
+        // The later wave keeps the 4 seconds that it must take, and no refinement uses its 10.
+        assert_eq!(seconds(share(170), 2.0), [166, 160]);
+        assert_eq!(seconds(share(164), 2.0), [160, 154]);
+        assert_eq!(seconds(share(8), 2.0), [4, 0]);
+        assert_eq!(seconds(share(0), 2.0), [0, 0]);
+    }
+
+    #[test]
+    fn a_slower_pace_leaves_more_to_the_later_wave() {
+        assert_eq!(seconds(share(270), 10.0), [250, 220]);
+    }
+
+    #[test]
+    fn the_waves_of_one_dataset_split_what_is_left() {
+        let whole = share(270);
+        let part = Some((whole.now + Duration::from_secs(10), 2));
+        assert_eq!(seconds(Share { part, ..whole }, 2.0), [138, 110]);
     }
 }

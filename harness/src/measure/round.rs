@@ -9,7 +9,7 @@ use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 
 use super::Run;
-use super::budget::Deadlines;
+use super::budget::Share;
 use super::burst::Turn;
 use super::files::Stage;
 use super::race::OpenRace;
@@ -37,7 +37,7 @@ impl Run<'_> {
         &mut self,
         stage: &mut Stage,
         race: &mut OpenRace,
-        deadlines: Option<Deadlines>,
+        share: Option<Share>,
     ) -> Result<()> {
         let began = Instant::now();
         let task = race.race.task;
@@ -52,7 +52,7 @@ impl Run<'_> {
             self.provide_files(stage, race, &cells)?;
         }
         for &cell in &cells {
-            self.choose_strategy(stage, race, cell, deadlines)?;
+            self.choose_strategy(stage, race, cell, share)?;
         }
         cells.retain(|&cell| self.ledger.is_live(&race.keys[cell]));
         let sampling = Instant::now();

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 
 use super::Run;
-use super::budget::Deadlines;
+use super::budget::{Deadlines, Share};
 use super::files::Stage;
 use super::race::OpenRace;
 use crate::client::check_interrupt;
@@ -23,7 +23,7 @@ impl Run<'_> {
         &mut self,
         stages: &mut [Stage],
         races: &mut [OpenRace],
-        deadlines: Option<Deadlines>,
+        share: Option<Share>,
     ) -> Result<()> {
         let (policy, rule) = (self.policy, self.options.rule);
         races
@@ -37,6 +37,7 @@ impl Run<'_> {
                 .iter()
                 .take_while(|it| it.need() != Need::Rounds)
                 .count();
+            let deadlines = share.map(|it| it.deadlines(self.progress.pace()));
             let next = (first < races.len()).then_some(first);
             let Some(next) = next.or_else(|| self.most_useful(races, deadlines?)) else {
                 return Ok(());
@@ -57,7 +58,7 @@ impl Run<'_> {
             // Another race may have replaced or evicted the files. What it costs to get them back
             // is spread over enough rounds to be worth it.
             let (began, has_intervals) = (Instant::now(), race.need() < Need::Interval);
-            self.take_round(stage, race, deadlines)?;
+            self.take_round(stage, race, share)?;
             let worthwhile =
                 SETUP_SHARE.recip() * began.elapsed().as_secs_f64() / race.round_seconds();
             let worthwhile = (worthwhile as usize).min(race.rounds_taken(&self.ledger));
@@ -65,7 +66,7 @@ impl Run<'_> {
                 if !deadline.is_some_and(|it| has_time(race, 1, it)) {
                     break;
                 }
-                self.take_round(stage, race, deadlines)?;
+                self.take_round(stage, race, share)?;
             }
             race.judge(&self.ledger, policy, rule);
         }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use rand::seq::SliceRandom;
 
 use super::Run;
-use super::budget::Deadlines;
+use super::budget::Share;
 use super::files::Stage;
 use super::race::OpenRace;
 use super::round::Slot;
@@ -23,7 +23,7 @@ impl Run<'_> {
         stage: &mut Stage,
         race: &OpenRace,
         cell: usize,
-        deadlines: Option<Deadlines>,
+        share: Option<Share>,
     ) -> Result<()> {
         let (task, key, planned) = (race.race.task, &race.keys[cell], &race.race.cells[cell]);
         let scenario = planned.loader.task(task).scenario;
@@ -44,7 +44,7 @@ impl Run<'_> {
         }
         // A twin is a twin in this too.
         if let Some(twin) = race.baselines[cell].filter(|_| planned.profile.role == Role::Control) {
-            self.choose_strategy(stage, race, twin, deadlines)?;
+            self.choose_strategy(stage, race, twin, share)?;
             if let Some(name) = self.ledger.history(&race.keys[twin]).strategy.clone() {
                 field.retain(|(own, _)| *own == name);
             }
@@ -80,6 +80,7 @@ impl Run<'_> {
                 }
             }
             // Beyond the first rounds, trials may take a twentieth of the time that is left.
+            let deadlines = share.map(|it| it.deadlines(self.progress.pace()));
             let is_late = deadlines.is_some_and(|it| began + began.elapsed() * 20 > it.refinement);
             let is_last = round + 1 == most || (round + 1 >= LEAST_ROUNDS && is_late);
             let times = Vec::from_iter(field.iter().map(|(_, times)| times));

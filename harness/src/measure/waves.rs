@@ -9,7 +9,7 @@ use std::time::Instant;
 use anyhow::Result;
 
 use super::Run;
-use super::budget::{Cost, Deadlines};
+use super::budget::{Cost, Share};
 use super::files::Stage;
 use super::kept::Kept;
 use super::listing::remove_folder;
@@ -35,25 +35,30 @@ impl<'a> Run<'a> {
             let capacity = Capacity::under(self.scratch.path(), self.options.disk_limit);
             let (now, later) = left.split_at(self.sharing_a_wave(left, capacity));
             left = later;
-            let costs @ [own, later] = [now, later].map(|it| Cost::of(it.iter().map(|it| it.1)));
+            let [own, later] = [now, later].map(|it| Cost::of(it.iter().map(|it| it.1)));
             self.progress
                 .expect_later(later.seconds(self.owed_rounds()));
             self.progress.expect(own.seconds(self.owed_rounds()));
             let rounds = self.plan.settings.warmup as usize + self.options.rule.least_rounds();
-            let pace = self.progress.pace();
-            let deadlines = (self.options.deadline)
-                .map(|end| Deadlines::share(Instant::now(), end, costs, rounds as f64, pace));
+            let share = self.options.deadline.map(|end| Share {
+                now: Instant::now(),
+                end,
+                own,
+                later,
+                rounds: [self.owed_rounds(), rounds as f64],
+                part: None,
+            });
 
             let mut stages = Vec::new();
             for &(index, dataset) in now {
                 stages.extend(self.prepare(index, dataset, capacity)?);
             }
             match &mut stages[..] {
-                [stage] => self.run_in_waves(stage, capacity, deadlines)?,
+                [stage] => self.run_in_waves(stage, capacity, share)?,
                 stages => {
                     let files =
                         Vec::from_iter(stages.iter().map(|it| self.files_in_use(it.dataset)));
-                    self.run_wave(stages, &files, deadlines)?;
+                    self.run_wave(stages, &files, share)?;
                 }
             }
             for mut stage in stages {
@@ -190,7 +195,7 @@ impl<'a> Run<'a> {
         &mut self,
         stage: &mut Stage<'a>,
         capacity: Capacity,
-        deadlines: Option<Deadlines>,
+        share: Option<Share>,
     ) -> Result<()> {
         let dataset = stage.dataset;
         let room = dataset.files_that_fit(capacity);
@@ -202,8 +207,8 @@ impl<'a> Run<'a> {
             let waves = in_pairs(dataset, &waiting, room);
             for (done, wave) in waves.iter().enumerate() {
                 let files = present.iter().chain(wave).copied().collect();
-                let deadlines = deadlines.map(|it| it.first_of(waves.len() - done));
-                self.run_wave(std::slice::from_mut(stage), &[files], deadlines)?;
+                let share = share.map(|it| it.first_of(waves.len() - done));
+                self.run_wave(std::slice::from_mut(stage), &[files], share)?;
                 (wave.iter()).try_for_each(|&file| stage.put_away(file, self.options.keep))?;
             }
             return Ok(());
@@ -228,9 +233,9 @@ impl<'a> Run<'a> {
             let waves = waiting.len().div_ceil(room - staying.len()).max(1);
             let entering = Vec::from_iter(waiting.drain(..waiting.len().div_ceil(waves)));
             let files = present.iter().chain(&staying).chain(&entering);
-            let deadlines = deadlines.map(|it| it.first_of(waves));
+            let share = share.map(|it| it.first_of(waves));
             let files = [files.copied().collect()];
-            let leaders = self.run_wave(std::slice::from_mut(stage), &files, deadlines)?;
+            let leaders = self.run_wave(std::slice::from_mut(stage), &files, share)?;
             if waiting.is_empty() {
                 return Ok(());
             }
@@ -250,7 +255,7 @@ impl<'a> Run<'a> {
         &mut self,
         stages: &mut [Stage<'a>],
         files: &[BTreeSet<usize>],
-        deadlines: Option<Deadlines>,
+        share: Option<Share>,
     ) -> Result<BTreeSet<usize>> {
         let mut races = Vec::new();
         for (index, (stage, files)) in stages.iter().zip(files).enumerate() {
@@ -264,7 +269,7 @@ impl<'a> Run<'a> {
                 races.push(OpenRace::new(index, stage.dataset, race, members));
             }
         }
-        self.run_races(stages, &mut races, deadlines)?;
+        self.run_races(stages, &mut races, share)?;
         let leaders = races
             .iter()
             .flat_map(|it| it.leaders.iter().map(|&cell| it.race.cells[cell].file));
