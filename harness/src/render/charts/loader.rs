@@ -31,7 +31,7 @@ pub fn loader(source: &Source) -> Vec<Chart> {
         let mut rate = Metric::SAMPLE_RATE;
         rate.judged = rate.judged.filter(|_| counts.len() == 1);
         let words = [
-            "How fast can a data loader run, cold and warm?".to_owned(),
+            "How fast can a data loader run?".to_owned(),
             format!(
                 "{data}. Each contender at its best number of workers; p95 is the latency of one read."
             ),
