@@ -19,16 +19,13 @@ use super::team::Team;
 use super::verify::verify;
 use super::workload::Order;
 use crate::client::{Launcher, Worker};
-use crate::model::{Cache, GIB, Mode, Sample, SampleError, Scenario, Task, join_notes};
+use crate::model::{Cache, Mode, Sample, SampleError, Scenario, Task, join_notes};
 use crate::plan::Cell;
-use crate::platform::reserve::Reserve;
 use crate::platform::{disk, host};
 use crate::protocol::Job;
 
 /// A virtual machine starts to hand freed memory back to its host after a second or two.
 const PRIMING_LASTS: Duration = Duration::from_secs(1);
-/// Free memory for the workers themselves, and to keep the kernel from reclaiming any.
-const HEADROOM: u64 = GIB;
 
 #[derive(Default)]
 pub(super) struct Sampler {
@@ -37,7 +34,6 @@ pub(super) struct Sampler {
     witnesses: HashMap<Option<u64>, Witnesses>,
     /// The memory that was available when the round began.
     pub memory: Option<u64>,
-    reserve: Reserve,
 }
 
 /// One sample to take.
@@ -77,13 +73,6 @@ impl Turn<'_> {
 }
 
 impl Sampler {
-    pub fn new() -> Self {
-        Self {
-            reserve: Reserve::for_this_machine(),
-            ..Self::default()
-        }
-    }
-
     pub fn read(
         &mut self,
         stage: &mut Stage,
@@ -92,19 +81,6 @@ impl Sampler {
         report: Report,
     ) -> Result<()> {
         let (mut laps, shared) = (Laps::start(), turns.len() as u64);
-        let demands = Vec::from_iter(turns.iter().map(|turn| turn.demand(stage, task)));
-        let demand: u64 = demands.iter().sum();
-        // Other files give way to the priming, since they can be read again before their turn.
-        let files = BTreeSet::from_iter(turns.iter().map(|turn| turn.cell.file));
-        let files = files.iter().filter_map(|file| stage.files.get(file));
-        let cached = match task.cache {
-            Some(Cache::Warm) => files.map(|file| file.listing.bytes()).sum(),
-            _ => 0,
-        };
-        let unknown = turns.iter().filter(|turn| turn.allocation.is_none());
-        self.make_room(demand + cached + unknown.count() as u64 * stage.dataset.bytes);
-        let room_ns = laps.lap();
-
         let earlier = Vec::from_iter(turns.iter().map(|turn| self.leave_cache(stage, task, turn)));
         let mut cache_ns = laps.lap();
         let teams = earlier.into_iter().zip(turns);
@@ -121,8 +97,14 @@ impl Sampler {
         });
         cache_ns += laps.lap();
 
-        self.prime(demand, cached);
-        let (mut primed, prime_ns) = (Instant::now(), room_ns + laps.lap());
+        let demands = Vec::from_iter(turns.iter().map(|turn| turn.demand(stage, task)));
+        // Other files give way to the priming, since they can be read again before their turn.
+        let files = BTreeSet::from_iter(turns.iter().map(|turn| turn.cell.file));
+        let files = files.iter().filter_map(|file| stage.files.get(file));
+        let warm = files.filter(|file| file.is_warm);
+        let cached = warm.map(|file| file.listing.bytes()).sum();
+        self.prime(demands.iter().sum(), cached);
+        let (mut primed, prime_ns) = (Instant::now(), laps.lap());
         if task.cache == Some(Cache::Warm) {
             each(&mut teams, |index, team| {
                 team.is_confirmed = stage
@@ -228,11 +210,6 @@ impl Sampler {
             is_confirmed: false,
             sample: Sample::default(),
         })
-    }
-
-    /// Has a little more than `bytes` of memory free, and where that would disturb, no more.
-    pub(super) fn make_room(&mut self, bytes: u64) {
-        self.reserve.leave_free(bytes + bytes / 10 + HEADROOM);
     }
 
     /// Primes a little more than `bytes`, short of pushing `cached` bytes out of the page cache.

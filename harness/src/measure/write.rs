@@ -71,11 +71,6 @@ impl Sampler {
         fs::create_dir_all(folder)?;
         sync_folder(folder);
         let mut cache_ns = laps.lap();
-        // The page cache for the file, and whatever the writer builds beside its source data.
-        let bytes = stage.dataset.bytes;
-        let demand = bytes + allocation.map_or(bytes, |all| all.saturating_sub(bytes));
-        self.make_room(bytes + demand);
-        let room_ns = laps.lap();
 
         let mut worker = self.start(stage, order, stage.workload.job(order, 0, path, None))?;
         worker.expect_ready()?;
@@ -85,8 +80,13 @@ impl Sampler {
         }
         disk::wait_until_idle(folder);
         cache_ns += laps.lap();
-        self.prime(demand, 0);
-        let prime_ns = room_ns + laps.lap();
+        // The page cache for the file, and whatever the writer builds beside its source data.
+        let bytes = stage.dataset.bytes;
+        self.prime(
+            bytes + allocation.map_or(bytes, |all| all.saturating_sub(bytes)),
+            0,
+        );
+        let prime_ns = laps.lap();
 
         let stolen = host::stolen_ns();
         let Reply::Done(measurement) = worker.ask(&Request::Go)? else {

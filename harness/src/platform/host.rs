@@ -36,11 +36,9 @@ pub fn memory() -> Option<Memory> {
 
 /// Allocates, touches and frees `bytes`, so that a hypervisor has them backed when a worker asks.
 pub fn prime_memory(bytes: u64) {
-    drop(touched_memory(bytes));
-}
-
-pub(super) fn touched_memory(bytes: u64) -> Option<memmap2::MmapMut> {
-    let mut memory = memmap2::MmapMut::map_anon(bytes as usize).ok()?;
+    let Ok(mut memory) = memmap2::MmapMut::map_anon(bytes as usize) else {
+        return;
+    };
     #[cfg(target_os = "linux")]
     memory.advise(memmap2::Advice::HugePage).ok();
     let page = rustix::param::page_size();
@@ -48,7 +46,6 @@ pub(super) fn touched_memory(bytes: u64) -> Option<memmap2::MmapMut> {
         part.iter_mut().step_by(page).for_each(|byte| *byte = 1);
         std::hint::black_box(part);
     });
-    Some(memory)
 }
 
 /// The CPU time that the host has taken from this virtual machine so far, in clock ticks' steps.

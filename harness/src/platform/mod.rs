@@ -6,7 +6,6 @@ pub mod host;
 pub mod memory;
 pub mod page_cache;
 pub mod process_group;
-pub mod reserve;
 pub mod signals;
 pub mod threads;
 pub mod usage;
