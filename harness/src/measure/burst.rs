@@ -21,6 +21,7 @@ use super::workload::Order;
 use crate::client::{Launcher, Worker};
 use crate::model::{Cache, Mode, Sample, SampleError, Scenario, Task, join_notes};
 use crate::plan::Cell;
+use crate::platform::page_reporting::PageReporting;
 use crate::platform::{disk, host};
 use crate::protocol::Job;
 
@@ -34,6 +35,16 @@ pub(super) struct Sampler {
     witnesses: HashMap<Option<u64>, Witnesses>,
     /// The memory that was available when the round began.
     pub memory: Option<u64>,
+    page_reporting: Option<PageReporting>,
+}
+
+/// What a cell's earlier samples say of its next.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Forecast {
+    /// The memory that it took last time.
+    pub allocation: Option<u64>,
+    /// The time that it needs undisturbed, if it is to wait for that.
+    pub gap: Option<Duration>,
 }
 
 /// One sample to take.
@@ -41,8 +52,7 @@ pub(super) struct Sampler {
 pub(super) struct Turn<'a> {
     pub cell: &'a Cell,
     pub strategy: Option<String>,
-    /// The memory that it took last time.
-    pub allocation: Option<u64>,
+    pub forecast: Forecast,
     /// For `saved`: the strategy of the file's writer.
     pub write_strategy: Option<String>,
 }
@@ -68,11 +78,18 @@ impl Turn<'_> {
         let delivered: u64 = parts.map(|part| part.bytes).sum();
         let copies = u64::from(task.scenario != Some(Scenario::ZeroCopy)) * delivered;
         let page_cache = u64::from(task.cache != Some(Cache::Warm)) * delivered;
-        self.allocation.unwrap_or(copies) + page_cache.min(stage.dataset.bytes)
+        self.forecast.allocation.unwrap_or(copies) + page_cache.min(stage.dataset.bytes)
     }
 }
 
 impl Sampler {
+    pub fn new() -> Self {
+        Self {
+            page_reporting: PageReporting::watch(),
+            ..Self::default()
+        }
+    }
+
     pub fn read(
         &mut self,
         stage: &mut Stage,
@@ -119,7 +136,7 @@ impl Sampler {
         let mut holding = Vec::new();
         for (index, team) in teams.into_iter().enumerate() {
             laps.lap();
-            if primed.elapsed() > PRIMING_LASTS {
+            if self.wait_for_gap(turns[index].forecast) || primed.elapsed() > PRIMING_LASTS {
                 self.prime(demands[index..].iter().sum(), cached);
                 primed = Instant::now();
             }
@@ -163,7 +180,12 @@ impl Sampler {
         self.witnesses(stage, file)?;
         match task.cache {
             Some(Cache::Saved) => {
-                self.write(stage, file, turn.write_strategy.as_deref(), None)?;
+                self.write(
+                    stage,
+                    file,
+                    turn.write_strategy.as_deref(),
+                    Forecast::default(),
+                )?;
             }
             Some(Cache::Reload) => {
                 let mut team = self.start_team(stage, task, turn)?;
@@ -210,6 +232,12 @@ impl Sampler {
             is_confirmed: false,
             sample: Sample::default(),
         })
+    }
+
+    /// Tells whether it had to wait, which undoes the priming.
+    pub(super) fn wait_for_gap(&self, forecast: Forecast) -> bool {
+        let wanted = self.page_reporting.as_ref().zip(forecast.gap);
+        wanted.is_some_and(|(reporting, gap)| reporting.wait_for_gap(gap))
     }
 
     /// Primes a little more than `bytes`, short of pushing `cached` bytes out of the page cache.

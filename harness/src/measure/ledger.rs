@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -30,6 +31,8 @@ pub(super) struct History {
     pub mode: Option<Mode>,
     /// The memory that its last sample took for itself.
     pub allocation: Option<u64>,
+    /// The time of its quickest sample, among warm-ups and trials too.
+    pub quickest: Option<Duration>,
 }
 
 impl<'a> Ledger<'a> {
@@ -76,6 +79,9 @@ impl<'a> Ledger<'a> {
             *history = History::of_attempt(sample.attempt);
         }
         let allocation = sample.private_memory_bytes.or(sample.peak_memory_bytes);
+        let time = sample.durable_ns.or(sample.total_ns);
+        let times = time.map(Duration::from_nanos).into_iter();
+        history.quickest = times.chain(history.quickest).min();
         if sample.trial {
             history.allocation = history.allocation.max(allocation);
             return;

@@ -98,7 +98,7 @@ pub fn run<'a>(
         policy,
         options,
         scratch,
-        sampler: Sampler::default(),
+        sampler: Sampler::new(),
         ledger: Ledger::new(earlier, options.retry_failed, record),
         progress: Progress::new(options.deadline),
     };

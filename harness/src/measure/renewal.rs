@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::Run;
+use super::burst::Forecast;
 use super::files::Stage;
 use super::race::OpenRace;
 use super::round::TRIES;
@@ -47,7 +48,8 @@ impl Run<'_> {
             });
             if is_due && self.ledger.is_live(&race.keys[cell]) {
                 let strategy = self.write_strategy(stage.dataset, file);
-                let (outcome, _) = self.write(stage, file, strategy.as_deref(), None);
+                let (outcome, _) =
+                    self.write(stage, file, strategy.as_deref(), Forecast::default());
                 if let Err(error) = outcome {
                     self.end_users_of(stage.dataset, file, &error)?;
                 }
@@ -62,11 +64,11 @@ impl Run<'_> {
         stage: &mut Stage,
         file: usize,
         strategy: Option<&str>,
-        allocation: Option<u64>,
+        forecast: Forecast,
     ) -> (Result<Sample, SampleError>, u32) {
         let mut retries = 0;
         loop {
-            match self.sampler.write(stage, file, strategy, allocation) {
+            match self.sampler.write(stage, file, strategy, forecast) {
                 Err(SampleError::Spoilt(_)) if retries + 1 < TRIES => retries += 1,
                 outcome => {
                     // Every write finds the cache as empty as the last one did.

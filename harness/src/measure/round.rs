@@ -10,12 +10,12 @@ use rand_chacha::ChaCha8Rng;
 
 use super::Run;
 use super::budget::Share;
-use super::burst::Turn;
+use super::burst::{Forecast, Turn};
 use super::files::Stage;
 use super::race::OpenRace;
 use crate::model::{Cache, Sample, SampleError, Task};
 use crate::plan::DatasetPlan;
-use crate::platform::host;
+use crate::platform::{host, page_reporting};
 
 /// Some systems reclaim idle cache now and then, which spoils one sample and not its cell.
 pub(super) const TRIES: u32 = 5;
@@ -173,6 +173,17 @@ impl Run<'_> {
                 .is_some_and(|memory| private + cached <= memory / 4 * 3)
     }
 
+    fn forecast(&self, race: &OpenRace, cell: usize) -> Forecast {
+        let history = |cell: usize| self.ledger.history(&race.keys[cell]);
+        // To spare only the quick cells of a round would widen their lead.
+        let fits = |cell| history(cell).quickest <= Some(page_reporting::LONGEST_WORK);
+        let all_fit = race.wanted().into_iter().all(fits);
+        Forecast {
+            allocation: history(cell).allocation,
+            gap: history(cell).quickest.filter(|_| all_fit),
+        }
+    }
+
     /// Takes and records one sample of each entry. Gives the times of those that went well.
     pub(super) fn take(
         &mut self,
@@ -185,7 +196,7 @@ impl Run<'_> {
         let turn = |run: &Self, (cell, strategy): &Entry| Turn {
             cell: &race.race.cells[*cell],
             strategy: strategy.clone(),
-            allocation: run.ledger.history(&race.keys[*cell]).allocation,
+            forecast: run.forecast(race, *cell),
             write_strategy: (dataset.files[race.race.cells[*cell].file].writer.as_ref())
                 .and_then(|it| it.entry.contender.strategies_for(None, task.cache).next())
                 .map(str::to_owned),
@@ -212,11 +223,11 @@ impl Run<'_> {
                 let Turn {
                     cell,
                     strategy,
-                    allocation,
+                    forecast,
                     ..
                 } = first;
                 let (outcome, retries) =
-                    self.write(stage, cell.file, strategy.as_deref(), *allocation);
+                    self.write(stage, cell.file, strategy.as_deref(), *forecast);
                 conclude(self, places[0], outcome, retries)?;
                 continue;
             }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::Instant;
 
-use super::burst::Sampler;
+use super::burst::{Forecast, Sampler};
 use super::figures::{Laps, measured};
 use super::files::{FileState, Stage};
 use super::listing::{Listing, remove_folder, sync_folder};
@@ -16,13 +16,13 @@ use crate::protocol::{Reply, Request};
 
 impl Sampler {
     /// Replaces `file` with a fresh write, which is synced and left in the cache as its writer left
-    /// it. `allocation` is the memory that the writer took last time. An error leaves no file.
+    /// it. An error leaves no file.
     pub fn write(
         &mut self,
         stage: &mut Stage,
         file: usize,
         strategy: Option<&str>,
-        allocation: Option<u64>,
+        forecast: Forecast,
     ) -> Result<Sample, SampleError> {
         let (start, folder) = (Instant::now(), stage.folder_of(file));
         let path = stage.path_in(&folder, file);
@@ -39,7 +39,7 @@ impl Sampler {
         };
         stage.files.remove(&file);
         let (sample, listing) =
-            self.write_into(stage, order, &path, allocation)
+            self.write_into(stage, order, &path, forecast)
                 .map_err(|error| {
                     let error = blame_full_disk(error, &folder);
                     remove_folder(&folder).ok();
@@ -60,7 +60,7 @@ impl Sampler {
         stage: &Stage,
         order: Order,
         path: &Path,
-        allocation: Option<u64>,
+        forecast: Forecast,
     ) -> Result<(Sample, Listing), SampleError> {
         let failed = |reason: &str| Err(SampleError::Failed(reason.into()));
         let folder = path
@@ -82,10 +82,12 @@ impl Sampler {
         cache_ns += laps.lap();
         // The page cache for the file, and whatever the writer builds beside its source data.
         let bytes = stage.dataset.bytes;
-        self.prime(
-            bytes + allocation.map_or(bytes, |all| all.saturating_sub(bytes)),
-            0,
-        );
+        let beside = forecast.allocation.map(|all| all.saturating_sub(bytes));
+        let demand = bytes + beside.unwrap_or(bytes);
+        self.prime(demand, 0);
+        if self.wait_for_gap(forecast) {
+            self.prime(demand, 0);
+        }
         let prime_ns = laps.lap();
 
         let stolen = host::stolen_ns();

@@ -5,6 +5,7 @@ pub mod disk;
 pub mod host;
 pub mod memory;
 pub mod page_cache;
+pub mod page_reporting;
 pub mod process_group;
 pub mod signals;
 pub mod threads;
