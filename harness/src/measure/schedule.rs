@@ -31,6 +31,7 @@ impl Run<'_> {
             .for_each(|race| race.judge(&self.ledger, policy, rule));
         // Races before this one have had the rounds that are taken whatever the time.
         let mut first = 0;
+        let mut previous = None;
         loop {
             check_interrupt()?;
             first += races[first..]
@@ -47,6 +48,11 @@ impl Run<'_> {
             }
             let race = &mut races[next];
             let stage = &mut stages[race.stage];
+            if previous.replace(next) != Some(next) {
+                // Linux breaks up the large pages of a cached file that lies idle, and a view of it
+                // then takes twice as long. So all files of a race start each turn freshly cached.
+                stage.files.values_mut().for_each(|it| it.is_warm = false);
+            }
             let rounds = match race.need() {
                 Need::Rounds => 1,
                 _ => policy.rounds_until_next_look(rule, race.rounds_taken(&self.ledger)),
