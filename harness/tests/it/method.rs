@@ -186,15 +186,12 @@ fn a_read_that_came_from_storage_is_not_warm() {
 #[cfg(target_os = "linux")]
 fn each_warm_race_caches_its_files_anew() {
     let bench = Bench::new(&["watching"]);
-    bench.sweep(
-        "--out out --runs 2 --warmup 0 --scenario full_load fastest",
-        0,
-    );
-    // How often the runner has read the file of 8 MB since the first sample.
+    bench.sweep("--out out --runs 2 --warmup 0 --processes 1 2", 0);
+    // How often the runner has read the file of 8 MB since the first load, at each load.
     let bytes = bench.read("runner_read");
     let bytes = Vec::from_iter(bytes.lines().map(|it| it.parse::<u64>().unwrap()));
     let passes = Vec::from_iter(bytes.iter().map(|it| (it - bytes[0]) / 8_000_000));
-    assert_eq!(passes, [0, 0, 1, 1]);
+    assert_eq!(passes, [0, 0, 1, 1, 1, 1]);
 }
 
 #[test]
