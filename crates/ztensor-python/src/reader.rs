@@ -141,19 +141,18 @@ impl Reader {
         Ok(described)
     }
 
-    /// The type, the element, the shape and the bytes of each array that `read` would give.
-    #[expect(clippy::type_complexity)]
+    /// The type, the element and the shape of each array that `read` would give.
     fn measure(
         &self,
         py: Python,
         wanted: Vec<Wanted>,
-    ) -> PyResult<Vec<(String, &'static str, Vec<u64>, u64)>> {
+    ) -> PyResult<Vec<(String, &'static str, Vec<u64>)>> {
         let requests = self.request(py, wanted.iter())?;
         let sizes = requests.shapes().zip(requests.byte_lens());
         let measures = wanted.iter().zip(sizes).map(|(wanted, (shape, len))| {
             let it = Layout::of(self.dense(py, &wanted.name)?, shape, len);
             let shape = it.shape.to_vec();
-            Ok((it.type_name.into(), it.element.as_str(), shape, len))
+            Ok((it.type_name.into(), it.element.as_str(), shape))
         });
         measures.collect()
     }

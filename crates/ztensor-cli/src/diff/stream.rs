@@ -1,8 +1,8 @@
 //! A model's bytes, read ahead by a thread of their own, so that two models can be read in step.
 
+use std::mem;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread::Scope;
-use std::{iter, mem};
 
 use anyhow::{Context, Result};
 use ztensor::Reader;
@@ -73,6 +73,6 @@ impl Stream {
 
     /// Waits for the end, since a checksum mismatch may only be found after the last byte.
     pub fn finish(self) -> Result<()> {
-        iter::from_fn(|| self.chunks.recv().ok()).try_for_each(|chunk| chunk.map(drop))
+        self.chunks.iter().try_for_each(|chunk| chunk.map(drop))
     }
 }

@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::path::Path;
 
+use console::{Alignment, measure_text_width, pad_str};
 use indicatif::{HumanBytes, HumanCount};
 use ztensor::Reader;
 
@@ -104,7 +105,8 @@ fn row(
     ]
 }
 
-/// The columns in `numeric` are aligned to the right.
+/// The columns in `numeric` are aligned to the right. A long name runs over its column, so that it
+/// can be searched for and copied, where a table library would wrap or cut it.
 fn write_rows<const N: usize>(
     out: &mut dyn Write,
     rows: &[[String; N]],
@@ -112,7 +114,7 @@ fn write_rows<const N: usize>(
 ) -> io::Result<()> {
     let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter()
-            .map(|row| row[column].chars().count())
+            .map(|row| measure_text_width(&row[column]))
             .max()
             .unwrap_or(0)
             .min(MAX_COLUMN)
@@ -123,8 +125,8 @@ fn write_rows<const N: usize>(
             .zip(widths)
             .enumerate()
             .map(|(column, (cell, width))| match numeric.contains(&column) {
-                true => format!("{cell:>width$}  "),
-                false => format!("{cell:width$}  "),
+                true => pad_str(cell, width, Alignment::Right, None) + "  ",
+                false => pad_str(cell, width, Alignment::Left, None) + "  ",
             });
         writeln!(out, "{}", cells.collect::<String>().trim_end())?;
     }

@@ -59,6 +59,17 @@ fn text_from_files_cannot_steer_the_terminal() {
 }
 
 #[test]
+fn wide_letters_keep_the_columns_in_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("m.zt");
+    let mut writer = ztensor::Writer::create(&path).unwrap();
+    writer.add("权重表", &[1], &[1u8]).unwrap();
+    writer.finish().unwrap();
+    let table = zt(&["info"], &path).stdout;
+    assert!(table.contains("\nNAME    TYPE") && table.contains("\n权重表  u8"));
+}
+
+#[test]
 fn a_closed_pipe_is_not_an_error() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);

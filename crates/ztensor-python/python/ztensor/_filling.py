@@ -19,7 +19,7 @@ def fill(model: _native.Reader, targets: Mapping[str, Any]) -> None:
     on_devices: defaultdict[torch.device, dict[str, torch.Tensor]] = defaultdict(dict)
     others = []
     measures = model.measure(list(targets))
-    for (name, target), (kind, element, shape, _) in zip(targets.items(), measures, strict=True):
+    for (name, target), (kind, element, shape) in zip(targets.items(), measures, strict=True):
         if isinstance(target, np.ndarray):
             is_laid_out = target.flags.c_contiguous and target.flags.writeable
             is_alike = kind not in _dtypes.NARROW and target.dtype == _numpy.dtype_of(element)

@@ -46,7 +46,7 @@ class Loader:
     ) -> list[torch.Tensor]:
         tensors = [
             torch.empty(shape, dtype=dtype_of(kind, element), device=self.device)
-            for kind, element, shape, _ in model.measure(wanted)
+            for kind, element, shape in model.measure(wanted)
         ]
         if self.device.type != "meta":
             _device.fill(link, model, wanted, tensors)

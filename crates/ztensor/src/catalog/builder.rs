@@ -287,7 +287,6 @@ impl Builder {
                     chunk_len.saturating_mul(chunks.written.len() as u64),
                 )
             }
-            _ if recipe.filters.is_empty() => return Ok(0),
             _ => (extent.len, recipe.decoded_len),
         };
         if recipe.filters.is_empty() {

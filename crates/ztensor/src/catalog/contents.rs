@@ -5,6 +5,7 @@ use std::mem;
 use super::{Builder, Catalog, Skipped};
 use crate::Attributes;
 use crate::fault::Outcome;
+use crate::model::GgufTypes;
 
 /// Entries that are not yet part of the model.
 #[derive(Default)]
@@ -12,6 +13,7 @@ pub(crate) struct Contents {
     pub(crate) catalog: Catalog,
     pub(crate) skipped: Vec<Skipped>,
     attributes: Attributes,
+    gguf_types: GgufTypes,
 }
 
 impl Contents {
@@ -55,6 +57,7 @@ impl Builder {
             catalog,
             skipped,
             attributes,
+            mut gguf_types,
         } = contents;
         let prefix = match folder {
             "" => String::new(),
@@ -75,6 +78,8 @@ impl Builder {
             entry.name.insert_str(0, &prefix);
             self.skipped.push(entry);
         }
+        gguf_types.retain(|(key, _)| !self.attributes.contains_key(key));
+        self.gguf_types.append(&mut gguf_types);
         for (key, value) in attributes {
             self.set_attribute(key, value);
         }
@@ -86,6 +91,7 @@ impl Builder {
             catalog: mem::replace(&mut self.catalog, contents.catalog),
             skipped: mem::replace(&mut self.skipped, contents.skipped),
             attributes: mem::replace(&mut self.attributes, contents.attributes),
+            gguf_types: mem::replace(&mut self.gguf_types, contents.gguf_types),
         }
     }
 }

@@ -19,7 +19,7 @@ impl Filter for Fletcher32 {
         if let Some((data, &stored)) = input.split_last_chunk::<4>() {
             let [a, b, c, d] = checksum(data).to_le_bytes();
             // HDF5 before 1.6.3 summed words in the machine's byte order.
-            if stored == [a, b, c, d] || stored == [b, a, d, c] {
+            if cfg!(fuzzing) || stored == [a, b, c, d] || stored == [b, a, d, c] {
                 return Ok(data.to_vec());
             }
         }

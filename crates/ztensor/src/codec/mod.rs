@@ -15,9 +15,9 @@ mod frames;
 pub(crate) mod latin1;
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
 mod lz4;
-#[cfg(any(feature = "hdf5", feature = "zarr"))]
+#[cfg(feature = "hdf5")]
 mod lzf;
-#[cfg(feature = "zarr")]
+#[cfg(any(feature = "hdf5", feature = "zarr"))]
 pub(crate) mod numeric;
 mod planes;
 mod probe;
@@ -39,11 +39,13 @@ pub(crate) use crc32c::{crc32c, crc32c_extend, crc32c_join};
 pub(crate) use filter::{Filter, StreamFilter};
 pub use frames::Compression;
 pub(crate) use frames::{Decoder, Encoder, Encoding};
+#[cfg(feature = "hdf5")]
+pub(crate) use lzf::Lzf;
 #[cfg(any(feature = "pickle", feature = "hdf5", feature = "zarr"))]
 pub(crate) use stream::Stream;
 pub(crate) use zstd_frame::{zstd_fault, zstd_stream};
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
 pub(crate) use {
-    blosc::Blosc, deflate::Zlib, fletcher32::Fletcher32, lz4::Lz4, lzf::Lzf, shuffle::Shuffle,
+    blosc::Blosc, deflate::Zlib, fletcher32::Fletcher32, lz4::Lz4, shuffle::Shuffle,
     zstd_filter::Zstd,
 };

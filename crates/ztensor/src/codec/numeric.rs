@@ -1,4 +1,4 @@
-//! The filters of numcodecs that work on values, with numpy's arithmetic.
+//! Single stored numbers, and the filters of numcodecs that work on them with numpy's arithmetic.
 
 use half::{bf16, f16};
 
@@ -31,8 +31,8 @@ impl Scalar {
 /// A real type in a byte order.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Number {
-    dtype: DType,
-    big_endian: bool,
+    pub(crate) dtype: DType,
+    pub(crate) big_endian: bool,
 }
 
 impl Number {
@@ -58,7 +58,7 @@ impl Number {
         }
     }
 
-    fn load(self, bytes: &[u8]) -> Scalar {
+    pub(crate) fn load(self, bytes: &[u8]) -> Scalar {
         let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
         self.value_of(match self.big_endian {
             true => bytes.iter().fold(0, push),

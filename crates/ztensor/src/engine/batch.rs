@@ -5,7 +5,7 @@ use super::execute::stored_len;
 use super::piece::{Coding, Out, Piece};
 use super::prefetch::Span;
 use super::route::Route;
-use crate::source::{Extent, Link};
+use crate::source::{Extent, Link, MAX_SKIPPED};
 
 /// The unit of a plain read. Batches join pieces again, so it only bounds how unevenly threads finish.
 const CELL_LEN: u64 = 2 << 20;
@@ -13,12 +13,10 @@ const CELL_LEN: u64 = 2 << 20;
 const BATCH_LEN: u64 = 8 << 20;
 /// The least, as the work runs out.
 const LAST_BATCH_LEN: u64 = 2 << 20;
-/// The same for direct reads, which may pass through a buffer of each of many threads.
+/// The most for a direct read, which may pass through a buffer of each of many threads.
 pub(super) const DIRECT_LEN: u64 = 2 << 20;
 /// Reading this much padding costs less than another call.
 pub(super) const MAX_GAP: u64 = 4096;
-/// A disk reads through a gap this small faster than it serves another request.
-const MAX_SKIPPED: u64 = 64 << 10;
 /// A shorter request to a source with latency would spend most of its time waiting.
 const MIN_REQUEST: u64 = 1 << 20;
 /// Up to this many requests for each connection, no gap is fetched to save one.

@@ -51,25 +51,6 @@ pub(super) enum Out<'a> {
 }
 
 impl<'a> Piece<'a> {
-    pub(super) fn new(
-        part: PartId,
-        extent: Extent,
-        coding: Coding<'a>,
-        start: u64,
-        out: Out<'a>,
-    ) -> Self {
-        Self {
-            part,
-            file: extent.file,
-            offset: extent.offset,
-            len: extent.len,
-            coding,
-            start,
-            crc: false,
-            out,
-        }
-    }
-
     pub(super) fn end(&self) -> u64 {
         self.offset + self.len
     }

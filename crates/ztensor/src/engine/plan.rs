@@ -217,8 +217,14 @@ impl<'t> Planner<'_, 't> {
 
     fn push(&mut self, extent: Extent, coding: Coding<'t>, start: u64, out: Out<'t>) {
         self.pieces.push(Piece {
+            part: self.part,
+            file: extent.file,
+            offset: extent.offset,
+            len: extent.len,
+            coding,
+            start,
             crc: self.crc,
-            ..Piece::new(self.part, extent, coding, start, out)
+            out,
         });
     }
 }

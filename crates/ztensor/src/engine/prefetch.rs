@@ -10,12 +10,10 @@ use super::route::is_cold;
 use super::{Engine, PartId};
 use crate::Result;
 use crate::platform::{self, Mapping};
-use crate::source::{Extent, LocalFile};
+use crate::source::{Extent, LocalFile, MAX_SKIPPED};
 
 /// What one thread fetches at a time. With the read-ahead of each, that makes a deep queue.
 const SPAN_LEN: u64 = 4 << 20;
-/// A disk reads through a gap this small faster than it serves another request.
-const MAX_GAP: u64 = 64 << 10;
 /// Beside a load, one in this many of the threads that may wait for the disk is enough.
 const THREAD_DIVISOR: usize = 2;
 /// They leave one by one, so that each has this many spans left. A deep queue can arrive all at
@@ -125,8 +123,8 @@ fn clear(file: &LocalFile, range: Range<u64>) {
 /// Sorts the extents, and makes one of those that lie close together.
 fn joined(extents: impl IntoIterator<Item = (PartId, Extent)>) -> Vec<(PartId, Extent)> {
     let join = |last: &mut Extent, next: Extent| {
-        let joins =
-            next.file == last.file && (last.offset..=last.end() + MAX_GAP).contains(&next.offset);
+        let joins = next.file == last.file
+            && (last.offset..=last.end() + MAX_SKIPPED).contains(&next.offset);
         if joins {
             last.len = last.end().max(next.end()) - last.offset;
         }

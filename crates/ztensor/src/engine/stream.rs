@@ -118,11 +118,8 @@ impl<'a> Engine<'a> {
             None => self.stream_windows(pieces, &crc, staging, report),
         };
         decode().map_err(|fault| self.explain(file, part, fault))?;
-        let mut checked = pieces
-            .iter()
-            .filter(|piece| piece.crc)
-            .zip(std::iter::repeat(crc.get()));
-        checked.try_for_each(|(piece, crc)| self.note_crc(piece, crc.unwrap_or(0), report))
+        let mut checked = pieces.iter().filter(|piece| piece.crc);
+        checked.try_for_each(|piece| self.note_crc(piece, crc.get().unwrap_or(0), report))
     }
 
     fn stream_windows(

@@ -5,7 +5,7 @@ use std::io::{BufReader, Read};
 use super::shards::has_readable_extension;
 use super::{HEAD_LEN, diagnose};
 use crate::catalog::Builder;
-use crate::codec::Stream;
+use crate::codec::{Stream, zstd_stream};
 use crate::fault::{Fault, Outcome};
 use crate::framing::zip::{self, Archive};
 use crate::source::{Input, Window};
@@ -55,7 +55,7 @@ fn decoder<'a>(head: &[u8], input: &'a Input) -> Outcome<Option<Box<dyn Read + '
         [0xFD, b'7', b'z', b'X', b'Z', 0, ..] => Stream::Xz.decoder(stream())?,
         [0x5D, 0, 0, ..] => Stream::Lzma.decoder(stream())?,
         [0x04, 0x22, 0x4D, 0x18, ..] => Box::new(lz4_flex::frame::FrameDecoder::new(stream())),
-        [0x28, 0xB5, 0x2F, 0xFD, ..] => Box::new(zstd::Decoder::with_buffer(stream())?),
+        [0x28, 0xB5, 0x2F, 0xFD, ..] => Box::new(zstd_stream(stream())?),
         _ => return Ok(None),
     }))
 }
@@ -84,9 +84,9 @@ fn only_member<'a>(input: &Input<'a>, builder: &mut Builder) -> Outcome<Option<I
             "this Keras archive is incomplete: it holds no model.weights.h5",
         )),
         [] => Ok(None),
-        [(position, ref chosen)] => {
+        [(position, _)] => {
             // The rest of a `.keras` file is its settings, which no one takes for weights.
-            let is_keras = chosen == "model.weights.h5";
+            let is_keras = keras_weights.is_some();
             for (other, name) in archive.names().map(String::from_utf8_lossy).enumerate() {
                 if other != position && !is_keras && !is_hidden(&name) {
                     builder.skip(&name, "this member of the archive is not a tensor file")?;

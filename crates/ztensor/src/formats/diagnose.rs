@@ -21,9 +21,7 @@ pub(super) fn looks_like(head: &[u8]) -> String {
 
 /// What people get in place of a model when a download goes wrong, and formats that are not read.
 pub(super) fn known_impostor(head: &[u8]) -> Option<&'static str> {
-    let text = head
-        .strip_prefix(b"\xEF\xBB\xBF")
-        .unwrap_or(head)
+    let text = crate::framing::json::without_mark(head)
         .trim_ascii_start()
         .to_ascii_lowercase();
     let starts = |prefixes: &[&[u8]]| prefixes.iter().any(|prefix| text.starts_with(prefix));

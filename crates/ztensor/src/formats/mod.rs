@@ -1,4 +1,5 @@
-//! Formats turn header bytes into catalog entries. None reads tensor data or imports another.
+//! Formats turn header bytes into catalog entries. They decode data only where compression hides
+//! a header or a size.
 
 #[cfg(any(feature = "pickle", feature = "hdf5"))]
 mod containers;
@@ -42,9 +43,9 @@ pub enum FileFormat {
     Zt,
     /// safetensors.
     SafeTensors,
-    /// What `torch.save` writes, in the zip or the legacy layout.
+    /// What torch writes: `torch.save`, TorchScript, `.pt2` and distributed checkpoints.
     Torch,
-    /// A pickle of numpy arrays.
+    /// A pickle or joblib file of numpy arrays or torch tensors.
     Pickle,
     /// One numpy array.
     Npy,
@@ -201,13 +202,7 @@ fn most_plausible(
     if diagnose::known_impostor(head).is_some() {
         return None;
     }
-    let extension = input
-        .path()
-        .and_then(Path::extension)
-        .and_then(|text| text.to_str());
-    let extension = extension.unwrap_or_default().to_ascii_lowercase();
-    let named = plausible
-        .iter()
-        .find(|parser| parser.extensions.contains(&extension.as_str()));
+    let by_name = input.path().and_then(FileFormat::named_by);
+    let named = plausible.iter().find(|it| Some(it.format) == by_name);
     named.or(plausible.first()).copied()
 }

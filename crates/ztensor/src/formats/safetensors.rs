@@ -10,6 +10,7 @@ use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use super::{FileFormat, Fit, Parser};
 use crate::catalog::Builder;
 use crate::fault::{Fault, Outcome};
+use crate::framing::json::Text;
 use crate::limits::Limit;
 use crate::source::Input;
 use crate::{DType, ElementType, LogicalType, Shape};
@@ -90,9 +91,6 @@ fn damaged(error: impl fmt::Display) -> Fault {
 }
 
 #[derive(Deserialize)]
-struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-
-#[derive(Deserialize)]
 struct Entry<'a> {
     #[serde(borrow)]
     dtype: Cow<'a, str>,
@@ -119,7 +117,7 @@ impl<'de> Visitor<'de> for Header<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<(), A::Error> {
-        while let Some(Name(name)) = map.next_key()? {
+        while let Some(Text(name)) = map.next_key()? {
             if name == METADATA_KEY {
                 let metadata: Option<BTreeMap<String, serde_json::Value>> = map.next_value()?;
                 for (key, value) in metadata.unwrap_or_default() {

@@ -2,7 +2,7 @@
 
 /// ggml's type number, our name, elements per block, bytes per block.
 ///
-/// The sizes are those of the structs in `ggml-common.h`. The Python package's table differs.
+/// The sizes are those of the structs in `ggml-common.h`. Python's `gguf` package differs.
 const TYPES: &[(u32, &str, u64, u64)] = &[
     (2, "gguf.q4_0", 32, 18),
     (3, "gguf.q4_1", 32, 20),

@@ -108,7 +108,7 @@ pub(crate) fn evict(file: &File, range: Range<u64>) -> io::Result<()> {
     )?)
 }
 
-/// The memory that this process could still fill, within its container's limit.
+/// The machine's available memory, or the container's limit if that is lower.
 pub(crate) fn available_memory() -> Option<u64> {
     let number_after = |path, label| {
         let text = std::fs::read_to_string(path).ok()?;

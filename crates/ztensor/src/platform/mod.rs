@@ -1,4 +1,4 @@
-//! Every `unsafe` block and system call of the library.
+//! Every `unsafe` block and Linux-only call of the library, its vector kernels, and its threads.
 //!
 //! `linux` and `portable` offer the same functions. The rest of the crate treats each fast path as
 //! something that may be refused.

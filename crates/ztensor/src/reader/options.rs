@@ -31,8 +31,9 @@ impl ReadOptions {
         Self::default()
     }
 
-    /// The most threads that one call uses. With 0, the default, that is one for each core, and
-    /// at least 16 while waiting on a disk. A [`Source`] with latency states its own number.
+    /// The most threads that one call reads or decodes on. With 0, the default, that is one for each
+    /// core, and at least 16 while waiting on a disk. A [`Source`] with latency states its own
+    /// number. A cold load through the page cache adds half as many again, which only wait.
     pub fn threads(mut self, threads: usize) -> Self {
         self.settings.threads = (threads > 0).then_some(threads);
         self

@@ -60,7 +60,6 @@ pub struct Requests<'a, R> {
     reader: &'a Reader<R>,
     slices: Vec<Slice>,
     pub(super) settings: Settings,
-    verify_slices: bool,
 }
 
 impl<R: Read + Seek> Reader<R> {
@@ -81,8 +80,10 @@ impl<R: Read + Seek> Reader<R> {
         Requests {
             reader: self,
             slices,
-            settings: self.options.clone(),
-            verify_slices: self.options.verify,
+            settings: Settings {
+                verify_slices: self.options.verify,
+                ..self.options.clone()
+            },
         }
     }
 }
@@ -94,7 +95,7 @@ impl<R: Read + Seek> Requests<'_, R> {
     /// When it is off, whole tensors are still checked, and so is each chunk that has a checksum of
     /// its own.
     pub fn verify_slices(mut self, verify: bool) -> Self {
-        self.verify_slices = verify;
+        self.settings.verify_slices = verify;
         self
     }
 
@@ -195,23 +196,19 @@ impl<R: Read + Seek> Requests<'_, R> {
                 extents.push((slice.part, extent));
             }
         }
-        let engine = Engine {
+        self.engine().prefetch(extents)
+    }
+
+    fn engine(&self) -> Engine<'_> {
+        Engine {
             options: &self.settings,
             ..self.reader.engine()
-        };
-        engine.prefetch(extents)
+        }
     }
 
     fn fill(&self, targets: &mut [Target]) -> Result<()> {
-        let settings = Settings {
-            verify_slices: self.verify_slices,
-            ..self.settings.clone()
-        };
-        let engine = Engine {
-            options: &settings,
-            ..self.reader.engine()
-        };
-        if self.verify_slices {
+        let engine = self.engine();
+        if self.settings.verify_slices {
             let sliced = self.slices.iter().filter(|slice| slice.region.is_some());
             engine.verify_once(sliced.map(|slice| slice.part))?;
         }

@@ -219,6 +219,32 @@ impl<'a> Input<'a> {
         matches!(self.origin, Origin::File(_)) && self.opening.link.is_some()
     }
 
+    /// Starts to fetch `len` bytes at each offset. Near ones join, in ranges of up to `max_len`.
+    pub(crate) fn prefetch_scattered(
+        &self,
+        offsets: impl Iterator<Item = u64>,
+        len: u64,
+        max_len: u64,
+    ) {
+        /// Headers this close are fetched as one range, since a disk skips so little no faster.
+        const MAX_GAP: u64 = 32 << 10;
+        let (mut offsets, mut is_first) = (offsets.peekable(), true);
+        while let Some(start) = offsets.next() {
+            let span = |last: u64| (last - start).saturating_add(len);
+            let mut last = start;
+            while let Some(next) = offsets
+                .next_if(|&next| next >= last && next - last <= MAX_GAP && span(next) <= max_len)
+            {
+                last = next;
+            }
+            // Headers that all share a page or two come with the first read.
+            if !is_first || offsets.peek().is_some() || last - start > 4096 {
+                self.prefetch(start, span(last));
+            }
+            is_first = false;
+        }
+    }
+
     /// Starts to fetch a range that will be read soon, so that scattered headers load together.
     pub(crate) fn prefetch(&self, offset: u64, len: u64) {
         let Origin::File(file) = &self.origin else {

@@ -8,6 +8,8 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
 
 use super::{ReadAt, SourceEntry};
+use crate::Error;
+use crate::fault::Fault;
 use crate::platform::{self, Buffer, Mapping, PrivateMappings};
 
 pub(crate) struct LocalFile {
@@ -99,7 +101,8 @@ impl LocalFile {
             ..Version::of(&file.metadata()?)
         };
         if now != self.version {
-            return Err(super::changed());
+            let file = self.path.display().to_string();
+            return Err(Fault::from(Error::Changed { file }).into());
         }
         task(&file)
     }

@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 
-/// A disk reads through a gap this small faster than it serves another request.
-const MAX_HOP: u64 = 64 << 10;
+use super::MAX_SKIPPED;
+
 /// A few biases between large matrices are not yet a pattern.
 const MIN_HOPS: u32 = 16;
 const MAX_LEAD: u64 = 8 << 20;
@@ -22,7 +22,7 @@ pub(super) struct Lookahead {
 impl Lookahead {
     /// Notes a read. Gives the range to prefetch, if it is time to.
     pub(super) fn after(&mut self, read: Range<u64>) -> Option<Range<u64>> {
-        if read.start < self.run.start || read.start > self.run.end + MAX_HOP {
+        if read.start < self.run.start || read.start > self.run.end + MAX_SKIPPED {
             *self = Self {
                 run: read,
                 ..Self::default()

@@ -15,13 +15,16 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::{Mutex, PoisonError};
 
 use crate::fault::Fault;
-pub(crate) use files::{Files, path_below};
+pub(crate) use files::{Files, STREAM_NAME, path_below};
 pub(crate) use input::Input;
 pub(crate) use local::LocalFile;
 pub(crate) use supplied::{Link, SuppliedFile};
 pub use supplied::{Source, SourceEntry, SourceFile};
 pub use url::{display_name, is_url};
 pub(crate) use window::Window;
+
+/// A disk reads through a gap this small faster than it serves another request.
+pub(crate) const MAX_SKIPPED: u64 = 64 << 10;
 
 /// A run of bytes in one of the model's files.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -72,8 +75,4 @@ impl Read for Section<'_> {
         self.range.start += len as u64;
         Ok(len)
     }
-}
-
-fn changed() -> io::Error {
-    io::Error::other("the file has changed since it was opened")
 }

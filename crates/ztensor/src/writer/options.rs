@@ -6,10 +6,10 @@ use std::path::Path;
 use super::zt::{self, Existing};
 use super::{FileSink, Writer};
 use crate::fault::Fault;
+use crate::source::STREAM_NAME;
 use crate::{IoMode, Limits, Progress, Result};
 
 /// What errors call a destination that is no file.
-pub(super) const STREAM_NAME: &str = "<stream>";
 pub(super) const STREAM_BUFFER_LEN: usize = 64 << 10;
 
 /// Settings for a [`Writer`] or a save. Every combination gives the same file.

@@ -122,7 +122,8 @@ impl<'a> NewTensor<'a> {
         let header = Header {
             name: name.into(),
             shape: shape.into(),
-            format,
+            // By its name, because that is all a reader sees of `Format::Other("dense")`.
+            format: Format::from_name(format.as_str()),
             attributes: Attributes::new(),
             compression: None,
             checksum: None,
@@ -234,11 +235,6 @@ impl<'a> NewTensor<'a> {
         sizes.fold(0, u64::saturating_add)
     }
 
-    /// The format by its name, because that is all a reader sees of `Format::Other("dense")`.
-    pub(super) fn format(&self) -> Format {
-        Format::from_name(self.header.format.as_str())
-    }
-
     /// Checks what every format requires.
     pub(super) fn check(&self, limits: &Limits) -> Outcome<()> {
         let Header { shape, parts, .. } = &self.header;
@@ -248,7 +244,7 @@ impl<'a> NewTensor<'a> {
             element: part.element,
             size: part.size,
         });
-        check_parts(&self.format(), shape, summaries)?;
+        check_parts(&self.header.format, shape, summaries)?;
         sparse::check_indices(&self.header.format, shape, |role| {
             let index = parts.iter().position(|part| part.role == role)?;
             match &self.data[index] {

@@ -3,9 +3,10 @@
 use std::fs;
 use std::io::{Cursor, Write};
 
-use ztensor::{Error, Limits, ReadOptions, Reader};
+use ztensor::{Error, Reader};
 
-use crate::fixture;
+use crate::limits::{limit_of, options};
+use crate::{craft, fixture};
 
 /// An archive with `bytes` stored between two other members.
 fn zipped(name: &str, bytes: &[u8]) -> Vec<u8> {
@@ -61,31 +62,21 @@ fn a_compressed_file_is_checked_to_its_end() {
     assert!(message.contains("checksum"), "{message}");
 }
 
-/// The name of the limit that refuses a model.
-fn refused_by(open: impl Fn(ReadOptions) -> Option<Error>, lower: fn(&mut Limits)) -> &'static str {
-    let mut limits = Limits::default();
-    lower(&mut limits);
-    match open(ReadOptions::new().limits(limits)) {
-        Some(Error::LimitExceeded { limit, .. }) => limit,
-        other => panic!("{other:?}"),
-    }
-}
-
 #[test]
 fn limits_hold_for_compressed_files() {
+    let refused_by =
+        |bytes: &[u8], change| limit_of(options(change).open_stream(Cursor::new(bytes)));
     let bomb = gzipped(&vec![0; 1 << 20]);
-    let open = |options: ReadOptions| options.open_stream(Cursor::new(&bomb)).err();
     assert_eq!(
-        refused_by(open, |it| it.decompressed_bytes = 1 << 19),
+        refused_by(&bomb, |it| it.decompressed_bytes = 1 << 19),
         "decompressed_bytes"
     );
     assert_eq!(
-        refused_by(open, |it| it.expansion_bytes = 1 << 16),
+        refused_by(&bomb, |it| it.expansion_bytes = 1 << 16),
         "expansion_bytes"
     );
     let nested = (0..4).fold(Vec::new(), |inner, _| zipped("model.bin", &inner));
-    let open = |options: ReadOptions| options.open_stream(Cursor::new(&nested)).err();
-    assert_eq!(refused_by(open, |it| it.nesting = 3), "nesting");
+    assert_eq!(refused_by(&nested, |it| it.nesting = 3), "nesting");
 }
 
 #[test]
@@ -98,15 +89,15 @@ fn limits_hold_for_the_whole_of_a_model_in_parts() {
         "containers/xz.joblib",
         "numpy/dict_deflated.npz",
     ] {
-        let open = |options: ReadOptions| options.open(fixture::path(model)).err();
+        let refused_by = |change| limit_of(options(change).open(fixture::path(model)));
         assert_eq!(
-            refused_by(open, |it| it.tensor_count = 2),
+            refused_by(|it| it.tensor_count = 2),
             "tensor_count",
             "{model}"
         );
-        assert_eq!(refused_by(open, |it| it.rank = 1), "rank", "{model}");
+        assert_eq!(refused_by(|it| it.rank = 1), "rank", "{model}");
         assert_eq!(
-            refused_by(open, |it| it.header_bytes = 60),
+            refused_by(|it| it.header_bytes = 60),
             "header_bytes",
             "{model}"
         );
@@ -155,4 +146,38 @@ fn damage_in_any_rank_fails_the_tensor_that_it_is_in() {
         Err(Error::ChecksumMismatch { .. })
     ));
     reader.verify("columns").unwrap();
+}
+
+#[test]
+fn a_folder_finds_its_model_in_a_compressed_file() {
+    let path = fixture::path("same_tensors/model.safetensors");
+    let (bytes, plain) = (fs::read(&path).unwrap(), Reader::open(&path).unwrap());
+    let zstd = zstd::encode_all(&bytes[..], 1).unwrap();
+    for (ending, packed) in [("gz", gzipped(&bytes)), ("zst", zstd)] {
+        let folder = tempfile::tempdir().unwrap();
+        let name = format!("model.safetensors.{ending}");
+        fs::write(folder.path().join(name), packed).unwrap();
+        assert_eq!(Reader::open(&folder).unwrap().keys(), plain.keys());
+    }
+}
+
+#[test]
+fn the_settings_of_a_keras_archive_are_not_skipped_tensors() {
+    let weights = fs::read(fixture::path("same_tensors/model.npz")).unwrap();
+    let reader = Reader::new(Cursor::new(zipped("model.weights.npz", &weights))).unwrap();
+    assert!(!reader.keys().is_empty() && reader.skipped().is_empty());
+}
+
+#[test]
+fn members_whose_names_are_not_utf_8_stay_apart() {
+    let array = fs::read(fixture::path("numpy/version1.npy")).unwrap();
+    let members = ["caf1.npy", "caf2.npy"].map(|it| (it.to_owned(), craft::Sparse::of(&array)));
+    let mut archive = craft::zip(members).into_bytes();
+    for at in 3..archive.len() {
+        if archive[..at].ends_with(b"caf") {
+            archive[at] += 0xE8 - b'1';
+        }
+    }
+    let reader = Reader::new(Cursor::new(archive)).unwrap();
+    assert_eq!(reader.keys(), [r"caf\xe8", r"caf\xe9"]);
 }

@@ -7,13 +7,13 @@ use crate::fixture;
 
 type Change = fn(&mut Limits);
 
-fn options(change: Change) -> ReadOptions {
+pub fn options(change: Change) -> ReadOptions {
     let mut limits = Limits::default();
     change(&mut limits);
     ReadOptions::new().limits(limits)
 }
 
-fn limit_of<T>(opened: ztensor::Result<T>) -> &'static str {
+pub fn limit_of<T>(opened: ztensor::Result<T>) -> &'static str {
     match opened.map(drop) {
         Err(Error::LimitExceeded { limit, .. }) => limit,
         other => panic!("expected a limit, got {other:?}"),

@@ -1,8 +1,9 @@
 //! What GGUF, ONNX and HDF5 files give beyond their values: metadata, views and reasons.
 
-use ztensor::{Error, Limits, ReadOptions, Reader, Value};
+use ztensor::{Reader, Value};
 
 use crate::fixture;
+use crate::limits::{limit_of, options};
 
 fn open(name: &str) -> Reader {
     Reader::open(fixture::path(name)).unwrap()
@@ -137,18 +138,13 @@ fn nesting_and_header_size_are_limited() {
         "onnx/subgraphs.onnx",
         "hdf5/links_earliest.h5",
     ] {
-        let (mut shallow, mut short) = (Limits::default(), Limits::default());
-        (shallow.nesting, short.header_bytes) = (1, 16);
-        for (limits, name) in [(shallow, "nesting"), (short, "header_bytes")] {
-            let error = ReadOptions::new()
-                .limits(limits)
-                .open(fixture::path(file))
-                .err();
-            assert!(
-                matches!(error, Some(Error::LimitExceeded { limit, .. }) if limit == name),
-                "{file}: {error:?}"
-            );
-        }
+        let refused_by = |change| limit_of(options(change).open(fixture::path(file)));
+        assert_eq!(refused_by(|it| it.nesting = 1), "nesting", "{file}");
+        assert_eq!(
+            refused_by(|it| it.header_bytes = 16),
+            "header_bytes",
+            "{file}"
+        );
     }
 }
 

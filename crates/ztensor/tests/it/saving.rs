@@ -301,6 +301,34 @@ fn a_gguf_key_that_outgrows_its_type_takes_another() {
 }
 
 #[test]
+fn a_gguf_file_that_is_passed_over_leaves_nothing_in_the_model() {
+    let folder = tempfile::tempdir().unwrap();
+    let copy = |from, to| fs::copy(fixture::path(from), folder.path().join(to)).unwrap();
+    let saved = || {
+        let reader = Reader::open(&folder).unwrap();
+        let model = Checkpoint::from_reader(&reader);
+        to_bytes(&model, FileFormat::Zt).unwrap().0
+    };
+    copy("gguf/version2.gguf", "weights.gguf");
+    let alone = saved();
+    copy("gguf/metadata.gguf", "vocabulary.gguf");
+    assert!(saved() == alone);
+}
+
+#[test]
+fn a_format_that_is_given_by_name_is_checked_as_that_format() {
+    let saved = |format, index: u64| {
+        let tensor = NewTensor::object("a", &[2], format)
+            .component_bytes("values", DType::U8, vec![1])
+            .component_bytes("coords", DType::U64, index.to_le_bytes().to_vec());
+        to_bytes(&Checkpoint::from_iter([tensor]), FileFormat::Zt).is_ok()
+    };
+    for format in [Format::SparseCoo, Format::Other("sparse_coo".into())] {
+        assert!(saved(format.clone(), 1) && !saved(format, 2));
+    }
+}
+
+#[test]
 fn shards_fit_their_limit_and_replace_the_old_model_under_new_names() {
     let folder = tempfile::tempdir().unwrap();
     let (folder, index) = (&folder.path().join("new"), "model.safetensors.index.json");

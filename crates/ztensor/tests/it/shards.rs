@@ -202,3 +202,17 @@ fn a_failed_download_does_not_make_another_file_the_model() {
     .unwrap();
     assert!(refusal(&folder).contains(FIRST));
 }
+
+#[test]
+fn a_shard_that_is_reopened_for_each_read_is_noticed_to_have_changed() {
+    let folder = tempfile::tempdir().unwrap();
+    let names = (0..200).map(|index| format!("{index:03}"));
+    let model = names.map(|name| ztensor::NewTensor::new(name, &[1], &[0u8]));
+    let path = folder.path().join("model.safetensors");
+    crate::saving::save(&model.collect(), &path, Some(1)).unwrap();
+    let reader = Reader::open(&folder).unwrap();
+    let last = folder.path().join("model-00200-of-00200.safetensors");
+    fs::write(last, "").unwrap();
+    let error = reader.read_data("199").unwrap_err();
+    assert!(matches!(error, ztensor::Error::Changed { .. }), "{error:?}");
+}

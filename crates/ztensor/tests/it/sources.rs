@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, Cursor, Read, Seek, SeekFrom};
 use std::sync::atomic::Ordering::SeqCst;
 
-use ztensor::{Compression, Error, Reader, Request, Writer};
+use ztensor::{Compression, Error, FileFormat, Reader, Request, SaveOptions, Writer};
 
 use crate::craft::{self, Sparse};
 use crate::fixture::{self, Expected};
@@ -85,7 +85,16 @@ fn many_small_header_reads_take_few_requests() {
 #[test]
 fn a_url_is_refused_without_its_secrets() {
     let url = "https://me:secret@host/model.zt?secret";
-    for error in [Reader::open(url).err(), Writer::create(url).err()] {
+    let (model, sharded) = (crate::saving::filled(2, 8, 0), SaveOptions::new());
+    let sharded = sharded.format(FileFormat::SafeTensors).max_shard_size(8);
+    for error in [
+        Reader::open(url).err(),
+        Writer::create(url).err(),
+        Writer::append(url).err(),
+        ztensor::replace_tensor(url, "a", &[]).err(),
+        sharded.save(&model, url).err(),
+        sharded.save_in_background(&model, url).err(),
+    ] {
         let message = error.unwrap().to_string();
         assert!(message.starts_with("https://host/model.zt: this is a URL"));
     }

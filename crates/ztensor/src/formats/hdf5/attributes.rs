@@ -13,6 +13,7 @@ use super::global_heap::GlobalHeaps;
 use super::group::dense_storage;
 use super::header::{Header, Kind, SHARED, kind};
 use super::shared::Shared;
+use crate::codec::numeric::{self, Scalar};
 use crate::fault::{Cause, Fault, Outcome};
 use crate::formats::name::{text_value, to_name};
 use crate::{DType, Value};
@@ -147,22 +148,14 @@ fn not_simple() -> Fault {
 }
 
 fn number_value(number: Number, bytes: &[u8]) -> Value {
-    let push = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
-    let bits = if number.big_endian {
-        bytes.iter().fold(0, push)
-    } else {
-        bytes.iter().rfold(0, push)
+    let dtype = number.element.dtype();
+    let stored = numeric::Number {
+        dtype,
+        big_endian: number.big_endian,
     };
-    let unused = 64 - 8 * bytes.len();
-    match number.element.dtype() {
-        DType::F64 => f64::from_bits(bits).into(),
-        DType::F32 => f32::from_bits(bits as u32).into(),
-        DType::F16 => half::f16::from_bits(bits as u16).to_f64().into(),
-        DType::BF16 => half::bf16::from_bits(bits as u16).to_f64().into(),
-        DType::I64 | DType::I32 | DType::I16 | DType::I8 => {
-            ((bits << unused) as i64 >> unused).into()
-        }
-        DType::U64 | DType::U32 | DType::U16 | DType::U8 => bits.into(),
-        DType::Bool => (bits != 0).into(),
+    match stored.load(bytes) {
+        Scalar::Int(int) if dtype == DType::Bool => (int != 0).into(),
+        Scalar::Int(int) => Value::Int(int),
+        Scalar::Float(float) => float.into(),
     }
 }

@@ -12,8 +12,6 @@ use crate::source::{Input, Window};
 const FREE_PASSES: u64 = 16;
 /// Parsing a repeated byte of metadata takes about as long as copying this many of data.
 const REPEAT_WEIGHT: u64 = 512;
-/// A disk reads through a gap this small faster than it serves another request.
-const PREFETCH_GAP: u64 = 32 << 10;
 
 pub(super) struct File<'a> {
     pub(super) input: Input<'a>,
@@ -118,23 +116,7 @@ impl<'a> File<'a> {
 
     /// Has the disk fetch scattered structures together. The addresses must ascend.
     pub(super) fn prefetch(&self, addresses: impl Iterator<Item = u64>, len: u64) {
-        let mut offsets = addresses.map(|address| self.base.saturating_add(address));
-        let Some(first) = offsets.next() else { return };
-        let (mut start, mut last) = (first, first);
-        let fetch = |start: u64, last: u64| {
-            self.input
-                .prefetch(start, (last - start).saturating_add(len))
-        };
-        for offset in offsets {
-            if offset - last > PREFETCH_GAP {
-                fetch(start, last);
-                start = offset;
-            }
-            last = offset;
-        }
-        // Structures that share a page or two come with the first read.
-        if last - first > 4096 {
-            fetch(start, last);
-        }
+        let offsets = addresses.map(|address| self.base.saturating_add(address));
+        self.input.prefetch_scattered(offsets, len, u64::MAX);
     }
 }

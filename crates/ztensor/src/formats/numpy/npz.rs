@@ -3,6 +3,7 @@
 use super::npy::ArrayReader;
 use crate::catalog::Builder;
 use crate::fault::{Fault, Outcome};
+use crate::formats::name::to_name;
 use crate::formats::{FileFormat, Fit, Parser};
 use crate::framing::zip::{self, Archive};
 use crate::source::Input;
@@ -34,7 +35,7 @@ fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
     let mut is_npz = positions.is_empty();
     for (position, member_name) in archive.names().enumerate() {
         let stem = member_name.strip_suffix(SUFFIX);
-        let name = String::from_utf8_lossy(stem.unwrap_or(member_name));
+        let name = to_name(stem.unwrap_or(member_name));
         if has_repeats && positions[member_name] != position {
             builder.skip(&name, "a later member of the same name replaces it")?;
             continue;

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use crate::formats::name::{push_name, to_name};
 use crate::framing::pickle::{Encoding, Heap, Id, Node};
 use crate::model::DATA_ROLE;
 
@@ -95,8 +96,8 @@ impl KeyWriter<'_> {
                 let bytes = heap.text(id).unwrap_or(b"...");
                 match text.encoding {
                     Encoding::Bytes => self.bytes(bytes),
-                    _ if depth == 0 => self.name.push_str(&String::from_utf8_lossy(bytes)),
-                    _ => self.display(format_args!("'{}'", String::from_utf8_lossy(bytes))),
+                    _ if depth == 0 => push_name(self.name, bytes),
+                    _ => self.display(format_args!("'{}'", to_name(bytes))),
                 }
             }
             Node::None => self.name.push_str("None"),

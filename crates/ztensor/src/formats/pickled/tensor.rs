@@ -4,7 +4,7 @@ use super::storage::{Reference, Storage};
 use super::{Described, Document, dimensions, legacy, misshapen};
 use crate::catalog::{Arrangement, Fixups};
 use crate::fault::{Fault, Outcome};
-use crate::framing::dtype_code::float_type;
+use crate::framing::dtype_code;
 use crate::framing::pickle::{Heap, Id};
 use crate::limits::Limits;
 use crate::{DType, ElementType, LogicalType, Shape};
@@ -131,20 +131,9 @@ fn lazy_signs(heap: &Heap, flags: Id, element: ElementType) -> Outcome<Fixups> {
 pub(super) fn named_type(heap: &Heap, dtype: Id) -> Outcome<ElementType> {
     let (_, name) = heap.global(dtype).ok_or_else(|| misshapen("type"))?;
     let element = match name {
-        b"int64" => Some(DType::I64.into()),
-        b"int32" => Some(DType::I32.into()),
-        b"int16" => Some(DType::I16.into()),
-        b"int8" => Some(DType::I8.into()),
-        b"uint64" => Some(DType::U64.into()),
-        b"uint32" => Some(DType::U32.into()),
-        b"uint16" => Some(DType::U16.into()),
-        b"uint8" => Some(DType::U8.into()),
-        b"bool" => Some(DType::Bool.into()),
         b"complex32" => Some(LogicalType::Complex32.into()),
-        b"complex64" => Some(LogicalType::Complex64.into()),
-        b"complex128" => Some(LogicalType::Complex128.into()),
         b"float4_e2m1fn_x2" => Some(LogicalType::F4E2M1.into()),
-        _ => float_type(name),
+        _ => dtype_code::named_type(name).ok(),
     };
     element.ok_or_else(|| {
         Fault::unsupported(format_args!("its type is torch.{}", name.escape_ascii()))

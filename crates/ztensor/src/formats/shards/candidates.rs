@@ -21,7 +21,7 @@ const TRAINER_SETTINGS: &[&str] = &["training_args", "scheduler", "scaler", "sam
 const ARRAYS: &[&str] = &["pkl", "pickle", "npy", "npz"];
 /// Formats that usually hold a preprocessor or an export, where there is another model.
 const SECONDARY: &[&str] = &["joblib", "pt2"];
-const COMPRESSED: &[&str] = &["gz", "z", "bz2", "xz", "lzma", "lz4"];
+const COMPRESSED: &[&str] = &["gz", "z", "bz2", "xz", "lzma", "lz4", "zst"];
 /// Weights that never open by themselves.
 const OTHER_WEIGHTS: &[&str] = &[
     "caffemodel",

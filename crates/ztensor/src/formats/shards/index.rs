@@ -13,26 +13,17 @@ use super::parse_shard;
 use crate::catalog::{Builder, Contents};
 use crate::fault::{Fault, Outcome};
 use crate::formats::FileFormat;
-use crate::framing::json::to_value;
+use crate::framing::json::{Text, read_json, to_value, without_mark};
 use crate::limits::{Limit, Limits};
-use crate::platform::Arena;
 use crate::source::Input;
-
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// A safetensors file can start with a brace too, but has a zero among its first eight bytes.
 pub(crate) fn is_json(head: &[u8]) -> bool {
-    let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head);
-    text.trim_ascii_start().starts_with(b"{") && !head.contains(&0)
-}
-
-pub(super) fn read_json(input: &Input, limits: &Limits) -> Outcome<Arena> {
-    limits.check(Limit::HeaderBytes, input.len())?;
-    input.read(0, input.len(), "the end of its JSON")
+    without_mark(head).trim_ascii_start().starts_with(b"{") && !head.contains(&0)
 }
 
 pub(super) fn parse_json<'a, T: Deserialize<'a>>(text: &'a [u8], what: &str) -> Outcome<T> {
-    serde_json::from_slice(text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text)).map_err(|error| {
+    serde_json::from_slice(without_mark(text)).map_err(|error| {
         if error.is_eof() {
             return Fault::truncated("the end of its JSON");
         }
@@ -56,10 +47,8 @@ pub(crate) fn parse_index(input: &Input, builder: &mut Builder) -> Outcome<FileF
             "this is JSON without a `weight_map`, so neither a tensor file nor a shard index",
         ));
     };
-    builder.reserve(
-        shards.values().map(|names| names.len() as u64).sum(),
-        input.len(),
-    )?;
+    let listed = shards.values().map(|names| names.len() as u64).sum();
+    builder.limits.check(Limit::TensorCount, listed)?;
     if let Some(folder) = input.path().and_then(|path| path.parent()) {
         builder.files.prefetch_files(folder, shards.keys());
     }
@@ -140,10 +129,6 @@ struct Index<'a> {
 /// The weight map turned round: the names in each file.
 #[derive(Default)]
 struct Shards<'a>(BTreeMap<Cow<'a, str>, Vec<Cow<'a, str>>>);
-
-/// Borrows from the JSON unless it has escapes.
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
 
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "expected a file name or a list of them")]

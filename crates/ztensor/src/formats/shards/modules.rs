@@ -8,10 +8,11 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::folder::Folder;
-use super::index::{parse_json, read_json};
+use super::index::parse_json;
 use crate::catalog::Builder;
 use crate::fault::{Fault, Outcome};
 use crate::formats::FileFormat;
+use crate::framing::json::read_json;
 use crate::source::path_below;
 
 const PIPELINE: &str = "model_index.json";

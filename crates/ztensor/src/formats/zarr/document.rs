@@ -4,6 +4,7 @@ use serde_json::Value as Json;
 
 use crate::fault::{Fault, Outcome};
 use crate::formats::diagnose;
+use crate::framing::json::{read_json, without_mark};
 use crate::limits::{Limit, Limits};
 use crate::source::Input;
 
@@ -11,9 +12,8 @@ use crate::source::Input;
 const VALUE_COST: u64 = 64;
 
 pub(super) fn read(input: &Input, limits: &Limits) -> Outcome<Json> {
-    limits.check(Limit::HeaderBytes, input.len())?;
-    let bytes = input.read(0, input.len(), "the end of its JSON")?;
-    let text = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(&bytes);
+    let bytes = read_json(input, limits)?;
+    let text = without_mark(&bytes);
     match serde_json::from_slice(&to_strict(text, limits)?) {
         Ok(json @ Json::Object(_)) => Ok(json),
         Ok(_) => Err(Fault::malformed("this Zarr metadata is not a JSON object")),

@@ -123,7 +123,7 @@ fn read_v2(input: &Input, limits: &Limits) -> Outcome<Manifest> {
     let [offset, len, hash] = read_v2_footer(input)?;
     limits.check(Limit::HeaderBytes, len)?;
     let bytes = input.read(offset, len, "its manifest")?;
-    if len > 0 && xxhash_rust::xxh3::xxh3_64(&bytes) != hash {
+    if len > 0 && !cfg!(fuzzing) && xxhash_rust::xxh3::xxh3_64(&bytes) != hash {
         return Err(Fault::malformed("the manifest does not match its checksum"));
     }
     Ok(Manifest {

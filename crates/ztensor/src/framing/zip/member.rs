@@ -46,18 +46,18 @@ impl Member {
         builder: &mut Builder,
     ) -> Outcome<Input<'a>> {
         let stored = self.stored_bytes(archive)?;
-        if self.recipe()?.filters.is_empty() {
+        let recipe = self.recipe()?;
+        let Some(filter) = recipe.stream_filter() else {
             return Ok(stored);
-        }
+        };
         let deflated = BufReader::with_capacity(64 << 10, stored.section(0, stored.len(), WHAT)?);
-        let decoder = flate2::bufread::DeflateDecoder::new(deflated);
+        let decoder = filter.stream(Box::new(deflated));
         let file = builder.unpack(archive, decoder.take(self.len.saturating_add(1)))?;
         if file.len() != self.len {
             return Err(Fault::malformed(
                 "a zip member has another size than the archive lists",
             ));
         }
-        self.check_crc(file.section(0, file.len(), WHAT)?)?;
         Ok(file)
     }
 
@@ -76,9 +76,9 @@ impl Member {
         archive.slice(archive.offset_of(self.extent), self.extent.len, WHAT)
     }
 
-    /// Checks the member's content against its CRC. Fuzzing has to get past it.
+    /// Checks the member's content against its CRC.
     pub(crate) fn check_crc(&self, mut content: impl Read) -> Outcome<()> {
-        let Some(listed) = self.crc32.filter(|_| !cfg!(fuzzing)) else {
+        let Some(listed) = self.crc32 else {
             return Ok(());
         };
         let mut crc = crc_fast::Digest::new(crc_fast::CrcAlgorithm::Crc32IsoHdlc);

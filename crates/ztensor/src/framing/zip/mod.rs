@@ -1,4 +1,4 @@
-//! Finds the members of a zip archive, for npz and torch files.
+//! Finds the members of a zip archive.
 
 mod aligned;
 mod directory;
@@ -19,9 +19,7 @@ const END_SIGNATURE: &[u8] = b"PK\x05\x06";
 const LOCAL_HEADER_LEN: usize = 30;
 /// Covers a local header with its name and padding, and the header of the array inside.
 const HEADER_SPAN: u64 = 512;
-/// Headers this close are fetched as one range, since a disk skips so little no faster.
-const PREFETCH_GAP: u64 = 32 << 10;
-/// Kernels cut a longer request short.
+/// A long range is not fetched if its end is cached, as what lies next to the directory is.
 const MAX_PREFETCH: u64 = 128 << 10;
 
 /// Whether a file starts as a zip archive does, an empty one included.
@@ -111,22 +109,8 @@ impl<'a> Archive<'a> {
         if self.starts.is_some() {
             return;
         }
-        let mut offsets = self
-            .directory
-            .entries
-            .iter()
-            .map(|entry| entry.header)
-            .peekable();
-        while let Some(start) = offsets.next() {
-            let mut last = start;
-            while let Some(next) = offsets.next_if(|&next| {
-                next.wrapping_sub(last) <= PREFETCH_GAP
-                    && next - start + HEADER_SPAN <= MAX_PREFETCH
-            }) {
-                last = next;
-            }
-            self.input.prefetch(start, last - start + HEADER_SPAN);
-        }
+        let offsets = self.directory.entries.iter().map(|entry| entry.header);
+        (self.input).prefetch_scattered(offsets, HEADER_SPAN, MAX_PREFETCH);
     }
 
     /// Finds a member's data, and notes its CRC.
@@ -144,8 +128,8 @@ impl<'a> Archive<'a> {
         };
         self.input.require(offset, entry.stored_len, WHAT)?;
         let extent = self.input.extent(offset, entry.stored_len);
-        // torch writes zero when it is told to leave checksums out.
-        let crc32 = Some(entry.crc32).filter(|&crc32| crc32 != 0);
+        // torch writes zero when it is told to leave checksums out. Fuzzing has to get past them.
+        let crc32 = Some(entry.crc32).filter(|&crc32| crc32 != 0 && !cfg!(fuzzing));
         if let (Packing::Stored, Some(crc32)) = (entry.packing, crc32) {
             let name = String::from_utf8_lossy(name).into();
             builder.member_crcs.push(MemberCrc {

@@ -53,7 +53,7 @@ pub(in crate::writer) fn plan<'t, 'a>(
 
 fn type_of(tensor: &NewTensor) -> Outcome<u32> {
     let element = only_part(tensor, FileFormat::Gguf)?.element;
-    let Format::Ggml(blocks) = tensor.format() else {
+    let Format::Ggml(blocks) = tensor.header.format else {
         let id = type_id(element.dtype()).filter(|_| element.logical().is_none());
         return id.ok_or_else(|| lacks_type(FileFormat::Gguf, element.as_str()));
     };

@@ -61,7 +61,7 @@ impl Layout for Flat<'_, '_> {
 
 /// The one run of bytes that a tensor must be in any format but `.zt`.
 fn only_part<'t, 'a>(tensor: &'t NewTensor<'a>, target: FileFormat) -> Outcome<&'t Part<'a>> {
-    match (tensor.format(), &tensor.header.parts[..]) {
+    match (&tensor.header.format, &tensor.header.parts[..]) {
         (Format::Dense, [part]) => match &part.foreign_type {
             Some(name) => Err(lacks_type(target, name)),
             None => Ok(part),

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::{io, mem};
 
@@ -96,7 +95,7 @@ impl Snapshot {
                 filled.map_err(|fault| fault.in_tensor(tensor.name()))?;
             }
         }
-        copy_in_parallel(copies, options);
+        copy_in_parallel(copies, options)?;
         options.progress.check()?;
         let headers = model.tensors.iter().map(|tensor| tensor.header.detach());
         Ok(Self {
@@ -137,21 +136,11 @@ fn take<'m>(memory: &mut &'m mut [u8], len: usize) -> &'m mut [u8] {
 }
 
 /// The caller waits for this copy, and page faults on its destination bound it.
-fn copy_in_parallel(copies: Vec<(&[u8], &mut [u8])>, options: &WriteOptions) {
+fn copy_in_parallel(copies: Vec<(&[u8], &mut [u8])>, options: &WriteOptions) -> Result<()> {
     let len: usize = copies.iter().map(|(from, _)| from.len()).sum();
     let threads = options.threads.unwrap_or_else(platform::cores);
-    let copies = Mutex::new(copies.into_iter());
-    let next = || copies.lock().unwrap_or_else(PoisonError::into_inner).next();
-    let work = || {
-        while let Some((from, to)) = next().filter(|_| !options.progress.is_cancelled()) {
-            to.copy_from_slice(from);
-        }
-    };
-    thread::scope(|scope| {
-        for _ in 1..threads.min(len / COPY_STEP) {
-            // The others do the share of a thread that cannot start.
-            let _ = thread::Builder::new().spawn_scoped(scope, work);
-        }
-        work();
-    });
+    platform::share(copies, threads.min(len / COPY_STEP), |(), (from, to)| {
+        to.copy_from_slice(from);
+        options.progress.check()
+    })
 }

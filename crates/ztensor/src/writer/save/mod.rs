@@ -15,10 +15,12 @@ pub use checkpoint::Checkpoint;
 use self::plan::{Files, Plan};
 use self::queue::Turn;
 use super::layout::Layout;
-use super::options::{STREAM_BUFFER_LEN, STREAM_NAME};
+use super::options::STREAM_BUFFER_LEN;
 use super::publish::Draft;
+use super::publish::refuse_url;
 use super::{FileSink, WriteOptions};
 use crate::fault::{Fault, Outcome};
+use crate::source::STREAM_NAME;
 use crate::{Checksum, Compression, Error, FileFormat, Result};
 
 const WRITTEN: [FileFormat; 4] = [
@@ -168,6 +170,7 @@ impl SaveOptions {
 
     fn plan<'t>(&self, model: &'t Checkpoint, path: &Path) -> Result<Plan<'t>> {
         let name = crate::display_name(path);
+        refuse_url(path).map_err(|error| Fault::from(error).in_file(&name))?;
         Plan::new(model, self.format_for(path), self, &name)
     }
 

@@ -15,7 +15,7 @@ use crate::fault::Outcome;
 use crate::platform;
 use crate::writer::FileSink;
 use crate::writer::layout::Shards;
-use crate::writer::publish::{folder_of, names_a_folder, refuse_cache_blob, refuse_url};
+use crate::writer::publish::{folder_of, names_a_folder, refuse_cache_blob};
 
 const INDEX_SUFFIX: &str = ".index.json";
 /// A shard without a name vanishes with the process, but keeps a file open until it gets one.
@@ -26,7 +26,6 @@ pub(super) fn index_path(path: &Path) -> PathBuf {
 }
 
 pub(super) fn save(job: &Job, shards: &Shards, path: &Path, saved: &mut Saved) -> Outcome<()> {
-    refuse_url(path)?;
     let (index, sync) = (index_path(path), job.options.sync);
     let name = Name::of(path)?;
     let folder = folder_of(&std::path::absolute(path)?).to_owned();

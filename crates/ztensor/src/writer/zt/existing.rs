@@ -16,6 +16,7 @@ use crate::fault::{Fault, Outcome};
 use crate::formats::zt::container::{self, Version};
 use crate::model::DATA_ROLE;
 use crate::writer::original::Original;
+use crate::writer::publish::refuse_url;
 use crate::writer::{FileSink, NewTensor, WriteOptions};
 use crate::{
     Catalog, Checksum, Compression, DType, Error, Object, Result, Skipped, formats, platform,
@@ -109,11 +110,12 @@ pub(in crate::writer) struct Existing {
 
 impl Existing {
     pub(in crate::writer) fn open(path: &Path, options: &WriteOptions) -> Result<Self> {
-        let name = path.display().to_string();
+        let name = crate::display_name(path);
         Self::parse(path, name.clone(), options).map_err(|fault| fault.in_file(&name))
     }
 
     fn parse(path: &Path, name: String, options: &WriteOptions) -> Outcome<Self> {
+        refuse_url(path)?;
         let original = Original::lock(path)?;
         let mut builder = Builder::new(options.limits);
         // Through the locked handle, since some systems let no other read a locked file.
