@@ -58,8 +58,7 @@ pub fn best_loaders<'a>(rows: &[&'a Row]) -> Vec<&'a Row> {
 /// The contenders whose own files are the smallest. Sizes repeat exactly, so this needs no verdict.
 pub fn smallest_files<'a>(rows: &[&'a Row]) -> Vec<&'a Row> {
     let written = filter(rows, |row| {
-        let is_own = row.profile.file_of.is_empty() && !row.contender.as_is;
-        is_own && row.profile.is_ranked() && Metric::FILE_SIZE.of(row).is_some()
+        row.wrote_its_file() && row.profile.is_ranked() && Metric::FILE_SIZE.of(row).is_some()
     });
     let files = best_of_each(&written, Metric::FILE_SIZE, |row| row.contender.clone());
     let sizes = files.iter().filter_map(|row| row.file_size_gb);

@@ -71,8 +71,7 @@ impl Operation {
     }
 
     pub fn is_baseline(self, row: &Row) -> bool {
-        let standing = self.standing(row);
-        standing.speedup.is_some() && standing.verdict.is_none()
+        self.standing(row).is_baseline()
     }
 
     /// Whether the control of its race came out faster or slower than its twin.
@@ -168,14 +167,6 @@ impl Metric {
         },
         detail: |row| cpu(row.read_cpu_seconds),
     };
-    pub const WRITE_TIME: Self = Self {
-        name: "Time",
-        unit: Unit::Milliseconds,
-        raw_is: NO_CEILING,
-        judged: None,
-        value: |row| Some(Timer::Write.seconds(row)?.map(|s| s * 1e3)),
-        detail: |row| cpu(row.write_cpu_seconds),
-    };
     pub const WRITE_RATE: Self = Self {
         name: "Throughput",
         unit: Unit::GibibytesPerSecond,
@@ -183,14 +174,6 @@ impl Metric {
         judged: None,
         value: |row| rate(row, Timer::Write.seconds(row)),
         detail: |row| cpu(row.write_cpu_seconds),
-    };
-    pub const DURABLE_TIME: Self = Self {
-        name: "Time",
-        unit: Unit::Milliseconds,
-        raw_is: THE_CEILING,
-        judged: Some(Operation::Write),
-        value: |row| Some(Timer::Durable.seconds(row)?.map(|s| s * 1e3)),
-        detail: |_| String::new(),
     };
     pub const DURABLE_RATE: Self = Self {
         name: "Throughput",

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{DatasetKey, Distribution, Mode, Row, Scenario, Standing, Task, Verdict};
+use crate::model::{DatasetKey, Mode, Role, Row, Scenario, Standing, Task, Verdict};
 
 /// The cells that are compared with each other, from the quickest to the slowest, and then those
 /// without a time.
@@ -87,13 +87,12 @@ pub fn headline<'a>(races: &'a [Race<'a>], most: usize) -> Vec<&'a Race<'a>> {
         .iter()
         .filter(|it| !matches!(it.finding(), Finding::NoContest));
     let weight = |race: &&Race| {
-        let is_real = matches!(
-            race.dataset.distribution,
-            Distribution::Model | Distribution::Llama1b
-        );
+        let is_real = race.dataset.distribution.is_real();
         (
             race.has_intervals() && race.task.scenario == Some(Scenario::FullLoad),
             is_real,
+            // Against plain rivals alone, our lead would look larger than it is.
+            (race.entries.iter()).any(|it| it.row.profile.role == Role::Tuned),
             race.dataset.size_mb.or(race.dataset.elements),
             Reverse(race.dataset.distribution),
         )
@@ -140,8 +139,7 @@ impl<'a> Race<'a> {
         let Some(first) = leaders.first().filter(|_| self.has_intervals()) else {
             return Finding::TooFewRounds;
         };
-        let is_baseline =
-            |it: &Entry| it.standing.speedup.is_some() && it.standing.verdict.is_none();
+        let is_baseline = |it: &Entry| it.standing.is_baseline();
         let ratios = |it: &Entry| {
             Some((
                 it.standing.speedup?,

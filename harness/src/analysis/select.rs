@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::metric::{Metric, file_percent, gibibytes};
+use super::metric::{Metric, Timer, file_percent, gibibytes};
 use crate::model::{Cache, Distribution, Mode, Role, Row, Scenario, Status, Style};
 
 /// A dataset at any size.
@@ -26,10 +26,7 @@ pub struct Dataset {
 impl Family {
     pub fn of(row: &Row) -> Self {
         Self {
-            is_synthetic: !matches!(
-                row.dataset.distribution,
-                Distribution::Llama1b | Distribution::Model
-            ),
+            is_synthetic: !row.dataset.distribution.is_real(),
             distribution: row.dataset.distribution,
             model: row.dataset.model.clone(),
             style: row.dataset.style,
@@ -234,11 +231,9 @@ pub fn best_of_each<'a, K: Ord>(
 /// Where there are none, a row that went wrong stands in, unless only its way of reading is
 /// unsupported.
 pub fn writes<'a>(rows: &[&'a Row]) -> Vec<&'a Row> {
-    let own = filter(rows, |row| {
-        row.profile.file_of.is_empty() && !row.contender.as_is
-    });
+    let own = filter(rows, Row::wrote_its_file);
     let choose = |rows: Vec<&'a Row>| {
-        let timed = rows.iter().find(|row| Metric::WRITE_TIME.of(row).is_some());
+        let timed = rows.iter().find(|row| Timer::Write.seconds(row).is_some());
         if timed.is_some() || rows.iter().any(|row| row.status == Status::Ok) {
             return timed.copied();
         }

@@ -77,6 +77,13 @@ names! { "distribution"
     }
 }
 
+impl Distribution {
+    /// Whether the shapes are those of a real model.
+    pub fn is_real(self) -> bool {
+        matches!(self, Self::Llama1b | Self::Model)
+    }
+}
+
 names! { "data style"
     /// The values of a dataset.
     pub enum Style {

@@ -14,7 +14,7 @@ pub struct Profile {
     pub library: String,
     /// The contender whose file it read, if not its own. Such a row has no write figures.
     pub file_of: String,
-    /// The format with its encoding, such as `zt (planes)`.
+    /// The format with its encoding, such as `zt (byte planes)`.
     pub file: String,
     /// The library, and the way in which it was called.
     pub loader: String,
@@ -28,9 +28,9 @@ const RELEASED: &[(&str, &str, &str, Role)] = &[
     ("raw",              "raw",           "raw bytes",               Role::Ceiling),
     ("ztensor",          "zt",            "ztensor",                 Role::Ours),
     ("ztensor_zerocopy", "zt",            "ztensor, views",          Role::Ours),
-    ("ztensor_crc32c",   "zt (crc32c)",   "ztensor",                 Role::Ours),
+    ("ztensor_crc32c",   "zt (CRC-32C)",  "ztensor",                 Role::Ours),
     ("ztensor_zstd",     "zt (zstd 3)",   "ztensor",                 Role::Ours),
-    ("ztensor_planes",   "zt (planes)",   "ztensor",                 Role::Ours),
+    ("ztensor_planes",   "zt (byte planes)", "ztensor",              Role::Ours),
     ("safetensors",      "safetensors",   "safetensors",             Role::Rival),
     ("pickle",           "pickle",        "serde-pickle",            Role::Rival),
     ("hdf5",             "hdf5",          "rust-hdf5",               Role::Rival),
@@ -64,7 +64,7 @@ const RELEASED: &[(&str, &str, &str, Role)] = &[
 ];
 
 impl Profile {
-    /// Such as `zt (planes)`.
+    /// Such as `zt (byte planes)`.
     pub fn file_label(format: &str, encoding: &str) -> String {
         match encoding {
             "" => format.to_owned(),

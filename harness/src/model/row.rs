@@ -117,7 +117,18 @@ pub struct Standing {
     pub trusted: Option<bool>,
 }
 
+impl Standing {
+    pub fn is_baseline(&self) -> bool {
+        self.speedup.is_some() && self.verdict.is_none()
+    }
+}
+
 impl Row {
+    /// Whether it read a file that it wrote itself.
+    pub fn wrote_its_file(&self) -> bool {
+        self.profile.file_of.is_empty() && !self.contender.as_is
+    }
+
     pub fn key(&self) -> CellKey {
         CellKey {
             dataset: self.dataset.clone(),

@@ -1,8 +1,12 @@
 //! The tables that end a run: one for each race, fastest first, and then what they come to.
 
+use std::collections::HashMap;
+
 use super::sentences::{self, DISTRUSTED};
+use crate::analysis::metric::{self, gibibytes};
+use crate::analysis::shortlist::supported_ranks;
 use crate::analysis::{Entry, Race, Run, races, rule_of};
-use crate::model::{Cache, GIB, Row, Scenario, Status};
+use crate::model::{Cache, CellKey, Row, Scenario, Status};
 use crate::text::{self, Table};
 
 const LEGEND: &str = "Times are medians. Speed-ups are over the baseline, from ratios within rounds, \
@@ -13,13 +17,15 @@ type Column = (&'static str, fn(&Row) -> String);
 
 pub fn render(run: &Run) -> String {
     let races = races(&run.rows);
+    let rule = rule_of(run.info.as_ref());
+    let ranks = supported_ranks(&races, rule);
     let mut notes = Vec::new();
     let mut page = String::new();
     for race in &races {
         page += &format!(
             "\n{}{}",
             text::paragraph(&sentences::title(race), ""),
-            table(race, &mut notes)
+            table(race, &ranks, &mut notes)
         );
         if race.is_distrusted() {
             page += &text::paragraph(DISTRUSTED, "");
@@ -32,13 +38,13 @@ pub fn render(run: &Run) -> String {
     if run.rows.iter().any(|row| row.status == Status::Ok) {
         page += &text::paragraph(LEGEND, "");
     }
-    for paragraph in sentences::conclusion(&races, rule_of(run.info.as_ref())) {
+    for paragraph in sentences::conclusion(&races, rule) {
         page += &format!("\n{}", text::paragraph(&paragraph, ""));
     }
     page + "\n"
 }
 
-fn table<'a>(race: &Race<'a>, notes: &mut Vec<&'a str>) -> Table {
+fn table<'a>(race: &Race<'a>, ranks: &HashMap<CellKey, u64>, notes: &mut Vec<&'a str>) -> Table {
     let rate: Column = ("GiB/s", |row| figure(row.read_gbs));
     let memory: Column = ("Memory", |row| size(row.private_memory_gb));
     let [beside_time, last]: [Column; 2] = match race.task.scenario {
@@ -77,7 +83,10 @@ fn table<'a>(race: &Race<'a>, notes: &mut Vec<&'a str>) -> Table {
         } else {
             row.notes().0
         };
-        let rank = standing.rank.filter(|_| race.has_intervals());
+        let rank = ranks.get(&CellKey {
+            task: race.task,
+            ..row.key()
+        });
         table.row([
             rank.map_or(String::new(), |rank| rank.to_string()),
             sentences::name(race, row) + &footnote(note, notes),
@@ -96,12 +105,10 @@ fn table<'a>(race: &Race<'a>, notes: &mut Vec<&'a str>) -> Table {
 
 /// Such as `6.21 ±4%`.
 fn speedup(entry: &Entry) -> String {
-    let it = entry.standing;
-    let Some(speedup) = it.speedup else {
+    let Some(spread) = metric::speedup(entry.standing) else {
         return String::new();
     };
-    let reach = it.speedup_low.zip(it.speedup_high);
-    let reach = reach.map(|(low, high)| (high / speedup - 1.0).max(1.0 - low / speedup));
+    let (speedup, reach) = (spread.median, spread.reach());
     let reach = reach.map_or(String::new(), |reach| match reach < 0.995 {
         true => format!("±{:.0}%", 100.0 * reach),
         false => "wide".to_owned(),
@@ -116,7 +123,7 @@ fn speedup(entry: &Entry) -> String {
 fn verdict(entry: &Entry) -> &'static str {
     match (entry.row.status, entry.standing.verdict) {
         (Status::Ok, Some(verdict)) => verdict.name(),
-        (Status::Ok, None) if entry.standing.speedup.is_some() => "baseline",
+        (Status::Ok, None) if entry.standing.is_baseline() => "baseline",
         (Status::Ok, None) => "",
         (status, _) => status.name(),
     }
@@ -144,5 +151,5 @@ fn figure(value: Option<f64>) -> String {
 }
 
 fn size(gib: Option<f64>) -> String {
-    gib.map_or(String::new(), |gib| text::bytes((gib * GIB as f64) as u64))
+    gib.map(gibibytes).unwrap_or_default()
 }

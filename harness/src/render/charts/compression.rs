@@ -21,8 +21,8 @@ pub fn compression(source: &Source) -> Vec<Chart> {
         for (family, compressed) in styles {
             // Our plain files stand beside them, to show what they give up.
             let mut rows = filter(&loads, |row| {
-                let is_own = row.profile.file_of.is_empty() && !row.contender.as_is;
-                let is_plain = is_own && row.profile.role == Role::Ours && !has_encoding(row);
+                let is_plain =
+                    row.wrote_its_file() && row.profile.role == Role::Ours && !has_encoding(row);
                 (is_plain || is_ceiling(row)) && row.dataset == compressed[0].dataset
             });
             rows.extend(compressed);

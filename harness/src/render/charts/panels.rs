@@ -98,6 +98,7 @@ fn verdict(row: &Row, operation: Operation) -> Option<String> {
     let speedup = speedup(standing).filter(|it| it.is_interval)?;
     let (speedup, verdict) = (speedup.median, standing.verdict?);
     Some(match speedup {
+        0.01..0.1 => format!("{speedup:.3}×, {verdict}"),
         0.1..1.0 => format!("{speedup:.2}×, {verdict}"),
         _ => format!("{}×, {verdict}", text::figure(speedup)),
     })
@@ -166,7 +167,10 @@ pub fn trend(
         (is_ceiling(rows[0]), series)
     };
     let contenders = group(rows, |row| (!is_ceiling(row), row.contender.clone()));
-    let mut all: Vec<(bool, Series)> = contenders.into_values().map(series).collect();
+    let is_absent =
+        |rows: &Vec<&Row>| matches!(rows[..], [only] if only.status == Status::Unsupported);
+    let contenders = contenders.into_values().filter(|rows| !is_absent(rows));
+    let mut all: Vec<(bool, Series)> = contenders.map(series).collect();
     let points = |series: &Series| series.values.iter().flatten().count();
     if all.iter().all(|(_, series)| points(series) < 2) {
         return None;

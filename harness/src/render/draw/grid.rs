@@ -68,6 +68,7 @@ impl Grid {
                     self.draw_bar(
                         canvas,
                         bar,
+                        name,
                         Column {
                             top,
                             ..column(index)
@@ -82,9 +83,10 @@ impl Grid {
     }
 
     /// The name, and below it the bar with its value at the left.
-    fn draw_bar(&self, canvas: &mut Canvas, bar: &Bar, cell: Column, extent: f64) {
+    fn draw_bar(&self, canvas: &mut Canvas, bar: &Bar, format: &str, cell: Column, extent: f64) {
         let rank = bar.rank.map_or(String::new(), |rank| format!("#{rank} "));
-        let name = rank + &bar.name;
+        // The row says the format, and a cell has no room to repeat it.
+        let name = rank + &bar.name.replace(&format!(" on {format}"), "");
         let font = Font::DETAIL.shrunk_for(&name, cell.width());
         let name = font.fit_name(&name, cell.width());
         canvas.text(&name, (cell.left, cell.top + 8.0), Anchor::Left, font);

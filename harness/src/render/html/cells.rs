@@ -6,7 +6,7 @@ use crate::analysis::Spread;
 use crate::analysis::metric::Operation::{self, Read, Write};
 use crate::analysis::metric::{Metric, speedup};
 use crate::analysis::select::{is_view, label};
-use crate::model::Row;
+use crate::model::{Row, Status};
 use crate::render::charts::Source;
 use crate::text::visible;
 
@@ -29,7 +29,7 @@ const COLUMNS: &[(&str, Content)] = &[
     ("Task", Text(|row| row.task.label())),
     ("Read ms", Measure(Metric::READ_TIME)),
     ("Rank", Rank(Read)),
-    ("Verdict", Text(|row| verdict(row, Read))),
+    ("Verdict", Text(|row| match row.status { Status::Ok => verdict(row, Read), other => other.to_string() })),
     ("Speed-up", Figure(|row| speedup(&row.standing))),
     ("Baseline", Text(|row| row.standing.baseline.clone())),
     ("Rounds", Rounds(Read)),
@@ -122,7 +122,11 @@ pub fn table(sources: &[Source]) -> Markup {
 
 fn verdict(row: &Row, operation: Operation) -> String {
     let standing = operation.standing(row);
-    let baseline = standing.speedup.map_or("", |_| "baseline");
+    let baseline = if standing.is_baseline() {
+        "baseline"
+    } else {
+        ""
+    };
     let verdict = standing.verdict.map_or(baseline, |it| it.name());
     match operation.is_distrusted(row) {
         true => format!("{verdict}, but the race cannot be trusted"),

@@ -149,12 +149,21 @@ fn figures(sections: &[Section]) -> Result<Markup> {
         Ok(html! {
             h3 { (heading) }
             @for (index, (chart, figure)) in charts.iter().zip(figures).enumerate() {
-                details open[index == 0] { summary { (chart.name) } (figure) }
+                details open[index == 0] { summary { (caption(chart)) } (figure) }
             }
         })
     };
     let sections: Vec<Markup> = sections.par_iter().map(section).collect::<Result<_>>()?;
     Ok(html! { @for section in sections { (section) } })
+}
+
+/// The question, and what tells it from its neighbours: the data, and the name of its files.
+fn caption(chart: &Chart) -> Markup {
+    let data = chart.subtitle.split(". ").next().unwrap_or_default();
+    html! {
+        (visible(&chart.title))
+        small { (visible(data.trim_end_matches('.'))) " (" (chart.name) ")" }
+    }
 }
 
 /// Shrinking a wide chart would leave its text unreadable, so a phone gets a layout of its own.

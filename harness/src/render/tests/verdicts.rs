@@ -99,6 +99,18 @@ fn a_race_whose_control_failed_says_so_wherever_it_is_shown() {
 }
 
 #[test]
+fn the_terminal_ranks_only_a_race_that_can_be_trusted() {
+    let ranks = |control| {
+        let page = crate::render::terminal::render(&stored(judged(&field(control))));
+        let firsts = page.lines().filter_map(|it| it.split_whitespace().next());
+        Vec::from_iter(firsts.filter_map(|word| word.parse::<u64>().ok()))
+    };
+    // There is a race of writes, and one of loads.
+    assert_eq!(ranks(100), [1, 1, 3].repeat(2));
+    assert_eq!(ranks(150), [0; 0]);
+}
+
+#[test]
 fn the_report_of_advise_opens_with_the_advice() {
     use crate::analysis::advice::tests::{RESTART, advice};
     let run = Run {
@@ -124,4 +136,22 @@ fn a_chart_says_when_its_rows_did_not_take_turns() {
     assert_eq!(warnings(8), [""; 0]);
     let apart = warnings(9);
     assert!(apart[0].contains("not measured in turn"), "{apart:?}");
+}
+
+#[test]
+fn the_answer_is_about_the_race_that_has_tuned_rivals() {
+    let mut run = stored(judged(&field(100)));
+    let larger = run.rows.clone().into_iter().map(|mut row| {
+        row.dataset.size_mb = Some(4096);
+        row
+    });
+    for row in &mut run.rows {
+        if row.contender.name == "safetensors" {
+            row.profile.role = crate::model::Role::Tuned;
+        }
+    }
+    let tuned = run.rows[0].dataset.clone();
+    run.rows.extend(larger);
+    let races = crate::analysis::races(&run.rows);
+    assert_eq!(*crate::analysis::headline(&races, 1)[0].dataset, tuned);
 }
