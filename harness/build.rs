@@ -3,12 +3,17 @@
 use std::process::Command;
 
 /// What goes into the binary, relative to this package.
-const SOURCES: [&str; 6] = [
+const SOURCES: [&str; 11] = [
     "src",
     "examples/tuning",
     "python",
+    "Cargo.toml",
     "../scenarios",
     "../crates/ztensor/src",
+    "../crates/ztensor/Cargo.toml",
+    "../crates/ztensor-remote/src",
+    "../crates/ztensor-remote/Cargo.toml",
+    "../Cargo.toml",
     "../Cargo.lock",
 ];
 

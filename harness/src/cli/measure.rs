@@ -122,7 +122,7 @@ pub fn run(mut sweep: Sweep, flags: &Group, shard: Option<Shard>, args: &Common)
 }
 
 /// Says which contenders get no row, and what is left out of each checkpoint.
-pub fn tell_omissions(plan: &Plan) {
+fn tell_omissions(plan: &Plan) {
     for (reason, names) in &plan.left_out {
         let who = match names.len() {
             count @ 4.. => format!("{count} contenders"),

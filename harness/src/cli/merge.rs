@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::Exit;
 use super::output::{print, warn};
+use super::session::check_is_free;
 use crate::analysis::Run;
 use crate::model::Status;
 use crate::render;
@@ -23,11 +24,7 @@ pub struct Args {
 }
 
 pub fn run(Args { shards, out }: Args) -> Result<Exit> {
-    let shown = out.display();
-    ensure!(
-        !store::holds_results(&out),
-        "{shown} already holds results; choose another --out"
-    );
+    check_is_free(&out)?;
     let (merged, gaps) = store::merge(&shards)?;
     warn(&gaps);
     let run = Run::of_samples(Some(&merged.info), &merged.samples);

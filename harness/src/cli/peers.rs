@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Exit;
+use super::output::{print, say, warn};
 use crate::peers::package::{self, Origin};
 use crate::{peers, user_cache};
 
@@ -44,8 +45,8 @@ pub fn run(args: Args) -> Result<Exit> {
         Some(origin) => package::install(&python, &origin)?,
         None => install_from_checkout(&python)?,
     }
-    eprintln!("The Python contenders are installed, and sweeps now include them.");
-    println!("{}", python.display());
+    say("The Python contenders are installed, and sweeps now include them.");
+    print(format_args!("{}\n", python.display()))?;
     Ok(Exit::Fine)
 }
 
@@ -62,6 +63,6 @@ fn install_from_checkout(python: &Path) -> Result<()> {
         true => "keep the package that was installed before",
         false => "will be skipped",
     };
-    eprintln!("warning: {problem}. The py_zt* contenders {outcome}.");
+    warn([format!("{problem}. The py_zt* contenders {outcome}.")]);
     Ok(())
 }

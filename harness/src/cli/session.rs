@@ -48,6 +48,15 @@ pub struct Finished {
     pub run: Run,
 }
 
+pub fn check_is_free(out: &Path) -> Result<()> {
+    ensure!(
+        !crate::store::holds_results(out),
+        "{} already holds results; choose another --out",
+        out.display()
+    );
+    Ok(())
+}
+
 impl<'a> Session<'a> {
     /// Starts the clock of a new run. `dir` may be the URL of a store.
     pub fn new(dir: &'a Path, out: Option<&'a Path>) -> Self {
@@ -71,13 +80,7 @@ impl<'a> Session<'a> {
 
     /// Refuses an `out` that holds results, for a command that cannot resume them.
     pub fn check_out_is_free(&self) -> Result<()> {
-        let taken = self.out.filter(|out| crate::store::holds_results(out));
-        let shown = taken.unwrap_or(Path::new("")).display();
-        ensure!(
-            taken.is_none(),
-            "{shown} already holds results; choose another --out"
-        );
-        Ok(())
+        self.out.map_or(Ok(()), check_is_free)
     }
 
     /// Makes the scratch folder. From then on there is something to clean up after Ctrl-C.

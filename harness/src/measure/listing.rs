@@ -1,10 +1,12 @@
 //! The files on disk that make up what one contender wrote, or the user's model.
 
 use std::fs::{self, File};
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{io, thread};
 
 use walkdir::WalkDir;
+
+use crate::platform::threads::share_out;
 
 /// Enough for the file system to commit many small files together.
 const SYNC_THREADS: usize = 16;
@@ -45,17 +47,14 @@ impl Listing {
 
     /// Returns once every file, and its name, is on disk.
     pub fn sync(&self) -> io::Result<()> {
-        let sync = |files: &[(PathBuf, u64)]| {
-            (files.iter()).try_for_each(|(path, _)| File::open(path)?.sync_all())
-        };
-        let mut parts = (self.files).chunks(self.files.len().div_ceil(SYNC_THREADS).max(1));
-        let first = parts.next().unwrap_or_default();
-        thread::scope(|scope| {
-            let start = |part| thread::Builder::new().spawn_scoped(scope, move || sync(part));
-            let others: Vec<_> = parts.map(start).collect::<io::Result<_>>()?;
-            sync(first)?;
-            (others.into_iter()).try_for_each(|other| other.join().expect("syncing does not panic"))
-        })?;
+        share_out(SYNC_THREADS, self.files.iter(), |files| {
+            for (path, _) in files {
+                File::open(path)?.sync_all()?;
+            }
+            Ok(())
+        })
+        // The kind tells a full disk from a failure.
+        .map_err(|error| error.downcast().unwrap_or_else(io::Error::other))?;
         self.folders.iter().for_each(|folder| sync_folder(folder));
         Ok(())
     }

@@ -25,7 +25,7 @@ const MOST_PROCESSES: usize = 48;
 type Entry = (usize, Option<String>);
 
 /// Where in a race some samples belong.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(super) struct Slot {
     pub round: u32,
     pub burst: u32,

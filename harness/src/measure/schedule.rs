@@ -9,7 +9,7 @@ use super::budget::{Deadlines, Share};
 use super::files::Stage;
 use super::race::OpenRace;
 use crate::client::check_interrupt;
-use crate::stats::{LEAST_ROUNDS, Need, Policy};
+use crate::stats::Need;
 
 /// A race that lacks a verdict gets this many times the share of one that lacks only precision.
 const VERDICT_WEIGHT: f64 = 4.0;
@@ -110,11 +110,7 @@ impl Run<'_> {
 
     /// The rounds that every race takes, with its warm-up.
     pub(super) fn owed_rounds(&self) -> f64 {
-        let timed = match self.policy {
-            Policy::Rounds(rounds) => rounds,
-            _ => LEAST_ROUNDS,
-        };
-        f64::from(self.plan.settings.warmup) + timed as f64
+        f64::from(self.plan.settings.warmup) + self.policy.least_rounds() as f64
     }
 }
 

@@ -40,12 +40,7 @@ impl Environment {
     }
 
     fn python(&self) -> PathBuf {
-        let inside = if cfg!(windows) {
-            "Scripts/python.exe"
-        } else {
-            "bin/python"
-        };
-        self.folder.join(inside)
+        self.folder.join("bin/python")
     }
 
     fn wanted(&self) -> impl Iterator<Item = &str> {
@@ -173,7 +168,7 @@ fn check_version(python: &Path) -> Result<()> {
     Ok(())
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
 mod tests {
     use super::*;
 

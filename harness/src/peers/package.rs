@@ -101,7 +101,7 @@ fn folder_of(python: &Path) -> PathBuf {
     environment.join(FOLDER)
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
 mod tests {
     use super::*;
 

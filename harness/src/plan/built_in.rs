@@ -17,6 +17,10 @@ pub const SWEEPS: &[(&str, &str)] = &[
     ("python", include_str!("../../../scenarios/python.toml")),
     ("remote", include_str!("../../../scenarios/remote.toml")),
     ("regress", include_str!("../../../scenarios/regress.toml")),
+    (
+        "regress-cold",
+        include_str!("../../../scenarios/regress-cold.toml"),
+    ),
 ];
 
 /// Names that stand for several contenders. `python` is one more, which the peers define.

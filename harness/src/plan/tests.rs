@@ -323,7 +323,10 @@ fn the_quick_sweep_has_every_scenario_and_every_group_has_the_ceiling() {
         .collect();
     assert_eq!(scenarios, Scenario::ALL.iter().copied().collect());
     // `regress` compares two builds, not formats.
-    for (name, _) in SWEEPS.iter().filter(|(name, _)| *name != "regress") {
+    for (name, _) in SWEEPS
+        .iter()
+        .filter(|(name, _)| !name.starts_with("regress"))
+    {
         let sweep = Sweep::find(Path::new(name)).unwrap();
         assert!(sweep.settings.time_limit().is_some(), "{name}");
         for (group, _) in sweep.groups {

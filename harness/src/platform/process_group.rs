@@ -1,6 +1,7 @@
 //! Child processes that cannot outlive this one.
 
-use std::process::{Child, Command};
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
 
 /// A process group that is killed when this value is dropped, or this process dies in any way.
 ///
@@ -11,11 +12,7 @@ pub struct ProcessGroup(Option<Child>);
 
 impl ProcessGroup {
     /// Makes a group, which `command` joins when it is spawned.
-    #[cfg(unix)]
     pub fn around(command: &mut Command) -> Self {
-        use std::os::unix::process::CommandExt;
-        use std::process::Stdio;
-
         let leader = Command::new("/bin/sh")
             .args(["-c", "trap '' HUP INT TERM; read line; kill -s KILL 0"])
             .process_group(0)
@@ -26,12 +23,6 @@ impl ProcessGroup {
             .ok();
         command.process_group(leader.as_ref().map_or(0, |leader| leader.id() as i32));
         Self(leader)
-    }
-
-    /// Without groups, a worker ends by itself when its input closes.
-    #[cfg(not(unix))]
-    pub fn around(_: &mut Command) -> Self {
-        Self(None)
     }
 
     pub fn kill(&mut self) {

@@ -13,6 +13,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
+use walkdir::WalkDir;
 
 use self::blocks::Block;
 use self::figures::Figures;
@@ -178,13 +179,10 @@ impl Publication {
         if !self.root.join(folder).is_dir() {
             return Ok(());
         }
-        for entry in fs::read_dir(self.root.join(folder))? {
-            let entry = entry?;
-            let path = folder.join(entry.file_name());
-            if entry.file_type()?.is_dir() {
-                self.find_markdown(&path, found)?;
-            } else if path.extension().is_some_and(|it| it == "md") {
-                found.push(path);
+        for entry in WalkDir::new(self.root.join(folder)) {
+            let path = entry?.into_path();
+            if path.is_file() && path.extension().is_some_and(|it| it == "md") {
+                found.push(path.strip_prefix(&self.root)?.to_owned());
             }
         }
         Ok(())

@@ -42,12 +42,17 @@ pub struct Entrant<'a> {
 }
 
 impl Policy {
-    /// The need of each entrant. A baseline or a leader runs for as long as anyone needs it.
-    pub fn needs(self, rule: Rule, entrants: &[Entrant]) -> Vec<Need> {
-        let least = match self {
+    /// The timed rounds that every cell gets, whatever they show.
+    pub fn least_rounds(self) -> usize {
+        match self {
             Self::Rounds(rounds) => rounds,
             _ => LEAST_ROUNDS,
-        };
+        }
+    }
+
+    /// The need of each entrant. A baseline or a leader runs for as long as anyone needs it.
+    pub fn needs(self, rule: Rule, entrants: &[Entrant]) -> Vec<Need> {
+        let least = self.least_rounds();
         let mut needs = vec![Need::Nothing; entrants.len()];
         for (index, entrant) in entrants.iter().enumerate() {
             let mut raise = |need: Need, partner: Option<usize>| {

@@ -5,8 +5,9 @@ use std::{fs, io};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::log::SampleLog;
 use super::write::write_info;
-use super::{RUN_FILE, SAMPLES_FILE, SUMMARY_FILE, SampleLog, read_info, write_summary};
+use super::{RUN_FILE, SAMPLES_FILE, SUMMARY_FILE, read_info, write_summary};
 use crate::model::{Row, RunInfo};
 
 #[derive(Debug)]

@@ -37,8 +37,11 @@ pub fn merge(folders: &[PathBuf]) -> Result<(Shard, Vec<String>)> {
                 build(&part.info) == build(&other.info),
                 "{name} and {first} were measured with different builds of ztbench"
             );
+        }
+        // A shard lists only the inputs of its own cells.
+        for (folder, other) in parts.values() {
             if let Some(input) = changed_input(&other.info, &part.info) {
-                bail!("{name} and {first} differ in {input}");
+                bail!("{name} and {} differ in {input}", folder.display());
             }
         }
         total = count;
@@ -149,6 +152,18 @@ mod tests {
         let (merged, gaps) = merge(&[part(2)]).unwrap();
         assert_eq!(gaps, ["shard 1/2 is missing"]);
         assert!(!merged.info.complete);
+    }
+
+    #[test]
+    fn shards_must_agree_on_an_input_that_the_first_lacks() {
+        let mut parts = [1, 2, 3].map(part);
+        for (index, part) in (1..).zip(&mut parts) {
+            part.info.shard = Some(format!("{index}/3"));
+            part.info.inputs = [("the weights".to_owned(), index.to_string())].into();
+        }
+        parts[0].info.inputs.clear();
+        let message = merge(&parts).unwrap_err().to_string();
+        assert!(message.contains("differ in the weights"), "{message}");
     }
 
     #[test]

@@ -8,7 +8,6 @@ mod schema;
 mod write;
 
 pub use folder::{RunFolder, holds_results};
-pub use log::SampleLog;
 pub use merge::merge;
 pub use read::{folders_in, read, read_info, read_whole};
 pub use write::{replace, write_folder, write_summary};

@@ -10,7 +10,7 @@ const PLUMBING: [&str; 4] = ["platform", "remote", "text", "user_cache"];
 
 /// Each module with what it may import besides the plumbing. `cli` may import all.
 #[rustfmt::skip]
-const LAYERS: [(&str, &str); 16] = [
+const LAYERS: [(&str, &str); 17] = [
     ("platform", ""), ("remote", ""), ("text", ""), ("user_cache", ""), ("model", ""), ("stats", ""), ("peers", ""),
     ("dataset",  "model"),
     ("protocol", "model"),
@@ -21,10 +21,11 @@ const LAYERS: [(&str, &str); 16] = [
     ("store",    "model"),
     ("analysis", "model stats"),
     ("render",   "model stats analysis store"),
+    ("publish",  "model analysis store render"),
 ];
 
 #[test]
-fn no_module_imports_one_above_it() {
+fn each_module_imports_only_those_above_it() {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     for (module, allowed) in LAYERS {
         let root = Some(source.join(module)).filter(|folder| folder.is_dir());

@@ -20,12 +20,14 @@ class Contender(Adapter):
 
     def code(self) -> Code:
         only = ", set(names).__contains__" if self.job.scenario == "selective" else ""
-        file = "pathlib.Path($file)"
+        setup, file = "import pathlib, tensorizer", "pathlib.Path($file)"
         if self.job.urls:
-            file = "tensorizer.stream_io.open_stream($file)"
+            setup += ", os"
+            endpoint = "os.getenv('AWS_ENDPOINT_URL', 'https://s3.amazonaws.com')"
+            file = f"tensorizer.stream_io.open_stream($file, s3_endpoint={endpoint})"
             only += f", num_readers={S3_READERS}"
         return Code(
-            "import pathlib, tensorizer",
+            setup,
             write="f = tensorizer.TensorSerializer(pathlib.Path($file)); "
             "f.write_state_dict($tensors); f.close()",
             opened=f"tensorizer.TensorDeserializer({file}, {self.native.device!r}{only})",

@@ -17,7 +17,6 @@ from ..protocol import Index, Job, Unsupported
 
 class Contender(Adapter):
     backend_package = "ztensor"
-    takes_shards = True
     # What `write` writes, whatever the file is called.
     format: ClassVar = "zt"
 

@@ -7,6 +7,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::cli::output::say;
 use crate::user_cache::{self, output, run};
 
 pub struct Base {
@@ -79,7 +80,7 @@ impl Revision {
         if kept.is_file() {
             return Ok(kept);
         }
-        eprintln!("Building {} in {}", self.commit, cache.display());
+        say(&format!("Building {} in {}", self.commit, cache.display()));
         // One place for every revision, so that the dependencies are built only once.
         let (source, target) = (cache.join("source"), cache.join("target"));
         self.check_out(&source)?;

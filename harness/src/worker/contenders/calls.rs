@@ -35,7 +35,8 @@ pub(super) fn ztensor(work: Work, settings: &Ztensor) -> Call {
         Rows if is_plain => call! { |path, name, rows|
             let file = ztensor::open(&path)?;
             let bytes = file.view_rows(name, rows)?;
-        },
+        }
+        .remark("or read_rows, where the file has no views"),
         Slice => call! { |path, name, rows, columns|
             let request = ztensor::Request::new(name).range(0, rows).range(1, columns);
             let tensors = ztensor::open(&path)?.request([request])?.load()?;
@@ -45,11 +46,11 @@ pub(super) fn ztensor(work: Work, settings: &Ztensor) -> Call {
         },
     };
     match settings.io_mode {
-        IoMode::Buffered => call.replacing(
+        IoMode::Auto => call,
+        mode => call.replacing(
             "ztensor::open(",
-            "ztensor::ReadOptions::new().io_mode(ztensor::IoMode::Buffered).open(",
+            &format!("ztensor::ReadOptions::new().io_mode(ztensor::IoMode::{mode:?}).open("),
         ),
-        _ => call,
     }
 }
 
@@ -200,12 +201,14 @@ pub(super) fn hdf5(work: Work) -> Call {
             let file = rust_hdf5::H5File::open(&path)?;
             let tensors = file.dataset_names()?.iter().map(|name| file.dataset(name)?.read_raw_bytes())
                 .collect::<Result<Vec<_>, _>>()?;
-        },
+        }
+        .remark("timed with read_raw, at each type's width"),
         Select => call! { |path, names|
             let file = rust_hdf5::H5File::open(&path)?;
             let tensors = names.iter().map(|name| file.dataset(name)?.read_raw_bytes())
                 .collect::<Result<Vec<_>, _>>()?;
-        },
+        }
+        .remark("timed with read_raw, at each type's width"),
         Views => call! { |path|
             let file = rust_hdf5::H5File::open(&path)?;
             let mut views = Vec::new();

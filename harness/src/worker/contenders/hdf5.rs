@@ -1,5 +1,6 @@
 //! HDF5 through `rust-hdf5`, with contiguous datasets.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -201,9 +202,13 @@ fn read_blocks(
     loader.run(timer, || {
         // The library's handles belong to one thread.
         let file = H5File::open(path)?;
+        let mut datasets = HashMap::<String, H5Dataset>::new();
         Ok(
             move |name: &str, rows: std::ops::Range<u64>, sink: &mut Sink| {
-                let dataset: H5Dataset = file.dataset(name)?;
+                if !datasets.contains_key(name) {
+                    datasets.insert(name.to_owned(), file.dataset(name)?);
+                }
+                let dataset = &datasets[name];
                 let mut counts = dataset.shape()?;
                 let mut starts = vec![0; counts.len()];
                 (starts[0], counts[0]) = (rows.start, rows.end - rows.start);

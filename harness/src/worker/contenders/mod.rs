@@ -1,4 +1,4 @@
-//! One file for each library under test, and the `table` that gives them their names.
+//! One module for each library under test, and the `table` that gives them their names.
 
 mod calls;
 mod entry;

@@ -68,6 +68,7 @@ fn table() -> Vec<Entry> {
     let crc32c = Ztensor { checksum: Checksum::Crc32c, ..plain };
     let planes = Ztensor { compression: Compression::Planes, ..plain };
     let buffered = Ztensor { io_mode: IoMode::Buffered, ..plain };
+    let direct = Ztensor { io_mode: IoMode::Direct, ..plain };
     let v1_zstd = UpstreamV1(UpstreamCompression::Zstd(ZSTD_LEVEL));
     let hdf5 = || if_built!("hdf5", super::hdf5::Hdf5);
     let torch = if_built!("torch", super::torch::Torch);
@@ -114,6 +115,8 @@ fn table() -> Vec<Entry> {
         entry("ztensor_buffered", &zt, ours.called("ztensor, buffered").only(OWNED), buffered)
             .on_file_of("ztensor")
             .reading(&["zt", "safetensors", "torch", "gguf", "npz", "onnx", "hdf5", "zarr", "*"]),
+        entry("ztensor_direct", &zt, ours.called("ztensor, direct").only(WHOLE_TENSORS), direct)
+            .on_file_of("ztensor"),
         entry("safetensors_tuned", &st, tuned(safetensors, "safetensors, tuned"), Safetensors)
             .on_file_of("safetensors").reading(&["safetensors"]),
         entry("gguf_tuned", &gguf, tuned(ggus, "ggus, tuned"), Gguf)

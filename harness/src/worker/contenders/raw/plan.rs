@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::Result;
 
 use super::files::{Files, unit};
-use super::strategies::{Io, Split};
+use super::strategies::{Io, Split, Threads};
 use crate::platform::memory::Arena;
 use crate::worker::{Runs, share_out};
 
@@ -41,6 +41,14 @@ pub(super) struct Plan {
     io: Io,
     /// Each extent's place in the arena.
     pub places: Vec<Range<usize>>,
+}
+
+/// Joins neighbours. Also gives each extent's place, with the joined ones laid end to end.
+pub(super) fn merge(extents: &[Extent]) -> (Vec<Extent>, Vec<Range<usize>>) {
+    let one_job = Split(Threads::Fixed(1), usize::MAX);
+    let plan = Plan::new(extents, Io::Buffered, one_job);
+    let joined = plan.transfers.iter().map(|transfer| transfer.from);
+    (joined.collect(), plan.places)
 }
 
 impl Plan {

@@ -10,13 +10,13 @@ use ztensor::SourceFile;
 use super::super::mapped::missing;
 use super::super::{Read, strategy};
 use super::Index;
-use super::plan::Extent;
+use super::plan::{Extent, merge};
 use crate::model::Scenario::{Blocks, Fastest, FullLoad, Selective, TensorParallel};
 use crate::model::{Cache, Mode};
 use crate::platform::memory::Arena;
 use crate::protocol::Strategy;
 use crate::remote;
-use crate::worker::{Goal, Runs, Sink, Task, share_out};
+use crate::worker::{Goal, Sink, Task, share_out};
 
 /// Each with the length of its requests. Without one, every connection gets an equal share.
 const STRATEGIES: [(&str, Option<usize>); 2] = [
@@ -25,8 +25,6 @@ const STRATEGIES: [(&str, Option<usize>); 2] = [
 ];
 const ROWS: &str = "a range for each read";
 const MIN_REQUEST: usize = 256 << 10;
-/// Padding, which is fetched with the tensors around it.
-const MAX_GAP: usize = 4096;
 
 pub(super) fn strategies() -> Vec<Strategy> {
     let scenarios = [FullLoad, Fastest, Selective, TensorParallel];
@@ -80,30 +78,6 @@ pub(super) fn prepare_read(task: &Task) -> Result<Read<'_>> {
             })
         })
     }))
-}
-
-/// Joins neighbours. Also gives each extent's place, with the joined ones laid end to end.
-fn merge(extents: &[Extent]) -> (Vec<Extent>, Vec<Range<usize>>) {
-    let (mut transfers, mut places, mut len) = (Vec::<Extent>::new(), Vec::new(), 0);
-    for &Extent { file, runs } in extents {
-        let is_near = |last: &mut Extent| {
-            let reach = last.runs.start..=last.runs.start + last.runs.bytes() + MAX_GAP;
-            let are_whole = last.runs.is_contiguous() && runs.is_contiguous();
-            last.file == file && are_whole && reach.contains(&runs.start)
-        };
-        let joined = transfers
-            .pop_if(is_near)
-            .map_or(runs, |Extent { runs: last, .. }| {
-                len -= last.bytes();
-                let end = (last.start + last.bytes()).max(runs.start + runs.bytes());
-                Runs::contiguous(last.start..end)
-            });
-        let place = len + runs.start - joined.start;
-        places.push(place..place + runs.bytes());
-        transfers.push(Extent { file, runs: joined });
-        len += joined.bytes();
-    }
-    (transfers, places)
 }
 
 fn load(
