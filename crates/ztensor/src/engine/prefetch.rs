@@ -62,7 +62,9 @@ impl<'a> Engine<'a> {
         if spans.is_empty() {
             return load();
         }
-        let (threads, next) = (self.waiting_threads() / THREAD_DIVISOR, AtomicUsize::new(0));
+        let useful = spans.len().div_ceil(SPANS_PER_THREAD);
+        let threads = useful.min(self.waiting_threads() / THREAD_DIVISOR);
+        let next = AtomicUsize::new(0);
         let fetch = |(): &mut (), rank: usize| {
             while next.load(Relaxed) + rank * SPANS_PER_THREAD < spans.len()
                 && let Some((mapping, span)) = spans.get(next.fetch_add(1, Relaxed))
@@ -100,7 +102,7 @@ impl<'a> Engine<'a> {
             let spans =
                 Vec::from_iter(spans.filter(|it| is_cold(file, it.start, it.end - it.start)));
             for run in spans.chunk_by(|a, b| a.end == b.start) {
-                clear(file, run[0].start..run[run.len() - 1].end);
+                clear(file, mapping, run[0].start..run[run.len() - 1].end);
             }
             cold.extend(
                 spans
@@ -114,10 +116,25 @@ impl<'a> Engine<'a> {
 
 /// A small page that reading a header left in a cold range would make all around it small, and
 /// those take several times as long to fetch.
-fn clear(file: &LocalFile, range: Range<u64>) {
+fn clear(file: &LocalFile, mapping: &Mapping, range: Range<u64>) {
     if range.end - range.start >= SPAN_LEN {
+        let range = with_edges(range, |offset| mapping.is_cached(offset));
         let _ = file.with_handle(|file| platform::evict(file, range));
     }
+}
+
+/// Widens a long range to whole huge pages, since a header or a footer shares one with the data.
+/// A page that is cached at its other end too is left alone: it came with a neighbouring range.
+fn with_edges(Range { start, end }: Range<u64>, is_cached: impl Fn(u64) -> bool) -> Range<u64> {
+    const PAGE: u64 = platform::HUGE_PAGE as u64;
+    let (first, last) = (start / PAGE * PAGE, (end - 1) / PAGE * PAGE);
+    let start = if is_cached(first + PAGE - 1) {
+        start
+    } else {
+        first
+    };
+    let end = if is_cached(last) { end } else { last + PAGE };
+    start..end
 }
 
 /// Sorts the extents, and makes one of those that lie close together.
@@ -140,4 +157,20 @@ fn joined(extents: impl IntoIterator<Item = (PartId, Extent)>) -> Vec<(PartId, E
     all.sort_unstable_by_key(|(_, extent)| (extent.file, extent.offset));
     all.dedup_by(|(_, next), (_, last)| join(last, *next));
     all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::with_edges;
+
+    #[test]
+    fn a_header_and_a_footer_are_cleared_but_not_a_neighbours_page() {
+        const MIB: u64 = 1 << 20;
+        let (start, end) = (2 * MIB + 64, 9 * MIB);
+        let headers = |offset| !(start + 4096..end - 4096).contains(&offset);
+        assert_eq!(with_edges(start..end, headers), 2 * MIB..10 * MIB);
+        let neighbours = |offset| !(4 * MIB..8 * MIB).contains(&offset);
+        assert_eq!(with_edges(start..end, neighbours), start..end);
+        assert_eq!(with_edges(0..8 * MIB, |_| false), 0..8 * MIB);
+    }
 }

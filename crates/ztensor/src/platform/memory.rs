@@ -8,7 +8,7 @@ use memmap2::{Mmap, MmapMut, MmapOptions};
 
 use super::{BLOCK, os};
 
-pub(super) const HUGE_PAGE: usize = 2 << 20;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
 /// Below this, a mapping costs more than it saves.
 const MIN_MAPPED: usize = 512 << 10;
 
