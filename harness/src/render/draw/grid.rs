@@ -85,8 +85,9 @@ impl Grid {
     /// The name, and below it the bar with its value at the left.
     fn draw_bar(&self, canvas: &mut Canvas, bar: &Bar, format: &str, cell: Column, extent: f64) {
         let rank = bar.rank.map_or(String::new(), |rank| format!("#{rank} "));
-        // The row says the format, and a cell has no room to repeat it.
-        let name = rank + &bar.name.replace(&format!(" on {format}"), "");
+        // The row says the format and the column the language, and a cell has no room for them.
+        let name = bar.name.replace(&format!(" on {format}"), "");
+        let name = rank + name.trim_start_matches("Python ");
         let font = Font::DETAIL.shrunk_for(&name, cell.width());
         let name = font.fit_name(&name, cell.width());
         canvas.text(&name, (cell.left, cell.top + 8.0), Anchor::Left, font);
