@@ -17,6 +17,7 @@ mod metadata;
 mod planes;
 mod requests;
 mod round_trip;
+mod saved_formats;
 mod saving;
 mod scale;
 mod shards;
