@@ -18,7 +18,7 @@ use crate::{Error, Progress, Result, platform};
 
 /// Well under the usual allowance of a process. Files past these are opened for each read.
 const MAX_OPEN_FILES: usize = 192;
-/// What errors call the source of `Reader::new`.
+/// What errors call a source or a destination that is no file.
 pub(crate) const STREAM_NAME: &str = "<stream>";
 
 /// Files with paths, or else one stream, which is number 0.

@@ -9,7 +9,6 @@ use crate::fault::Fault;
 use crate::source::STREAM_NAME;
 use crate::{IoMode, Limits, Progress, Result};
 
-/// What errors call a destination that is no file.
 pub(super) const STREAM_BUFFER_LEN: usize = 64 << 10;
 
 /// Settings for a [`Writer`] or a save. Every combination gives the same file.

@@ -3,7 +3,7 @@
 use super::npy::ArrayReader;
 use crate::catalog::Builder;
 use crate::fault::{Fault, Outcome};
-use crate::formats::name::to_name;
+use crate::formats::name::push_name;
 use crate::formats::{FileFormat, Fit, Parser};
 use crate::framing::zip::{self, Archive};
 use crate::source::Input;
@@ -32,10 +32,12 @@ fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
     let has_repeats = positions.len() < archive.names().len();
     builder.reserve(positions.len() as u64, input.len())?;
     let mut arrays = ArrayReader::new(input);
+    let mut name = String::new();
     let mut is_npz = positions.is_empty();
     for (position, member_name) in archive.names().enumerate() {
         let stem = member_name.strip_suffix(SUFFIX);
-        let name = to_name(stem.unwrap_or(member_name));
+        name.clear();
+        push_name(&mut name, stem.unwrap_or(member_name));
         if has_repeats && positions[member_name] != position {
             builder.skip(&name, "a later member of the same name replaces it")?;
             continue;
