@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{DatasetKey, Mode, Role, Row, Scenario, Standing, Task, Verdict};
+use crate::model::{CellKey, DatasetKey, Mode, Role, Row, Scenario, Standing, Task, Verdict};
 
 /// The cells that are compared with each other, from the quickest to the slowest, and then those
 /// without a time.
@@ -111,6 +111,14 @@ pub fn headline<'a>(races: &'a [Race<'a>], most: usize) -> Vec<&'a Race<'a>> {
 }
 
 impl<'a> Race<'a> {
+    /// The cell that `row` is in this race. A row stands for both a write and a read.
+    pub fn key(&self, row: &Row) -> CellKey {
+        CellKey {
+            task: self.task,
+            ..row.key()
+        }
+    }
+
     /// Whether its control came out faster or slower than its twin.
     pub fn is_distrusted(&self) -> bool {
         self.entries

@@ -67,10 +67,7 @@ pub fn supported_ranks(races: &[Race], rule: Rule) -> HashMap<CellKey, u64> {
             continue;
         }
         for entry in race.entries.iter().filter(|it| it.runs >= Some(least)) {
-            let key = CellKey {
-                task: race.task,
-                ..entry.row.key()
-            };
+            let key = race.key(entry.row);
             ranks.extend(entry.standing.rank.map(|rank| (key, rank)));
         }
     }

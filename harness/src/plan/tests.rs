@@ -325,7 +325,7 @@ fn the_quick_sweep_has_every_scenario_and_every_group_has_the_ceiling() {
     // `regress` compares two builds, not formats.
     for (name, _) in SWEEPS
         .iter()
-        .filter(|(name, _)| !name.starts_with("regress"))
+        .filter(|(name, _)| !matches!(*name, "regress" | "regress-cold"))
     {
         let sweep = Sweep::find(Path::new(name)).unwrap();
         assert!(sweep.settings.time_limit().is_some(), "{name}");

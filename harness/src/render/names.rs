@@ -37,12 +37,8 @@ impl<'a> Names<'a> {
     /// Such as `ztensor on GGUF` or `Python zarr (256 KiB)`.
     pub fn of(&self, row: &Row) -> String {
         let contender = &row.contender;
-        let chosen = self
-            .labels
-            .iter()
-            .rfind(|(name, _)| contender.answers_to(name));
-        let name = match chosen {
-            Some((_, text)) => text.clone(),
+        let name = match self.chosen(row) {
+            Some(text) => text.clone(),
             None if self.namesakes.contains(contender) => label(row),
             None => words(row, self.marks_as_is),
         };
@@ -52,6 +48,22 @@ impl<'a> Names<'a> {
             true => name + ", views",
             false => name,
         }
+    }
+
+    /// Without the format and the language, for a grid whose rows and columns say those.
+    pub fn short(&self, row: &Row) -> String {
+        let name = self.of(row);
+        if self.chosen(row).is_some() {
+            return name;
+        }
+        let on_format = format!(" on {}", format_name(row.profile.format()));
+        name.trim_start_matches("Python ").replace(&on_format, "")
+    }
+
+    fn chosen(&self, row: &Row) -> Option<&String> {
+        let mut labels = self.labels.iter();
+        let found = labels.rfind(|(name, _)| row.contender.answers_to(name));
+        found.map(|(_, text)| text)
     }
 }
 

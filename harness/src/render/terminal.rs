@@ -83,10 +83,7 @@ fn table<'a>(race: &Race<'a>, ranks: &HashMap<CellKey, u64>, notes: &mut Vec<&'a
         } else {
             row.notes().0
         };
-        let rank = ranks.get(&CellKey {
-            task: race.task,
-            ..row.key()
-        });
+        let rank = ranks.get(&race.key(row));
         table.row([
             rank.map_or(String::new(), |rank| rank.to_string()),
             sentences::name(race, row) + &footnote(note, notes),

@@ -64,6 +64,7 @@ fn grid(source: &Source, heading: &str, rows: &[&Row]) -> Grid {
         for (column, kind) in kinds.iter().enumerate() {
             for row in cells.get(kind).into_iter().flatten() {
                 grid.places.push((index, column));
+                grid.short_names.push(source.names.short(row));
                 grid.bars.bars.push(Bar {
                     starts_group: std::mem::take(&mut starts_group),
                     ..source.bar(row, Metric::READ_TIME)

@@ -14,14 +14,20 @@ pub struct Grid {
     pub bars: Bars,
     /// The row and the column of each bar.
     pub places: Vec<(usize, usize)>,
+    /// What each bar is called in its cell.
+    pub short_names: Vec<String>,
     pub rows: Vec<String>,
     pub columns: Vec<String>,
 }
 
 impl Grid {
     pub fn cell(&self, row: usize, column: usize) -> impl Iterator<Item = &Bar> {
-        let placed = self.bars.bars.iter().zip(&self.places);
-        placed.filter_map(move |(bar, &place)| (place == (row, column)).then_some(bar))
+        self.named_cell(row, column).map(|(bar, _)| bar)
+    }
+
+    fn named_cell(&self, row: usize, column: usize) -> impl Iterator<Item = (&Bar, &String)> {
+        let placed = (self.bars.bars.iter().zip(&self.short_names)).zip(&self.places);
+        placed.filter_map(move |(named, &place)| (place == (row, column)).then_some(named))
     }
 
     /// Draws the grid and returns its bottom edge.
@@ -63,7 +69,7 @@ impl Grid {
                 bold,
             );
             for index in 0..self.columns.len() {
-                for (place, bar) in self.cell(row, index).enumerate() {
+                for (place, (bar, name)) in self.named_cell(row, index).enumerate() {
                     let top = top + 3.0 + place as f64 * BAR_HEIGHT;
                     self.draw_bar(
                         canvas,
@@ -83,11 +89,9 @@ impl Grid {
     }
 
     /// The name, and below it the bar with its value at the left.
-    fn draw_bar(&self, canvas: &mut Canvas, bar: &Bar, format: &str, cell: Column, extent: f64) {
+    fn draw_bar(&self, canvas: &mut Canvas, bar: &Bar, name: &str, cell: Column, extent: f64) {
         let rank = bar.rank.map_or(String::new(), |rank| format!("#{rank} "));
-        // The row says the format and the column the language, and a cell has no room for them.
-        let name = bar.name.replace(&format!(" on {format}"), "");
-        let name = rank + name.trim_start_matches("Python ");
+        let name = rank + name;
         let font = Font::DETAIL.shrunk_for(&name, cell.width());
         let name = font.fit_name(&name, cell.width());
         canvas.text(&name, (cell.left, cell.top + 8.0), Anchor::Left, font);

@@ -440,3 +440,14 @@ fn the_footer_owns_up_to_an_unoptimised_or_uncommitted_build() {
     let footer = chart(&stored(recording), "load-mixed").footer.join(" ");
     assert!(footer.contains("(0123456789ab-dirty), 2030-01-02.") && footer.contains("unoptimised"));
 }
+
+#[test]
+fn a_grid_shortens_our_names_and_not_the_users() {
+    let run = sweep(&FEW);
+    let rows = Vec::from_iter(&run.rows);
+    let row = rows.iter().find(|it| it.contender.name == "zt_read_gguf");
+    let short = |labels: &[_]| super::names::Names::new(&rows, labels).short(row.unwrap());
+    assert_eq!(short(&[]), "ztensor");
+    let own = "Python mine on GGUF";
+    assert_eq!(short(&[("zt_read_gguf".into(), own.into())]), own);
+}
