@@ -47,10 +47,10 @@ pub struct Args {
     #[arg(value_name = "NAME | FILE.toml", default_value = "regress")]
     sweep: PathBuf,
     /// A cell has regressed, or improved, once it is shown to differ by more than this
-    #[arg(long, value_name = "PERCENT", default_value = "3")]
+    #[arg(long, value_name = "PERCENT", default_value_t = Amount(100.0 * Rule::default().margin))]
     margin: Amount,
     /// A cell is cleared once it is shown to be slower by less than this
-    #[arg(long, value_name = "PERCENT", default_value = "10")]
+    #[arg(long, value_name = "PERCENT", default_value_t = Amount(100.0 * Rule::default().tolerance))]
     tolerance: Amount,
     /// While the budget lasts, go on until this slowdown is ruled out too [default: 5]
     #[arg(long, value_name = "PERCENT")]
