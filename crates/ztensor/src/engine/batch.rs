@@ -55,6 +55,8 @@ pub(super) struct Schedule<'a, 'p, 't> {
     pub(super) threads: usize,
     /// What further threads bring into the cache meanwhile.
     pub(super) ahead: Vec<Span<'a>>,
+    /// Whether one of `threads` waits until the rest fall behind those.
+    pub(super) has_reserve: bool,
 }
 
 impl<'a> Engine<'a> {
@@ -132,6 +134,7 @@ impl<'a> Engine<'a> {
             batches,
             threads,
             ahead: Vec::new(),
+            has_reserve: false,
         }
     }
 
@@ -203,6 +206,8 @@ impl<'a> Engine<'a> {
             batches,
             threads,
             ahead,
+            // Decoding needs every core from the start.
+            has_reserve: threads > 1 && work == stored,
         }
     }
 }

@@ -5,6 +5,7 @@ use std::io::{self, IoSliceMut};
 use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::Receiver;
 
 use super::batch::{Batch, DIRECT_LEN, MAX_GAP, Schedule, Tuning};
 use super::decode::Decoding;
@@ -65,6 +66,13 @@ pub(super) struct Report {
     pub(super) done: AtomicU64,
 }
 
+enum Job<'b, 'p, 't> {
+    /// Keeps one thread idle until the others need its help. While the disk is the limit, a core
+    /// that copies needlessly takes time from whatever serves the disk.
+    Reserve(Receiver<()>),
+    Turn(&'b mut [Batch<'p, 't>]),
+}
+
 impl Engine<'_> {
     /// Fills every piece.
     pub(super) fn execute(self, pieces: &mut [Piece], tuning: Tuning) -> Result<Report> {
@@ -72,15 +80,25 @@ impl Engine<'_> {
             mut batches,
             threads,
             ahead,
+            has_reserve,
         } = self.schedule(pieces, tuning);
-        let turns = batches.chunk_by_mut(|_, next| next.follows).collect();
-        let report = Report::default();
-        self.while_fetching(ahead, || {
-            self.for_each(turns, threads, |engine, scratch, turn: &mut [Batch]| {
-                turn.iter_mut().try_for_each(|batch| {
+        let turns = batches.chunk_by_mut(|_, next| next.follows).map(Job::Turn);
+        let (report, copied) = (Report::default(), AtomicU64::new(0));
+        self.while_fetching(ahead, &copied, |help_wanted| {
+            let reserve = help_wanted.filter(|_| has_reserve).map(Job::Reserve);
+            let jobs = reserve.into_iter().chain(turns).collect();
+            self.for_each(jobs, threads, |engine, scratch, job| match job {
+                Job::Reserve(help_wanted) => {
+                    let _ = help_wanted.recv();
+                    Ok(())
+                }
+                Job::Turn(turn) => turn.iter_mut().try_for_each(|batch| {
                     engine.options.progress.check()?;
+                    if batch.fetches {
+                        copied.fetch_add(stored_len(batch.pieces), Relaxed);
+                    }
                     engine.run_batch(batch, scratch, &report)
-                })
+                }),
             })
         })?;
         Ok(report)

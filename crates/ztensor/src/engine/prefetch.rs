@@ -2,8 +2,9 @@
 
 use std::convert::Infallible;
 use std::ops::Range;
-use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
 use super::route::is_cold;
@@ -58,28 +59,42 @@ impl<'a> Engine<'a> {
 
     /// Runs `load` while other threads fetch `spans`. Those need no core to speak of, whereas a
     /// thread that also copies would leave the disk idle while it waits for one.
-    pub(super) fn while_fetching<T>(self, spans: Vec<Span>, load: impl FnOnce() -> T) -> T {
-        if spans.is_empty() {
-            return load();
-        }
+    ///
+    /// `load` counts in `copied` what it has taken of them. Its receiver wakes once the copying has
+    /// fallen behind, or there is nothing more to fetch.
+    pub(super) fn while_fetching<T>(
+        self,
+        spans: Vec<Span>,
+        copied: &AtomicU64,
+        load: impl FnOnce(Option<Receiver<()>>) -> T,
+    ) -> T {
         let useful = spans.len().div_ceil(SPANS_PER_THREAD);
+        if useful == 0 {
+            return load(None);
+        }
         let threads = useful.min(self.waiting_threads() / THREAD_DIVISOR);
-        let next = AtomicUsize::new(0);
-        let fetch = |(): &mut (), rank: usize| {
+        // So much can arrive at once, even while the copying keeps up.
+        let max_backlog = (threads * SPANS_PER_THREAD) as u64 * SPAN_LEN;
+        let (spans, next, fetched) = (&spans, &AtomicUsize::new(0), &AtomicU64::new(0));
+        let (call_for_help, help_wanted) = mpsc::channel();
+        let fetch = move |(): &mut (), rank: usize| {
             while next.load(Relaxed) + rank * SPANS_PER_THREAD < spans.len()
                 && let Some((mapping, span)) = spans.get(next.fetch_add(1, Relaxed))
             {
                 mapping.fetch(span.clone());
+                let len = span.len() as u64;
+                if fetched.fetch_add(len, Relaxed) + len > copied.load(Relaxed) + max_backlog {
+                    let _ = call_for_help.send(());
+                }
             }
             Ok::<_, Infallible>(())
         };
         thread::scope(|scope| {
-            if threads > 0 {
-                // Without them, each batch fetches for itself.
-                let fetch_all = || platform::share((0..threads).collect(), threads, fetch);
-                let _ = thread::Builder::new().spawn_scoped(scope, fetch_all);
-            }
-            let loaded = load();
+            // Without them, each batch fetches for itself.
+            let fetch_all = move || platform::share((0..threads).collect(), threads, fetch);
+            let fetchers =
+                (threads > 0).then(|| thread::Builder::new().spawn_scoped(scope, fetch_all));
+            let loaded = load(matches!(fetchers, Some(Ok(_))).then_some(help_wanted));
             next.store(spans.len(), Relaxed);
             loaded
         })

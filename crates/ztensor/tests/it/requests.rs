@@ -150,24 +150,50 @@ fn direct_reads_bypass_the_cache_wherever_the_file_system_allows() {
     }
 }
 
+/// A model of `count` matrices, and its file, which is not cached.
 #[cfg(target_os = "linux")]
-#[test]
-fn a_cold_load_of_a_whole_model_leaves_it_cached() {
-    use rustix::fs::{Advice, fadvise};
-    use rustix::io::{Errno, ReadWriteFlags, preadv2};
-
+fn cold_model(count: usize) -> (Saved, fs::File) {
     let saved = Saved::new(b"");
     let mut writer = WriteOptions::new().create(&saved.path).unwrap();
-    for name in ["a", "b", "c"] {
+    for index in 0..count {
         writer
-            .add_bytes(name, &SHAPE, DType::F32, &VALUES)
+            .add_bytes(&index.to_string(), &SHAPE, DType::F32, &VALUES)
             .write()
             .unwrap();
     }
     writer.finish().unwrap();
     let file = fs::File::open(&saved.path).unwrap();
-    fadvise(&file, 0, None, Advice::DontNeed).unwrap();
+    rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+    (saved, file)
+}
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_cold_load_ends_whole_or_cancelled_on_any_number_of_threads() {
+    for threads in [1, 2, 3, 16] {
+        let load = |progress| {
+            let (saved, _) = cold_model(6);
+            let options = ReadOptions::new().threads(threads).progress(progress);
+            options.open(&saved.path).unwrap().load_all()
+        };
+        let loaded = load(Progress::new()).unwrap();
+        assert_eq!(loaded.len(), 6);
+        assert!(loaded.iter().all(|it| it.bytes() == *VALUES));
+        let cancels = Progress::with_observer(|progress| {
+            if progress.done() > 0 {
+                progress.cancel();
+            }
+        });
+        assert!(matches!(load(cancels), Err(Error::Cancelled)));
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_cold_load_of_a_whole_model_leaves_it_cached() {
+    use rustix::io::{Errno, ReadWriteFlags, preadv2};
+
+    let (saved, file) = cold_model(3);
     let progress = Progress::new();
     let reader = ReadOptions::new()
         .progress(progress.clone())
