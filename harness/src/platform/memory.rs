@@ -8,6 +8,9 @@ use std::path::Path;
 use memmap2::{Mmap, MmapMut};
 
 const HUGE_PAGE: usize = 2 << 20;
+/// A tail this short gets small pages, as in our library, so that no rival has more to clear.
+#[cfg(target_os = "linux")]
+const SHORT_TAIL: usize = 128 << 10;
 
 /// Maps a file under test.
 #[allow(unsafe_code)]
@@ -41,9 +44,12 @@ impl Arena {
             return Ok(Self { map, used: 0..len });
         }
         let map = MmapMut::map_anon(len.next_multiple_of(HUGE_PAGE) + HUGE_PAGE)?;
-        #[cfg(target_os = "linux")]
-        map.advise(memmap2::Advice::HugePage).ok();
         let start = map.as_ptr().addr().next_multiple_of(HUGE_PAGE) - map.as_ptr().addr();
+        #[cfg(target_os = "linux")]
+        {
+            let huge = (len - SHORT_TAIL).next_multiple_of(HUGE_PAGE);
+            let _ = map.advise_range(memmap2::Advice::HugePage, start, huge);
+        }
         let used = start..start + len;
         Ok(Self { map, used })
     }

@@ -11,6 +11,8 @@ use super::{BLOCK, os};
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 /// Below this, a mapping costs more than it saves.
 const MIN_MAPPED: usize = 512 << 10;
+/// Faulting in this much in small pages takes less time than clearing a huge one.
+const SHORT_TAIL: usize = 128 << 10;
 
 /// Zeroed bytes that start on a [`BLOCK`] boundary.
 ///
@@ -45,12 +47,13 @@ impl Arena {
         }
         let mut mapped = MmapMut::map_anon(len.next_multiple_of(HUGE_PAGE) + HUGE_PAGE)
             .map_err(|_| out_of_memory(len as u64))?;
+        let start = padding(&mapped, HUGE_PAGE);
         if huge_pages {
-            os::prefer_huge_pages(&mut mapped);
+            os::prefer_huge_pages(&mut mapped[start..][..huge_len(len)]);
         }
         Ok(Self {
             address: mapped.as_ptr().addr(),
-            start: padding(&mapped, HUGE_PAGE),
+            start,
             memory: Memory::Mapped(mapped),
             len,
         })
@@ -79,6 +82,11 @@ impl Arena {
             unsafe { os::release(mapped, start..start + addresses.len()) };
         }
     }
+}
+
+/// How much of an arena lies in huge pages. With its padding, a model often ends just past one.
+fn huge_len(len: usize) -> usize {
+    len.saturating_sub(SHORT_TAIL).next_multiple_of(HUGE_PAGE)
 }
 
 fn padding(bytes: &[u8], alignment: usize) -> usize {
@@ -165,5 +173,18 @@ impl Mapping {
     /// Whether the page at `offset` is in the page cache. True where the system will not tell.
     pub(crate) fn is_cached(&self, offset: u64) -> bool {
         os::is_cached(&self.0, offset as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_short_tail_gets_small_pages() {
+        assert_eq!(huge_len(MIN_MAPPED), HUGE_PAGE);
+        assert_eq!(huge_len(3 * HUGE_PAGE), 3 * HUGE_PAGE);
+        assert_eq!(huge_len(3 * HUGE_PAGE + SHORT_TAIL), 3 * HUGE_PAGE);
+        assert_eq!(huge_len(3 * HUGE_PAGE + SHORT_TAIL + 1), 4 * HUGE_PAGE);
     }
 }
