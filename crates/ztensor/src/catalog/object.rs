@@ -21,11 +21,13 @@ pub struct Object {
 
 impl Object {
     /// The storage type of the tensor's values.
+    #[inline]
     pub fn dtype(&self) -> DType {
         self.main().dtype
     }
 
     /// The storage and logical type of the tensor's values.
+    #[inline]
     pub fn element_type(&self) -> ElementType {
         self.main().element_type()
     }
@@ -63,6 +65,7 @@ impl Object {
     }
 
     /// The component with the values. The catalog keeps it first.
+    #[inline]
     pub(crate) fn main(&self) -> &Component {
         &self.components.0[0]
     }
@@ -126,6 +129,7 @@ pub(crate) struct Rare {
 
 impl Component {
     /// The storage and logical type.
+    #[inline]
     pub fn element_type(&self) -> ElementType {
         self.logical.map_or(self.dtype.into(), ElementType::from)
     }

@@ -4,8 +4,9 @@ use super::Engine;
 use super::batch::jumps;
 use super::execute::stored_len;
 use super::piece::Piece;
+use crate::IoMode;
+use crate::platform::{self, BLOCK};
 use crate::source::LocalFile;
-use crate::{IoMode, platform};
 
 /// Read-ahead serves a smaller load well, unless it is scattered over the file.
 const MIN_DEEP_LOAD: u64 = 8 << 20;
@@ -100,8 +101,10 @@ impl Engine<'_> {
 
 /// Asks about two places away from the ends, because reading a header caches the pages next to it.
 pub(super) fn is_cold(file: &LocalFile, offset: u64, len: u64) -> bool {
-    let places = [offset + len / 3, offset + len / 3 * 2];
-    (file.mapping()).is_ok_and(|map| !places.iter().all(|&place| map.is_cached(place)))
+    let (first, second) = (offset + len / 3, offset + len / 3 * 2);
+    let is_one_page = first / BLOCK as u64 == second / BLOCK as u64;
+    (file.mapping())
+        .is_ok_and(|map| !(map.is_cached(first) && (is_one_page || map.is_cached(second))))
 }
 
 fn fits_easily(stored: u64, available: Option<u64>) -> bool {

@@ -34,6 +34,7 @@ pub(crate) fn element_count(shape: &[u64]) -> Outcome<u64> {
 impl Deref for Shape {
     type Target = [u64];
 
+    #[inline]
     fn deref(&self) -> &[u64] {
         &self.0
     }
