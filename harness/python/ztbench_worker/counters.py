@@ -19,20 +19,28 @@ def now() -> int:
     return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
 
 
+def _disk() -> dict[str, int]:
+    read_bytes = _proc_fields("io").get("read_bytes")
+    return {} if read_bytes is None else {"disk_read_bytes": read_bytes}
+
+
+def _processor() -> dict[str, int]:
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return {
+        "cpu_ns": round((usage.ru_utime + usage.ru_stime) * 1e9),
+        "minor_faults": usage.ru_minflt,
+        "major_faults": usage.ru_majflt,
+    }
+
+
 def snapshot() -> dict[str, int]:
     """Running totals, under their names in the protocol."""
-    totals = {}
-    if (read_bytes := _proc_fields("io").get("read_bytes")) is not None:
-        totals["disk_read_bytes"] = read_bytes
-    usage = resource.getrusage(resource.RUSAGE_SELF)
-    totals["cpu_ns"] = round((usage.ru_utime + usage.ru_stime) * 1e9)
-    totals["minor_faults"] = usage.ru_minflt
-    totals["major_faults"] = usage.ru_majflt
-    return totals
+    # Asking about the disk takes processor time, so it comes first here and last in `since`.
+    return _disk() | _processor()
 
 
 def since(before: dict[str, int]) -> Message:
-    return {name: total - before[name] for name, total in snapshot().items()}
+    return {name: total - before[name] for name, total in (_processor() | _disk()).items()}
 
 
 def memory(unmapped: bool) -> Message:

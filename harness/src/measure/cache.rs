@@ -46,7 +46,7 @@ impl Witnesses {
         let mut counts_a_read = || {
             let before = Usage::now();
             file.read_exact_at(&mut buffer, 0)?;
-            io::Result::Ok(Usage::now().since(before).disk_read_bytes >= Some(half))
+            io::Result::Ok(before.growth().disk_read_bytes >= Some(half))
         };
         Ok(Self {
             counter: [counts_a_read()?, counts_a_read()?] == [true, false],

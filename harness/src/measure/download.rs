@@ -68,7 +68,7 @@ impl Download {
             )
         });
         self.total_ns = laps.lap();
-        self.cpu_ns = Usage::now().since(usage).cpu_ns;
+        self.cpu_ns = usage.growth().cpu_ns;
         self.traffic = remote::traffic().since(traffic).unwrap_or_default();
         check_interrupt()?;
         fetched.map_err(failed)

@@ -12,7 +12,28 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// Asking about the disk takes processor time, so it comes first here and last in `growth`.
     pub fn now() -> Self {
+        let disk_read_bytes = disk_read_bytes();
+        Self {
+            disk_read_bytes,
+            ..Self::of_processor()
+        }
+    }
+
+    /// What has been used since these totals were taken.
+    pub fn growth(self) -> Self {
+        let now = Self::of_processor();
+        let growth = |now: Option<u64>, then: Option<u64>| now?.checked_sub(then?);
+        Self {
+            cpu_ns: growth(now.cpu_ns, self.cpu_ns),
+            minor_faults: growth(now.minor_faults, self.minor_faults),
+            major_faults: growth(now.major_faults, self.major_faults),
+            disk_read_bytes: growth(disk_read_bytes(), self.disk_read_bytes),
+        }
+    }
+
+    fn of_processor() -> Self {
         let usage = rusage();
         let ns =
             |time: libc::timeval| time.tv_sec as u64 * 1_000_000_000 + time.tv_usec as u64 * 1000;
@@ -20,17 +41,7 @@ impl Usage {
             cpu_ns: usage.map(|usage| ns(usage.ru_utime) + ns(usage.ru_stime)),
             minor_faults: usage.map(|usage| usage.ru_minflt as u64),
             major_faults: usage.map(|usage| usage.ru_majflt as u64),
-            disk_read_bytes: disk_read_bytes(),
-        }
-    }
-
-    pub fn since(self, earlier: Self) -> Self {
-        let growth = |now: Option<u64>, then: Option<u64>| now?.checked_sub(then?);
-        Self {
-            cpu_ns: growth(self.cpu_ns, earlier.cpu_ns),
-            minor_faults: growth(self.minor_faults, earlier.minor_faults),
-            major_faults: growth(self.major_faults, earlier.major_faults),
-            disk_read_bytes: growth(self.disk_read_bytes, earlier.disk_read_bytes),
+            disk_read_bytes: None,
         }
     }
 }

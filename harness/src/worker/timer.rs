@@ -4,6 +4,7 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use rustix::param::page_size;
+use smallvec::SmallVec;
 
 use super::Tensor;
 use crate::model::Mode;
@@ -57,7 +58,7 @@ impl<'t> Timer<'t> {
         Tensors: Iterator<Item = Tensor<'a, &'a [u8]>>,
     {
         let read_until = nanoseconds_since(self.start);
-        tensors().for_each(|tensor| touch(tensor.data));
+        in_batches(tensors().map(|tensor| tensor.data), touch);
         let stopped = self.stop();
         Measurement {
             read_ns: Some(read_until - stopped.open_ns.unwrap_or(0)),
@@ -70,7 +71,7 @@ impl<'t> Timer<'t> {
 
     pub(super) fn stop(self) -> Measurement {
         let total_ns = nanoseconds_since(self.start);
-        let used = Usage::now().since(self.usage);
+        let used = self.usage.growth();
         let memory = usage::peak_memory();
         let traffic = remote::traffic().since(self.traffic);
         (self.hold)();
@@ -96,6 +97,19 @@ pub(super) fn nanoseconds_since(start: Instant) -> u64 {
     start.elapsed().as_nanos() as u64
 }
 
+/// Lets the cache misses of several tensors overlap. Otherwise the time to touch small ones would
+/// depend on how much code their contender runs between two of them.
+fn in_batches<T>(items: impl Iterator<Item = T>, mut visit: impl FnMut(T)) {
+    let mut batch = SmallVec::<[T; 64]>::new();
+    for item in items {
+        batch.push(item);
+        if batch.len() == batch.inline_size() {
+            batch.drain(..).for_each(&mut visit);
+        }
+    }
+    batch.into_iter().for_each(visit);
+}
+
 /// Reads one byte of each page, so that a lazy mapping pays for its faults.
 pub(super) fn touch(bytes: &[u8]) {
     // A slice that starts within a page can end in one that the steps do not reach.
@@ -108,4 +122,18 @@ pub(super) fn touch(bytes: &[u8]) {
         4096 => in_steps(4096),
         other => in_steps(other),
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::in_batches;
+
+    #[test]
+    fn batches_leave_out_no_tensor() {
+        for count in [0, 1, 63, 64, 65, 128, 200] {
+            let mut visited = Vec::new();
+            in_batches(0..count, |item| visited.push(item));
+            assert_eq!(visited, Vec::from_iter(0..count));
+        }
+    }
 }
