@@ -9,6 +9,8 @@ use std::{io, panic, thread};
 use memmap2::MmapMut;
 
 const HUGE_PAGE: usize = 2 << 20;
+/// Faulting in this much in small pages takes less time than clearing a huge one.
+const SHORT_TAIL: usize = 128 << 10;
 /// What one fault maps of a cached file, at least.
 const FAULT_AROUND: usize = 64 << 10;
 const ALIGNMENT: usize = 64;
@@ -109,8 +111,9 @@ impl Buffers {
             start..end
         }));
         let memory = MmapMut::map_anon(end.next_multiple_of(HUGE_PAGE) + HUGE_PAGE)?;
-        prefer_huge_pages(memory.as_ptr_range());
         let start = memory.as_ptr().addr().wrapping_neg() % HUGE_PAGE;
+        let huge = end.saturating_sub(SHORT_TAIL).next_multiple_of(HUGE_PAGE);
+        prefer_huge_pages(memory[start..][..huge].as_ptr_range());
         Ok(Self {
             memory,
             start,

@@ -8,7 +8,7 @@ use std::path::Path;
 use memmap2::{Mmap, MmapMut};
 
 const HUGE_PAGE: usize = 2 << 20;
-/// A tail this short gets small pages, as in our library, so that no rival has more to clear.
+/// A tail this short gets small pages, as in our library, so that `raw` has no more to clear.
 #[cfg(target_os = "linux")]
 const SHORT_TAIL: usize = 128 << 10;
 
