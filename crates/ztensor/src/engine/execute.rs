@@ -12,6 +12,7 @@ use super::decode::Decoding;
 use super::pick::Run;
 use super::piece::{Coding, Out, Piece};
 use super::plan::CRC_LEN;
+use super::prefetch::Copying;
 use super::verify::PartialCrc;
 use super::{Engine, direct};
 use crate::Result;
@@ -83,8 +84,8 @@ impl Engine<'_> {
             has_reserve,
         } = self.schedule(pieces, tuning);
         let turns = batches.chunk_by_mut(|_, next| next.follows).map(Job::Turn);
-        let (report, copied) = (Report::default(), AtomicU64::new(0));
-        self.while_fetching(ahead, &copied, |help_wanted| {
+        let (report, copying) = (Report::default(), Copying::default());
+        self.while_fetching(ahead, &copying, |help_wanted| {
             let reserve = help_wanted.filter(|_| has_reserve).map(Job::Reserve);
             let jobs = reserve.into_iter().chain(turns).collect();
             self.for_each(jobs, threads, |engine, scratch, job| match job {
@@ -92,13 +93,17 @@ impl Engine<'_> {
                     let _ = help_wanted.recv();
                     Ok(())
                 }
-                Job::Turn(turn) => turn.iter_mut().try_for_each(|batch| {
-                    engine.options.progress.check()?;
-                    if batch.fetches {
-                        copied.fetch_add(stored_len(batch.pieces), Relaxed);
-                    }
-                    engine.run_batch(batch, scratch, &report)
-                }),
+                Job::Turn(turn) => {
+                    let result = turn.iter_mut().try_for_each(|batch| {
+                        engine.options.progress.check()?;
+                        if batch.fetches {
+                            copying.taken.fetch_add(stored_len(batch.pieces), Relaxed);
+                        }
+                        engine.run_batch(batch, scratch, &report)
+                    });
+                    // The load cannot return while its reserve waits for the fetching to end.
+                    result.inspect_err(|_| copying.has_ended.store(true, Relaxed))
+                }
             })
         })?;
         Ok(report)

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
@@ -22,6 +22,14 @@ const THREAD_DIVISOR: usize = 2;
 const SPANS_PER_THREAD: usize = 2;
 
 pub(super) type Span<'a> = (&'a Mapping, Range<usize>);
+
+/// What the threads that copy a load tell those that fetch for it.
+#[derive(Default)]
+pub(super) struct Copying {
+    /// The bytes that they have taken of the fetched spans.
+    pub(super) taken: AtomicU64,
+    pub(super) has_ended: AtomicBool,
+}
 
 impl<'a> Engine<'a> {
     /// Brings the uncached parts of these extents into the page cache, and leaves nothing mapped.
@@ -60,12 +68,12 @@ impl<'a> Engine<'a> {
     /// Runs `load` while other threads fetch `spans`. Those need no core to speak of, whereas a
     /// thread that also copies would leave the disk idle while it waits for one.
     ///
-    /// `load` counts in `copied` what it has taken of them. Its receiver wakes once the copying has
-    /// fallen behind, or there is nothing more to fetch.
+    /// The receiver of `load` wakes once `copying` has fallen behind or ended, or there is nothing
+    /// more to fetch.
     pub(super) fn while_fetching<T>(
         self,
         spans: Vec<Span>,
-        copied: &AtomicU64,
+        copying: &Copying,
         load: impl FnOnce(Option<Receiver<()>>) -> T,
     ) -> T {
         let useful = spans.len().div_ceil(SPANS_PER_THREAD);
@@ -78,12 +86,14 @@ impl<'a> Engine<'a> {
         let (spans, next, fetched) = (&spans, &AtomicUsize::new(0), &AtomicU64::new(0));
         let (call_for_help, help_wanted) = mpsc::channel();
         let fetch = move |(): &mut (), rank: usize| {
-            while next.load(Relaxed) + rank * SPANS_PER_THREAD < spans.len()
+            while !copying.has_ended.load(Relaxed)
+                && next.load(Relaxed) + rank * SPANS_PER_THREAD < spans.len()
                 && let Some((mapping, span)) = spans.get(next.fetch_add(1, Relaxed))
             {
                 mapping.fetch(span.clone());
                 let len = span.len() as u64;
-                if fetched.fetch_add(len, Relaxed) + len > copied.load(Relaxed) + max_backlog {
+                if fetched.fetch_add(len, Relaxed) + len > copying.taken.load(Relaxed) + max_backlog
+                {
                     let _ = call_for_help.send(());
                 }
             }
@@ -95,7 +105,7 @@ impl<'a> Engine<'a> {
             let fetchers =
                 (threads > 0).then(|| thread::Builder::new().spawn_scoped(scope, fetch_all));
             let loaded = load(matches!(fetchers, Some(Ok(_))).then_some(help_wanted));
-            next.store(spans.len(), Relaxed);
+            copying.has_ended.store(true, Relaxed);
             loaded
         })
     }
