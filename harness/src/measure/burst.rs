@@ -22,7 +22,7 @@ use crate::client::{Launcher, Worker};
 use crate::model::{Cache, Mode, Sample, SampleError, Scenario, Task, join_notes};
 use crate::plan::Cell;
 use crate::platform::page_reporting::PageReporting;
-use crate::platform::{disk, host};
+use crate::platform::{disk, priming};
 use crate::protocol::Job;
 
 /// A virtual machine starts to hand freed memory back to its host after a second or two.
@@ -243,7 +243,9 @@ impl Sampler {
     /// Primes a little more than `bytes`, short of pushing `cached` bytes out of the page cache.
     pub(super) fn prime(&self, bytes: u64, cached: u64) {
         let spare = self.memory.unwrap_or(0).saturating_sub(cached);
-        host::prime_memory((bytes + bytes / 10).min(spare / 4 * 3));
+        // Without passes, any page that was used lately is as good as one that is kept from the worker.
+        let kept = (self.page_reporting.as_ref()).map_or(0, |_| priming::kept_by_one_core());
+        priming::prime((bytes + bytes / 10 + kept).min(spare / 4 * 3));
     }
 
     /// Checks each file system once: on the user's own file, or else on one that is made for it.

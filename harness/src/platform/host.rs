@@ -2,7 +2,6 @@
 
 use std::{fs, thread};
 
-use rayon::prelude::*;
 use sysinfo::{ProcessRefreshKind, ProcessesToUpdate, System};
 
 /// The cores that this process may use.
@@ -32,20 +31,6 @@ pub fn memory() -> Option<Memory> {
         }
     }
     (total > 0).then_some(Memory { total, available })
-}
-
-/// Allocates, touches and frees `bytes`, so that a hypervisor has them backed when a worker asks.
-pub fn prime_memory(bytes: u64) {
-    let Ok(mut memory) = memmap2::MmapMut::map_anon(bytes as usize) else {
-        return;
-    };
-    #[cfg(target_os = "linux")]
-    memory.advise(memmap2::Advice::HugePage).ok();
-    let page = rustix::param::page_size();
-    memory.par_chunks_mut(16 << 20).for_each(|part| {
-        part.iter_mut().step_by(page).for_each(|byte| *byte = 1);
-        std::hint::black_box(part);
-    });
 }
 
 /// The CPU time that the host has taken from this virtual machine so far, in clock ticks' steps.

@@ -6,6 +6,7 @@ pub mod host;
 pub mod memory;
 pub mod page_cache;
 pub mod page_reporting;
+pub mod priming;
 pub mod process_group;
 pub mod signals;
 pub mod threads;
