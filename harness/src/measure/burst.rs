@@ -120,7 +120,7 @@ impl Sampler {
         let files = files.iter().filter_map(|file| stage.files.get(file));
         let warm = files.filter(|file| file.is_warm);
         let cached = warm.map(|file| file.listing.bytes()).sum();
-        self.prime(demands.iter().sum(), cached);
+        self.prime(demands.iter().sum(), cached, turns[0].forecast);
         let (mut primed, prime_ns) = (Instant::now(), laps.lap());
         if task.cache == Some(Cache::Warm) {
             each(&mut teams, |index, team| {
@@ -136,8 +136,9 @@ impl Sampler {
         let mut holding = Vec::new();
         for (index, team) in teams.into_iter().enumerate() {
             laps.lap();
-            if self.wait_for_gap(turns[index].forecast) || primed.elapsed() > PRIMING_LASTS {
-                self.prime(demands[index..].iter().sum(), cached);
+            let forecast = turns[index].forecast;
+            if self.has_to_wait(forecast) || primed.elapsed() > PRIMING_LASTS {
+                self.prime(demands[index..].iter().sum(), cached, forecast);
                 primed = Instant::now();
             }
             let team = team.and_then(|mut team| {
@@ -234,18 +235,24 @@ impl Sampler {
         })
     }
 
-    /// Tells whether it had to wait, which undoes the priming.
-    pub(super) fn wait_for_gap(&self, forecast: Forecast) -> bool {
+    /// Whether a sample that starts now would meet a pass of page reporting, and is to be spared that.
+    fn has_to_wait(&self, forecast: Forecast) -> bool {
         let wanted = self.page_reporting.as_ref().zip(forecast.gap);
-        wanted.is_some_and(|(reporting, gap)| reporting.wait_for_gap(gap))
+        wanted.is_some_and(|(reporting, gap)| !reporting.is_gap(gap))
     }
 
-    /// Primes a little more than `bytes`, short of pushing `cached` bytes out of the page cache.
-    pub(super) fn prime(&self, bytes: u64, cached: u64) {
+    /// Primes a little more than `bytes`, short of pushing `cached` bytes out of the page cache,
+    /// and returns when the sample may start.
+    pub(super) fn prime(&self, bytes: u64, cached: u64, forecast: Forecast) {
         let spare = self.memory.unwrap_or(0).saturating_sub(cached);
+        let reporting = self.page_reporting.as_ref();
         // Without passes, any page that was used lately is as good as one that is kept from the worker.
-        let kept = (self.page_reporting.as_ref()).map_or(0, |_| priming::kept_by_one_core());
-        priming::prime((bytes + bytes / 10 + kept).min(spare / 4 * 3));
+        let kept = reporting.map_or(0, |_| priming::kept_by_one_core());
+        // A pass takes only free memory, so this is held during the wait.
+        let _primed = priming::take((bytes + bytes / 10 + kept).min(spare / 4 * 3));
+        if let Some((reporting, gap)) = reporting.zip(forecast.gap) {
+            reporting.wait_for_gap(gap);
+        }
     }
 
     /// Checks each file system once: on the user's own file, or else on one that is made for it.

@@ -84,10 +84,7 @@ impl Sampler {
         let bytes = stage.dataset.bytes;
         let beside = forecast.allocation.map(|all| all.saturating_sub(bytes));
         let demand = bytes + beside.unwrap_or(bytes);
-        self.prime(demand, 0);
-        if self.wait_for_gap(forecast) {
-            self.prime(demand, 0);
-        }
+        self.prime(demand, 0, forecast);
         let prime_ns = laps.lap();
 
         let stolen = host::stolen_ns();

@@ -3,11 +3,11 @@
 //! Linux starts a pass two seconds after the end of the last. One can stall the disk for half a
 //! second, and it undoes the priming. Each batch of a pass raises an interrupt, which is watched.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-/// Work up to this long fits into a gap, with its priming and some leeway.
+/// Work up to this long fits into a gap, with some leeway.
 pub const LONGEST_WORK: Duration = Duration::from_millis(1200);
 const GAP: Duration = Duration::from_secs(2);
 /// A pass has ended once no batch has come for this long.
@@ -43,18 +43,27 @@ impl PageReporting {
         Some(Self { last_batch })
     }
 
-    /// Waits until `work` would end before the next pass. Tells whether it had to wait.
-    pub fn wait_for_gap(&self, work: Duration) -> bool {
-        let is_clear = || {
-            let last = *(self.last_batch.lock()).unwrap_or_else(PoisonError::into_inner);
-            last.is_none_or(|last| fits(last.elapsed(), work))
-        };
-        let (began, mut has_waited) = (Instant::now(), false);
-        while !is_clear() && began.elapsed() < LONGEST_WAIT {
-            has_waited = true;
+    /// Whether `work` would end before the next pass.
+    pub fn is_gap(&self, work: Duration) -> bool {
+        (self.last_batch()).is_none_or(|last| fits(last.elapsed(), work))
+    }
+
+    /// Waits until it would. The caller is about to free memory.
+    pub fn wait_for_gap(&self, work: Duration) {
+        let began = Instant::now();
+        while !self.is_gap(work) && began.elapsed() < LONGEST_WAIT {
             thread::sleep(POLL);
         }
-        has_waited
+        if let Some(last) = &mut *self.last_batch()
+            && last.elapsed() > IDLE
+        {
+            // The pass that was due found nothing, so the next counts from that freeing.
+            *last = Instant::now() - SETTLED;
+        }
+    }
+
+    fn last_batch(&self) -> MutexGuard<'_, Option<Instant>> {
+        (self.last_batch.lock()).unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -87,5 +96,14 @@ mod tests {
         let fitting = since.map(|since| fits(since, Duration::from_millis(400)));
         assert_eq!(fitting, [false, true, true, false, false, true]);
         assert!(fits(SETTLED + POLL * 2, LONGEST_WORK));
+    }
+
+    #[test]
+    fn a_gap_begins_anew_after_a_pass_that_found_nothing() {
+        let now = Instant::now();
+        let last_batch = Arc::new(Mutex::new(Some(now - IDLE - POLL)));
+        let reporting = PageReporting { last_batch };
+        reporting.wait_for_gap(LONGEST_WORK);
+        assert!(*reporting.last_batch() >= Some(now - SETTLED));
     }
 }

@@ -2,14 +2,13 @@
 
 use std::fs;
 
+use memmap2::MmapMut;
 use rayon::prelude::*;
 use rustix::param::page_size;
 
-/// Allocates, touches and frees `bytes`.
-pub fn prime(bytes: u64) {
-    let Ok(mut memory) = memmap2::MmapMut::map_anon(bytes as usize) else {
-        return;
-    };
+/// Allocates and touches `bytes`. Once they are dropped, they are the next that Linux gives out.
+pub fn take(bytes: u64) -> Option<MmapMut> {
+    let mut memory = MmapMut::map_anon(bytes as usize).ok()?;
     #[cfg(target_os = "linux")]
     memory.advise(memmap2::Advice::HugePage).ok();
     memory.par_chunks_mut(16 << 20).for_each(|part| {
@@ -17,6 +16,7 @@ pub fn prime(bytes: u64) {
         pages.for_each(|byte| *byte = 1);
         std::hint::black_box(part);
     });
+    Some(memory)
 }
 
 /// The freed bytes that Linux may just now keep for the core that frees them. That can be hundreds
