@@ -15,14 +15,14 @@ use super::cache::{PROBE_BYTES, Witnesses};
 use super::download::Download;
 use super::figures::{Laps, measured};
 use super::files::Stage;
+use super::primer::Primer;
 use super::team::Team;
 use super::verify::verify;
 use super::workload::Order;
 use crate::client::{Launcher, Worker};
 use crate::model::{Cache, Mode, Sample, SampleError, Scenario, Task, join_notes};
 use crate::plan::Cell;
-use crate::platform::page_reporting::PageReporting;
-use crate::platform::{disk, priming};
+use crate::platform::disk;
 use crate::protocol::Job;
 
 /// A virtual machine starts to hand freed memory back to its host after a second or two.
@@ -35,7 +35,7 @@ pub(super) struct Sampler {
     witnesses: HashMap<Option<u64>, Witnesses>,
     /// The memory that was available when the round began.
     pub memory: Option<u64>,
-    page_reporting: Option<PageReporting>,
+    primer: Primer,
 }
 
 /// What a cell's earlier samples say of its next.
@@ -85,7 +85,7 @@ impl Turn<'_> {
 impl Sampler {
     pub fn new() -> Self {
         Self {
-            page_reporting: PageReporting::watch(),
+            primer: Primer::new(),
             ..Self::default()
         }
     }
@@ -137,7 +137,7 @@ impl Sampler {
         for (index, team) in teams.into_iter().enumerate() {
             laps.lap();
             let forecast = turns[index].forecast;
-            if self.has_to_wait(forecast) || primed.elapsed() > PRIMING_LASTS {
+            if self.primer.has_to_wait(forecast.gap) || primed.elapsed() > PRIMING_LASTS {
                 self.prime(demands[index..].iter().sum(), cached, forecast);
                 primed = Instant::now();
             }
@@ -235,24 +235,10 @@ impl Sampler {
         })
     }
 
-    /// Whether a sample that starts now would meet a pass of page reporting, and is to be spared that.
-    fn has_to_wait(&self, forecast: Forecast) -> bool {
-        let wanted = self.page_reporting.as_ref().zip(forecast.gap);
-        wanted.is_some_and(|(reporting, gap)| !reporting.is_gap(gap))
-    }
-
-    /// Primes a little more than `bytes`, short of pushing `cached` bytes out of the page cache,
-    /// and returns when the sample may start.
-    pub(super) fn prime(&self, bytes: u64, cached: u64, forecast: Forecast) {
+    /// Primes for `bytes`, short of pushing `cached` bytes out of the page cache.
+    pub(super) fn prime(&mut self, bytes: u64, cached: u64, forecast: Forecast) {
         let spare = self.memory.unwrap_or(0).saturating_sub(cached);
-        let reporting = self.page_reporting.as_ref();
-        // Without passes, any page that was used lately is as good as one that is kept from the worker.
-        let kept = reporting.map_or(0, |_| priming::kept_by_one_core());
-        // A pass takes only free memory, so this is held during the wait.
-        let _primed = priming::take((bytes + bytes / 10 + kept).min(spare / 4 * 3));
-        if let Some((reporting, gap)) = reporting.zip(forecast.gap) {
-            reporting.wait_for_gap(gap);
-        }
+        self.primer.prime(bytes, spare / 4 * 3, forecast.gap);
     }
 
     /// Checks each file system once: on the user's own file, or else on one that is made for it.

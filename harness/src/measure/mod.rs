@@ -17,6 +17,7 @@ mod kept;
 mod ledger;
 mod listing;
 mod machine;
+mod primer;
 mod progress;
 mod race;
 mod record;

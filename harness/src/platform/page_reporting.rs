@@ -43,6 +43,10 @@ impl PageReporting {
         Some(Self { last_batch })
     }
 
+    pub fn has_passed(&self, since: Instant) -> bool {
+        self.last_batch().is_some_and(|last| last > since)
+    }
+
     /// Whether `work` would end before the next pass.
     pub fn is_gap(&self, work: Duration) -> bool {
         (self.last_batch()).is_none_or(|last| fits(last.elapsed(), work))
