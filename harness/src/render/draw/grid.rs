@@ -5,6 +5,7 @@ use super::canvas::{Anchor, Canvas, Colour, Column};
 use super::font::Font;
 
 const BAR_HEIGHT: f64 = 32.0;
+const LINE_HEIGHT: f64 = 12.0;
 const VALUE_WIDTH: f64 = 58.0;
 const GAP: f64 = 18.0;
 
@@ -58,8 +59,13 @@ impl Grid {
         }
         let (mut top, extent) = (page.top + 28.0, self.bars.extent());
         for (row, name) in self.rows.iter().enumerate() {
-            let counts = (0..self.columns.len()).map(|index| self.cell(row, index).count());
-            let bottom = top + counts.max().unwrap_or(1) as f64 * BAR_HEIGHT + 6.0;
+            let heights = (0..self.columns.len()).map(|index| {
+                let bars = self.named_cell(row, index);
+                let names =
+                    bars.map(|(bar, name)| Name::new(bar.rank, name, column(index).width()));
+                names.map(|name| name.bar_height()).sum()
+            });
+            let bottom = top + heights.fold(BAR_HEIGHT, f64::max) + 6.0;
             let stripe = [Colour::STRIPE, Colour::WHITE][row % 2];
             canvas.rectangle((page.left - 4.0, top), (page.right + 4.0, bottom), stripe);
             canvas.text(
@@ -69,18 +75,14 @@ impl Grid {
                 bold,
             );
             for index in 0..self.columns.len() {
-                for (place, (bar, name)) in self.named_cell(row, index).enumerate() {
-                    let top = top + 3.0 + place as f64 * BAR_HEIGHT;
-                    self.draw_bar(
-                        canvas,
-                        bar,
-                        name,
-                        Column {
-                            top,
-                            ..column(index)
-                        },
-                        extent,
-                    );
+                let mut cell = Column {
+                    top: top + 3.0,
+                    ..column(index)
+                };
+                for (bar, name) in self.named_cell(row, index) {
+                    let name = Name::new(bar.rank, name, cell.width());
+                    self.draw_bar(canvas, bar, &name, cell, extent);
+                    cell.top += name.bar_height();
                 }
             }
             top = bottom;
@@ -89,13 +91,12 @@ impl Grid {
     }
 
     /// The name, and below it the bar with its value at the left.
-    fn draw_bar(&self, canvas: &mut Canvas, bar: &Bar, name: &str, cell: Column, extent: f64) {
-        let rank = bar.rank.map_or(String::new(), |rank| format!("#{rank} "));
-        let name = rank + name;
-        let font = Font::DETAIL.shrunk_for(&name, cell.width());
-        let name = font.fit_name(&name, cell.width());
-        canvas.text(&name, (cell.left, cell.top + 8.0), Anchor::Left, font);
-        let y = cell.top + 22.0;
+    fn draw_bar(&self, canvas: &mut Canvas, bar: &Bar, name: &Name, cell: Column, extent: f64) {
+        for (index, line) in name.lines.iter().enumerate() {
+            let y = cell.top + 8.0 + index as f64 * LINE_HEIGHT;
+            canvas.text(line, (cell.left, y), Anchor::Left, name.font);
+        }
+        let y = cell.top + name.bar_height() - 10.0;
         let (value, label) = match &bar.length {
             Length::Measured { value, label, .. } => (value, label),
             Length::Missing(reason) => {
@@ -119,5 +120,40 @@ impl Grid {
             let x = x(reference.value).round();
             canvas.dashes((x, y - 7.0), (x, y + 9.0));
         }
+    }
+}
+
+/// A bar's rank and name, made to fit its cell.
+struct Name {
+    font: Font,
+    lines: Vec<String>,
+}
+
+impl Name {
+    fn new(rank: Option<u64>, name: &str, width: f64) -> Self {
+        let name = rank.map_or(String::new(), |rank| format!("#{rank} ")) + name;
+        let font = Font::DETAIL.shrunk_for(&name, width);
+        let lines = font.halves(&name, width);
+        let lines = lines.map_or_else(|| vec![font.fit_name(&name, width)], Vec::from);
+        Self { font, lines }
+    }
+
+    fn bar_height(&self) -> f64 {
+        BAR_HEIGHT + (self.lines.len() - 1) as f64 * LINE_HEIGHT
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_name_takes_a_second_line_and_loses_nothing() {
+        let short = Name::new(Some(1), "ztensor", 150.0);
+        assert_eq!(short.lines, ["#1 ztensor"]);
+        assert_eq!(short.bar_height(), BAR_HEIGHT);
+        let long = Name::new(Some(17), "upstream ztensor 2 (version 2), tuned", 150.0);
+        assert_eq!(long.lines, ["#17 upstream ztensor 2", "(version 2), tuned"]);
+        assert_eq!(long.bar_height(), BAR_HEIGHT + LINE_HEIGHT);
     }
 }
