@@ -99,7 +99,9 @@ def touch(array: Array) -> None:
         low, high = np.lib.array_utils.byte_bounds(array)
         array = np.ctypeslib.as_array((ctypes.c_uint8 * (high - low)).from_address(low))
     pages = -(-array.nbytes // mmap.PAGESIZE)
-    np.ndarray(pages, np.uint8, array, 0, (mmap.PAGESIZE,)).tobytes()
+    # numpy's own loop lets the processor run far ahead into pages that are not mapped, which makes
+    # each fault cost several times what a program that uses the bytes pays for it.
+    np.ndarray(pages, np.uint8, array, 0, (mmap.PAGESIZE,)).data.tobytes()
     array.item(-1)
 
 

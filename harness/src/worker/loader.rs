@@ -6,7 +6,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use super::timer::{nanoseconds_since, touch};
+use super::timer::nanoseconds_since;
+use super::touch::Touch;
 use super::{Timer, ValueType, share_out};
 use crate::model::{BlockRead, Digest, Dtype, Manifest, Mode};
 use crate::platform::memory::Arena;
@@ -71,9 +72,10 @@ impl Loader {
     where
         Reader: FnMut(&str, Range<u64>, &mut Sink) -> Result<()>,
     {
+        let touch = timer.touch;
         let threads = share_out(self.workers, self.batches.iter().enumerate(), |queue| {
             let (mut reader, mut stages) = (new_reader()?, Stages::default());
-            let build = |(index, batch)| Ok((index, stages.build(batch, &mut reader)?));
+            let build = |(index, batch)| Ok((index, stages.build(batch, touch, &mut reader)?));
             let built: Vec<_> = queue.map(build).collect::<Result<_>>()?;
             // Freeing is not timed, and a dropped mapping would count as private memory. Some
             // readers cannot leave their thread, so the end of the process frees them.
@@ -113,6 +115,7 @@ impl Stages {
     fn build(
         &mut self,
         batch: &Batch,
+        touch: Touch,
         reader: &mut impl FnMut(&str, Range<u64>, &mut Sink) -> Result<()>,
     ) -> Result<Arena> {
         let lap = Instant::now();
@@ -121,6 +124,7 @@ impl Stages {
         let mut sink = Sink {
             room: &mut values,
             stages: self,
+            touch,
             lap,
         };
         sink.stages.times.collate_ns += sink.lap();
@@ -142,13 +146,14 @@ impl Stages {
 pub struct Sink<'a> {
     room: &'a mut [u8],
     stages: &'a mut Stages,
+    touch: Touch,
     lap: Instant,
 }
 
 impl Sink<'_> {
     pub fn put(&mut self, dtype: ValueType, rows: &[u8]) -> Result<()> {
         let dtype = dtype.stored();
-        touch(rows);
+        self.touch.pages(rows);
         self.stages.times.read_ns += self.lap();
 
         if dtype != Dtype::F32 {

@@ -8,6 +8,7 @@ mod slice;
 mod task;
 mod tensor;
 mod timer;
+mod touch;
 
 use std::io::{BufRead, Write};
 use std::panic::{self, AssertUnwindSafe};
@@ -15,6 +16,7 @@ use std::panic::{self, AssertUnwindSafe};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use self::contenders::{Entry, Unsupported};
+use self::touch::Touch;
 use crate::model::Role;
 use crate::protocol::{self, Action, Job, Measurement, Reply, Request};
 
@@ -81,8 +83,10 @@ impl<R: BufRead, W: Write> Runner<R, W> {
     ) -> Result<Measurement> {
         self.pause(&Reply::Ready, &Request::Go)
             .context("`prepare` was not followed by `go`")?;
+        // A read comes without `hold` only from release 0.1.0, or in a race against it.
+        let touch = if hold { Touch::Paced } else { Touch::Unpaced };
         let mut released = Ok(());
-        let measurement = timed(Timer::start(&mut || {
+        let measurement = timed(Timer::start(touch, &mut || {
             if hold {
                 released = self.pause(&Reply::Stopped, &Request::Release);
             }

@@ -1,12 +1,9 @@
 //! The timed span of one sample.
 
-use std::hint::black_box;
 use std::time::Instant;
 
-use rustix::param::page_size;
-use smallvec::SmallVec;
-
 use super::Tensor;
+use super::touch::Touch;
 use crate::model::Mode;
 use crate::platform::usage::{self, Usage};
 use crate::protocol::Measurement;
@@ -19,6 +16,7 @@ pub struct Timer<'a> {
     traffic: Traffic,
     open_ns: Option<u64>,
     note: Option<String>,
+    pub(super) touch: Touch,
     /// Called once the counters are taken. Nothing is hashed or freed until it returns.
     hold: &'a mut dyn FnMut(),
     start_ns: u64,
@@ -26,12 +24,13 @@ pub struct Timer<'a> {
 }
 
 impl<'t> Timer<'t> {
-    pub(super) fn start(hold: &'t mut dyn FnMut()) -> Self {
+    pub(super) fn start(touch: Touch, hold: &'t mut dyn FnMut()) -> Self {
         Self {
             traffic: remote::traffic(),
             usage: Usage::now(),
             open_ns: None,
             note: None,
+            touch,
             hold,
             start_ns: usage::monotonic_ns(),
             start: Instant::now(),
@@ -58,7 +57,7 @@ impl<'t> Timer<'t> {
         Tensors: Iterator<Item = Tensor<'a, &'a [u8]>>,
     {
         let read_until = nanoseconds_since(self.start);
-        in_batches(tensors().map(|tensor| tensor.data), touch);
+        self.touch.tensors(tensors().map(|tensor| tensor.data));
         let stopped = self.stop();
         Measurement {
             read_ns: Some(read_until - stopped.open_ns.unwrap_or(0)),
@@ -95,45 +94,4 @@ impl<'t> Timer<'t> {
 
 pub(super) fn nanoseconds_since(start: Instant) -> u64 {
     start.elapsed().as_nanos() as u64
-}
-
-/// Lets the cache misses of several tensors overlap. Otherwise the time to touch small ones would
-/// depend on how much code their contender runs between two of them.
-fn in_batches<T>(items: impl Iterator<Item = T>, mut visit: impl FnMut(T)) {
-    let mut batch = SmallVec::<[T; 64]>::new();
-    for item in items {
-        batch.push(item);
-        if batch.len() == batch.inline_size() {
-            batch.drain(..).for_each(&mut visit);
-        }
-    }
-    batch.into_iter().for_each(visit);
-}
-
-/// Reads one byte of each page, so that a lazy mapping pays for its faults.
-pub(super) fn touch(bytes: &[u8]) {
-    // A slice that starts within a page can end in one that the steps do not reach.
-    let in_steps = |step| {
-        let samples = bytes.iter().step_by(step).chain(bytes.last());
-        samples.fold(0, |all, byte| all ^ byte)
-    };
-    // A known step makes a quicker loop, and this loop is most of the time of a warm view.
-    black_box(match page_size() {
-        4096 => in_steps(4096),
-        other => in_steps(other),
-    });
-}
-
-#[cfg(test)]
-mod tests {
-    use super::in_batches;
-
-    #[test]
-    fn batches_leave_out_no_tensor() {
-        for count in [0, 1, 63, 64, 65, 128, 200] {
-            let mut visited = Vec::new();
-            in_batches(0..count, |item| visited.push(item));
-            assert_eq!(visited, Vec::from_iter(0..count));
-        }
-    }
 }

@@ -1,0 +1,94 @@
+//! Reads one byte of each page of a result, so that a lazy mapping pays for its faults.
+
+use std::hint::black_box;
+
+use rustix::param::page_size;
+use smallvec::SmallVec;
+
+use crate::platform::memory::finish_reads;
+
+/// Linux maps this much of a cached file on one fault.
+const FAULT_AROUND: usize = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Touch {
+    /// Waits wherever a fault may come. A processor that runs ahead into pages that are not mapped
+    /// makes each fault cost several times what a program that uses the bytes pays for it.
+    Paced,
+    /// The loop of release 0.1.0, which does run ahead. A race against that release needs it on
+    /// both sides, or our views would seem to have improved.
+    Unpaced,
+}
+
+impl Touch {
+    pub(super) fn tensors<'a>(self, tensors: impl Iterator<Item = &'a [u8]>) {
+        in_batches(tensors, |bytes| self.pages(bytes));
+    }
+
+    pub(super) fn pages(self, bytes: &[u8]) {
+        match self {
+            Self::Paced => paced(bytes, page_size(), |byte| _ = black_box(*byte)),
+            Self::Unpaced => {
+                let samples = bytes.iter().step_by(4096).chain(bytes.last());
+                black_box(samples.fold(0, |all, byte| all ^ byte));
+            }
+        }
+    }
+}
+
+/// Goes in order, since the kernel's read-ahead can miss a reader that skips.
+fn paced(bytes: &[u8], page: usize, mut read: impl FnMut(&u8)) {
+    for byte in bytes.iter().step_by(page) {
+        read(byte);
+        if std::ptr::from_ref(byte).addr() % FAULT_AROUND < page {
+            finish_reads();
+        }
+    }
+    // A slice that starts within a page can end in one that the steps do not reach.
+    bytes.last().into_iter().for_each(read);
+}
+
+/// Lets the cache misses of several tensors overlap. Otherwise the time to touch small ones would
+/// depend on how much code their contender runs between two of them.
+fn in_batches<T>(items: impl Iterator<Item = T>, mut visit: impl FnMut(T)) {
+    let mut batch = SmallVec::<[T; 64]>::new();
+    for item in items {
+        batch.push(item);
+        if batch.len() == batch.inline_size() {
+            batch.drain(..).for_each(&mut visit);
+        }
+    }
+    batch.into_iter().for_each(visit);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_page_is_read_in_order() {
+        let memory = vec![0; 3 * FAULT_AROUND];
+        for page in [4096, 16384] {
+            let page_of = |byte: &u8| std::ptr::from_ref(byte).addr() / page;
+            for start in [0, 1, page / 2, page - 1] {
+                for len in [0, 1, page - 1, page, page + 1, 2 * FAULT_AROUND + 7] {
+                    let bytes = &memory[start..][..len];
+                    let (mut read, mut all) = (vec![], Vec::from_iter(bytes.iter().map(page_of)));
+                    paced(bytes, page, |byte| read.push(page_of(byte)));
+                    read.dedup();
+                    all.dedup();
+                    assert_eq!(read, all, "{len} bytes from {start}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn batches_leave_out_no_tensor() {
+        for count in [0, 1, 63, 64, 65, 128, 200] {
+            let mut visited = Vec::new();
+            in_batches(0..count, |item| visited.push(item));
+            assert_eq!(visited, Vec::from_iter(0..count));
+        }
+    }
+}
