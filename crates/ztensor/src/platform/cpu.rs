@@ -96,31 +96,6 @@ impl Simd {
     }
 }
 
-/// Copies without bringing `to` into the CPU's cache, which takes little over half the time.
-pub(crate) fn copy_past_cache(to: &mut [u8], from: &[u8]) {
-    assert_eq!(to.len(), from.len());
-    #[cfg(target_arch = "x86_64")]
-    {
-        use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-        // SAFETY: any bytes are a valid vector and the other way round, and x86-64 has SSE2. Each
-        // load is of 16 bytes of `body`, each store is aligned, and the fence follows the stores
-        // before anything else can touch them.
-        unsafe {
-            let (head, vectors, tail) = to.align_to_mut::<__m128i>();
-            let (first, rest) = from.split_at(head.len());
-            let (body, last) = rest.split_at(size_of_val(vectors));
-            head.copy_from_slice(first);
-            tail.copy_from_slice(last);
-            for (vector, bytes) in vectors.iter_mut().zip(body.as_chunks::<16>().0) {
-                _mm_stream_si128(vector, _mm_loadu_si128(bytes.as_ptr().cast()));
-            }
-            _mm_sfence();
-        }
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    to.copy_from_slice(from);
-}
-
 /// The CRC-32C of each of three equally long runs of words, which keep the CRC instruction busy.
 ///
 /// `None` where `crc-fast` is quicker. Without AVX-512 it is held back by 128-bit multiplications.
@@ -142,18 +117,4 @@ pub(crate) fn crc32c_lanes(lanes: [&[[u8; 8]]; 3]) -> Option<[u32; 3]> {
     }
     let _ = lanes;
     None
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_copy_past_the_cache_is_exact_at_any_alignment() {
-        let from = Vec::from_iter(1..=120);
-        for (start, len) in (0..17).flat_map(|start| (0..70).map(move |len| (start, len))) {
-            let (mut to, mut expected) = ([0; 100], [0; 100]);
-            super::copy_past_cache(&mut to[start..][..len], &from[3..][..len]);
-            expected[start..][..len].copy_from_slice(&from[3..][..len]);
-            assert_eq!(to, expected);
-        }
-    }
 }

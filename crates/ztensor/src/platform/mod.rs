@@ -23,7 +23,7 @@ use linux as os;
 use portable as os;
 
 pub(crate) use buffer::{Buffer, PrivateMappings};
-pub(crate) use cpu::{Simd, copy_past_cache, cores, crc32c_lanes};
+pub(crate) use cpu::{Simd, cores, crc32c_lanes};
 pub(crate) use memory::{Arena, HUGE_PAGE, Mapping, zeroed_vec};
 pub(crate) use os::{
     available_memory, create_unnamed, evict, link_unnamed, preallocate, prefer_huge_pages,

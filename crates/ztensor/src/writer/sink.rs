@@ -16,13 +16,11 @@ use crate::{IoMode, Progress};
 const BUFFER_LEN: usize = 2 << 20;
 /// The first buffer is small, so that a small file costs little.
 const FIRST_BUFFER_LEN: usize = 256 << 10;
-/// A shorter copy does not repay the wait for its stores.
-const MIN_UNCACHED_COPY: usize = 64 << 10;
 /// A disk wants several writes in its queue.
 const WRITE_THREADS: usize = 4;
 /// From this offset on there are twice as many, whose buffers a shorter file would not repay.
 const LONG_FILE: u64 = 128 << 20;
-/// Space is reserved in steps between these sizes. They grow fast, as each empties the disk's queue.
+/// Space is reserved in steps that double between these sizes. Cutting off a larger excess takes time.
 const RESERVE_STEPS: (u64, u64) = (32 << 20, 1 << 30);
 
 /// The destination of [`Writer::create`](crate::Writer::create) and [`Writer::append`](crate::Writer::append).
@@ -194,9 +192,7 @@ impl FileSink {
     /// Direct writes that extend a file run one at a time, so it is extended ahead of them.
     fn reserve_past(&mut self, start: u64) {
         if self.reserved.is_some_and(|reserved| reserved < self.offset) {
-            let step = start
-                .saturating_mul(4)
-                .clamp(RESERVE_STEPS.0, RESERVE_STEPS.1);
+            let step = start.clamp(RESERVE_STEPS.0, RESERVE_STEPS.1);
             // Running out of space here is no error: the data itself may still fit.
             self.reserved = platform::preallocate(&self.handles.buffered, start, step)
                 .ok()
@@ -216,12 +212,8 @@ impl Write for FileSink {
             }
         }
         let len = bytes.len().min(self.buffer.len() - self.filled);
-        let (to, from) = (&mut self.buffer[self.filled..][..len], &bytes[..len]);
-        // Only the disk reads the buffer of a direct write.
-        match self.handles.direct.is_some() && len >= MIN_UNCACHED_COPY {
-            true => platform::copy_past_cache(to, from),
-            false => to.copy_from_slice(from),
-        }
+        // Stores that bypass the processor's cache make a save up to a tenth slower on EPYC.
+        self.buffer[self.filled..][..len].copy_from_slice(&bytes[..len]);
         self.filled += len;
         Ok(len)
     }
