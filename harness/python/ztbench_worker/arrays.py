@@ -18,6 +18,8 @@ from .protocol import Message, Skipped, Unsupported
 
 Array = NDArray[Any]
 
+# Linux maps this much of a cached file on one fault.
+FAULT_AROUND = 64 << 10
 # The types that numpy lacks. ml_dtypes and torch have them under the same names.
 EXTRA_NAMES = {
     "bf16": "bfloat16",
@@ -90,18 +92,23 @@ class Dataset:
                 yield tensor.name, values.reshape(tensor.shape)
 
 
-def touch(array: Array) -> None:
-    """Reads a byte of each page. This runs inside the timer, so it makes few calls."""
+def touch(array: Array, is_cached: bool = False) -> None:
+    """Reads a byte of each page. This runs inside the timer, so it makes few calls.
+
+    Faults in the midst of numpy's loop cost up to several times what a program that uses the bytes
+    pays, so those of a cached file are taken first. A cold one is read in order, since the kernel's
+    read-ahead can miss a reader that skips.
+    """
     if not array.nbytes:
         return
     if not array.flags.forc:
         # A user's file may hold a strided view, whose pages are those that it spans.
         low, high = np.lib.array_utils.byte_bounds(array)
         array = np.ctypeslib.as_array((ctypes.c_uint8 * (high - low)).from_address(low))
+    if is_cached and array.nbytes > 2 * FAULT_AROUND:
+        np.ndarray(array.nbytes // FAULT_AROUND, np.uint8, array, 0, (FAULT_AROUND,)).tobytes()
     pages = -(-array.nbytes // mmap.PAGESIZE)
-    # numpy's own loop lets the processor run far ahead into pages that are not mapped, which makes
-    # each fault cost several times what a program that uses the bytes pays for it.
-    np.ndarray(pages, np.uint8, array, 0, (mmap.PAGESIZE,)).data.tobytes()
+    np.ndarray(pages, np.uint8, array, 0, (mmap.PAGESIZE,)).tobytes()
     array.item(-1)
 
 

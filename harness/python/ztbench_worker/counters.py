@@ -33,6 +33,12 @@ def _processor() -> dict[str, int]:
     }
 
 
+def blocks_read() -> int:
+    """Grows whenever the process reads from a disk, and is quick enough to ask inside the timer."""
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    return usage.ru_inblock + usage.ru_majflt
+
+
 def snapshot() -> dict[str, int]:
     """Running totals, under their names in the protocol."""
     # Asking about the disk takes processor time, so it comes first here and last in `since`.

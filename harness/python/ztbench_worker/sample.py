@@ -160,7 +160,7 @@ class Read(Sample):
     def time(self) -> None:
         stages = None
         traffic = self.adapter.traffic() if self.job.urls else {}
-        before = counters.snapshot()
+        blocks_read, before = counters.blocks_read(), counters.snapshot()
         start = now()
         self.adapter.open()
         opened = now()
@@ -175,8 +175,9 @@ class Read(Sample):
         self.backend.synchronize()
         loaded = now()
         if self.backend.device == "cpu":
+            is_cached = self.mode == "view" and counters.blocks_read() == blocks_read
             for tensor in self.tensors.values():
-                touch(self.backend.to_numpy(tensor))
+                touch(self.backend.to_numpy(tensor), is_cached)
         end = now()
 
         self.measured = {

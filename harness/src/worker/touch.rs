@@ -22,18 +22,17 @@ pub(super) enum Touch {
 
 impl Touch {
     pub(super) fn tensors<'a>(self, tensors: impl Iterator<Item = &'a [u8]>) {
-        in_batches(tensors, |bytes| self.pages(bytes));
-    }
-
-    pub(super) fn pages(self, bytes: &[u8]) {
+        let page = page_size();
         match self {
-            Self::Paced => paced(bytes, page_size(), |byte| _ = black_box(*byte)),
-            Self::Unpaced => {
-                let samples = bytes.iter().step_by(4096).chain(bytes.last());
-                black_box(samples.fold(0, |all, byte| all ^ byte));
-            }
+            Self::Paced => in_batches(tensors, |it| paced(it, page, |byte| _ = black_box(*byte))),
+            Self::Unpaced => in_batches(tensors, unpaced),
         }
     }
+}
+
+fn unpaced(bytes: &[u8]) {
+    let samples = bytes.iter().step_by(4096).chain(bytes.last());
+    black_box(samples.fold(0, |all, byte| all ^ byte));
 }
 
 /// Goes in order, since the kernel's read-ahead can miss a reader that skips.
