@@ -153,7 +153,7 @@ pub struct Sink<'a> {
 impl Sink<'_> {
     pub fn put(&mut self, dtype: ValueType, rows: &[u8]) -> Result<()> {
         let dtype = dtype.stored();
-        self.touch.tensors([rows].into_iter());
+        self.touch.batch(&[rows]);
         self.stages.times.read_ns += self.lap();
 
         if dtype != Dtype::F32 {

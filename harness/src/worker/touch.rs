@@ -21,11 +21,19 @@ pub(super) enum Touch {
 }
 
 impl Touch {
+    /// Inlined, so that a contender's iterator need not build more of each tensor than its bytes.
+    #[inline(always)]
     pub(super) fn tensors<'a>(self, tensors: impl Iterator<Item = &'a [u8]>) {
+        in_batches(tensors, |batch| self.batch(batch));
+    }
+
+    pub(super) fn batch(self, batch: &[&[u8]]) {
         let page = page_size();
-        match self {
-            Self::Paced => in_batches(tensors, |it| paced(it, page, |byte| _ = black_box(*byte))),
-            Self::Unpaced => in_batches(tensors, unpaced),
+        for bytes in batch {
+            match self {
+                Self::Paced => paced(bytes, page, |byte| _ = black_box(*byte)),
+                Self::Unpaced => unpaced(bytes),
+            }
         }
     }
 }
@@ -49,15 +57,17 @@ fn paced(bytes: &[u8], page: usize, mut read: impl FnMut(&u8)) {
 
 /// Lets the cache misses of several tensors overlap. Otherwise the time to touch small ones would
 /// depend on how much code their contender runs between two of them.
-fn in_batches<T>(items: impl Iterator<Item = T>, mut visit: impl FnMut(T)) {
+#[inline(always)]
+fn in_batches<T>(items: impl Iterator<Item = T>, mut visit: impl FnMut(&[T])) {
     let mut batch = SmallVec::<[T; 64]>::new();
-    for item in items {
+    items.for_each(|item| {
         batch.push(item);
         if batch.len() == batch.inline_size() {
-            batch.drain(..).for_each(&mut visit);
+            visit(&batch);
+            batch.clear();
         }
-    }
-    batch.into_iter().for_each(visit);
+    });
+    visit(&batch);
 }
 
 #[cfg(test)]
@@ -86,7 +96,7 @@ mod tests {
     fn batches_leave_out_no_tensor() {
         for count in [0, 1, 63, 64, 65, 128, 200] {
             let mut visited = Vec::new();
-            in_batches(0..count, |item| visited.push(item));
+            in_batches(0..count, |batch| visited.extend_from_slice(batch));
             assert_eq!(visited, Vec::from_iter(0..count));
         }
     }
