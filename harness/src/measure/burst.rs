@@ -22,7 +22,7 @@ use super::workload::Order;
 use crate::client::{Launcher, Worker};
 use crate::model::{Cache, Mode, Sample, SampleError, Scenario, Task, join_notes};
 use crate::plan::Cell;
-use crate::platform::disk;
+use crate::platform::{disk, processor_cache};
 use crate::protocol::Job;
 
 /// A virtual machine starts to hand freed memory back to its host after a second or two.
@@ -117,6 +117,7 @@ impl Sampler {
         let demands = Vec::from_iter(turns.iter().map(|turn| turn.demand(stage, task)));
         // Other files give way to the priming, since they can be read again before their turn.
         let files = BTreeSet::from_iter(turns.iter().map(|turn| turn.cell.file));
+        let share_a_file = files.len() < turns.len();
         let files = files.iter().filter_map(|file| stage.files.get(file));
         let warm = files.filter(|file| file.is_warm);
         let cached = warm.map(|file| file.listing.bytes()).sum();
@@ -140,6 +141,10 @@ impl Sampler {
             if self.primer.has_to_wait(forecast.gap) || primed.elapsed() > PRIMING_LASTS {
                 self.prime(demands[index..].iter().sum(), cached, forecast);
                 primed = Instant::now();
+            }
+            // A view takes a tenth less time just after another of the same file.
+            if share_a_file {
+                processor_cache::flush();
             }
             let team = team.and_then(|mut team| {
                 team.sample.startup_ns = Some(startup_ns / shared);
