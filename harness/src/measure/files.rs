@@ -128,6 +128,15 @@ impl<'a> Stage<'a> {
         format!("{}/{file}", dataset.display())
     }
 
+    /// Deletes `files`, which are about to be written in random order. Deleted one by one, each
+    /// would get its own blocks back, and one place on a disk can be a fifth slower than another.
+    pub fn free_places(&mut self, files: impl IntoIterator<Item = usize>) {
+        for file in files {
+            // A failure shows again when the file is written.
+            self.put_away(file, false).ok();
+        }
+    }
+
     /// Deletes the written `file`, or moves it to the kept ones.
     pub fn put_away(&mut self, file: usize, keep: bool) -> Result<(), SampleError> {
         let plan = &self.dataset.files[file];

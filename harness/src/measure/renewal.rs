@@ -29,6 +29,7 @@ impl Run<'_> {
         race: &OpenRace,
         cells: &[usize],
     ) -> Result<()> {
+        let mut due = Vec::new();
         for &cell in cells {
             let file = race.race.cells[cell].file;
             let is_due = stage.files.get(&file).is_none_or(|it| {
@@ -46,13 +47,16 @@ impl Run<'_> {
                         Policy::Verdicts { .. } => rounds >= ROUNDS_PER_FILE && is_cheap,
                     }
             });
-            if is_due && self.ledger.is_live(&race.keys[cell]) {
-                let strategy = self.write_strategy(stage.dataset, file);
-                let (outcome, _) =
-                    self.write(stage, file, strategy.as_deref(), Forecast::default());
-                if let Err(error) = outcome {
-                    self.end_users_of(stage.dataset, file, &error)?;
-                }
+            if is_due && self.ledger.is_live(&race.keys[cell]) && !due.contains(&file) {
+                due.push(file);
+            }
+        }
+        stage.free_places(due.iter().copied());
+        for file in due {
+            let strategy = self.write_strategy(stage.dataset, file);
+            let (outcome, _) = self.write(stage, file, strategy.as_deref(), Forecast::default());
+            if let Err(error) = outcome {
+                self.end_users_of(stage.dataset, file, &error)?;
             }
         }
         Ok(())

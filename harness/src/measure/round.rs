@@ -56,6 +56,9 @@ impl Run<'_> {
         }
         cells.retain(|&cell| self.ledger.is_live(&race.keys[cell]));
         let sampling = Instant::now();
+        if task.is_write() {
+            stage.free_places(cells.iter().map(|&cell| race.race.cells[cell].file));
+        }
         for (burst, mut cells) in (0..).zip(self.bursts(stage, race, &cells)) {
             cells.shuffle(&mut rng);
             let strategy = |cell: usize| self.ledger.history(&race.keys[cell]).strategy.clone();

@@ -42,6 +42,7 @@ go() {
     full_disk-write) echo data >"$path"; echo "$path: No space left on device" >&2; exit 1 ;;
     watching-write) head -c 8000000 /dev/zero >"$path"; reply "\"done\",$time" ;;
     watching-read) sed -n 's/^rchar: //p' /proc/$PPID/io >>runner_read; reply "\"done\",$time,\"tensors\":$(cat tensors.json)" ;;
+    counting*-write) find "${path%/*/*}" -type f | wc -l >>files_found; echo data >"$path"; reply "\"done\",$time" ;;
     *-write) echo data >"$path"; reply "\"done\",$time" ;;
     mended-read) [ -f mended ] || exit 1; reply "\"done\",$time,\"tensors\":$(cat tensors.json)" ;;
     holding*-read) reply '"stopped"' ;;

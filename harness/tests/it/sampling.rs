@@ -120,6 +120,27 @@ fn a_burst_prepares_all_then_times_all_and_only_then_verifies() {
 }
 
 #[test]
+fn files_are_all_deleted_before_any_is_written_anew() {
+    let times: [(&str, &[u32]); 3] = [
+        ("counting1", &[1]),
+        ("counting2", &[1]),
+        ("counting3", &[1]),
+    ];
+    // How many files each write found beside its own.
+    let found = |bench: &Bench| String::from_iter(bench.read("files_found").split_whitespace());
+    let bench = Bench::with_times(&times);
+    bench.sweep("--out out --runs 2 --warmup 1", 0);
+    assert_eq!(found(&bench), "012012012");
+
+    // A gate renews the files of its reads after five rounds.
+    let bench = Bench::with_times(&times[..2]);
+    bench.edit_sweep("[[group]]", "[[group]]\ntime_writes = false");
+    let gate = bench.ztbench("regress --old counting1 --new counting2 sweep.toml --out out");
+    assert!(gate.status.success(), "{gate:?}");
+    assert_eq!(found(&bench), "0101");
+}
+
+#[test]
 fn the_baseline_runs_in_every_wave() {
     let bench = Bench::with_times(&[("a", &[100]), ("b", &[300]), ("c", &[300]), ("d", &[300])]);
     // Room for two files of this size.
