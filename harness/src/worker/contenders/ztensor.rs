@@ -155,11 +155,11 @@ fn find<'a>(file: &'a Reader, name: &'a str) -> Result<(&'a str, &'a Object, &'a
 fn load(file: &Reader, task: &Task, timer: Timer) -> Result<Measurement> {
     let Some(names) = &task.names else {
         let tensors = file.load_all()?;
-        return Ok(timer.finish_with(Mode::Owned, || arrays(&tensors)));
+        return Ok(finish_owned(&tensors, timer));
     };
     if task.as_is.is_none() {
         let tensors = file.load(names)?;
-        return Ok(timer.finish_with(Mode::Owned, || arrays(&tensors)));
+        return Ok(finish_owned(&tensors, timer));
     }
     let owners = names.iter().map(|name| Ok(find(file, name)?.0));
     let mut owners: Vec<_> = owners.collect::<Result<_>>()?;
@@ -170,6 +170,20 @@ fn load(file: &Reader, task: &Task, timer: Timer) -> Result<Measurement> {
     );
     let is_wanted = |array: &View| wanted.contains(&*array.name);
     Ok(timer.finish_with(Mode::Owned, || arrays(&tensors).filter(is_wanted)))
+}
+
+fn finish_owned(tensors: &ztensor::Tensors, timer: Timer) -> Measurement {
+    let is_one_array = |it: &Object| it.is_dense() && it.components.len() == 1;
+    if !tensors.iter().all(|tensor| is_one_array(tensor.object())) {
+        return timer.finish_with(Mode::Owned, || arrays(tensors));
+    }
+    // Looking up components by their roles would add 3% to a load of small tensors.
+    timer.finish_with(Mode::Owned, || {
+        tensors.iter().map(|tensor| {
+            let (dtype, shape) = (value_type(tensor.object()), tensor.shape().iter().copied());
+            View::new(tensor.name(), dtype, shape, tensor.bytes())
+        })
+    })
 }
 
 fn load_slices(
