@@ -52,6 +52,7 @@ impl<'t> Timer<'t> {
     }
 
     /// Ends the read stage, touches every page of `tensors`, stops, and only then hashes them.
+    /// One iterator serves both, so that no contender can deliver bytes that were not touched.
     pub fn finish_with<'a, Tensors>(self, mode: Mode, tensors: impl Fn() -> Tensors) -> Measurement
     where
         Tensors: Iterator<Item = Tensor<'a, &'a [u8]>>,
