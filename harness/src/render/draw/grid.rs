@@ -8,6 +8,8 @@ const BAR_HEIGHT: f64 = 32.0;
 const LINE_HEIGHT: f64 = 12.0;
 const VALUE_WIDTH: f64 = 58.0;
 const GAP: f64 = 18.0;
+/// A failure can quote pages of a worker's output, which the tables have in full.
+const REASON_LINES: usize = 3;
 
 #[derive(Debug, Clone, Default)]
 pub struct Grid {
@@ -61,9 +63,8 @@ impl Grid {
         for (row, name) in self.rows.iter().enumerate() {
             let heights = (0..self.columns.len()).map(|index| {
                 let bars = self.named_cell(row, index);
-                let names =
-                    bars.map(|(bar, name)| Name::new(bar.rank, name, column(index).width()));
-                names.map(|name| name.bar_height()).sum()
+                let texts = bars.map(|(bar, name)| Texts::of(bar, name, column(index).width()));
+                texts.map(|texts| texts.height()).sum()
             });
             let bottom = top + heights.fold(BAR_HEIGHT, f64::max) + 6.0;
             let stripe = [Colour::STRIPE, Colour::WHITE][row % 2];
@@ -80,9 +81,9 @@ impl Grid {
                     ..column(index)
                 };
                 for (bar, name) in self.named_cell(row, index) {
-                    let name = Name::new(bar.rank, name, cell.width());
-                    self.draw_bar(canvas, bar, &name, cell, extent);
-                    cell.top += name.bar_height();
+                    let texts = Texts::of(bar, name, cell.width());
+                    self.draw_bar(canvas, bar, &texts, cell, extent);
+                    cell.top += texts.height();
                 }
             }
             top = bottom;
@@ -91,18 +92,19 @@ impl Grid {
     }
 
     /// The name, and below it the bar with its value at the left.
-    fn draw_bar(&self, canvas: &mut Canvas, bar: &Bar, name: &Name, cell: Column, extent: f64) {
+    fn draw_bar(&self, canvas: &mut Canvas, bar: &Bar, texts: &Texts, cell: Column, extent: f64) {
+        let Texts { name, reason } = texts;
         for (index, line) in name.lines.iter().enumerate() {
             let y = cell.top + 8.0 + index as f64 * LINE_HEIGHT;
             canvas.text(line, (cell.left, y), Anchor::Left, name.font);
         }
         let y = cell.top + name.bar_height() - 10.0;
-        let (value, label) = match &bar.length {
-            Length::Measured { value, label, .. } => (value, label),
-            Length::Missing(reason) => {
-                let reason = Font::DETAIL.fit(reason, cell.width());
-                return canvas.text(&reason, (cell.left, y), Anchor::Left, Font::DETAIL);
-            }
+        for (index, line) in reason.iter().enumerate() {
+            let y = y + index as f64 * LINE_HEIGHT;
+            canvas.text(line, (cell.left, y), Anchor::Left, Font::DETAIL);
+        }
+        let Length::Measured { value, label, .. } = &bar.length else {
+            return;
         };
         let left = cell.left + VALUE_WIDTH;
         let label = Font::LABEL.fit(label, VALUE_WIDTH - 4.0);
@@ -121,6 +123,37 @@ impl Grid {
             canvas.dashes((x, y - 7.0), (x, y + 9.0));
         }
     }
+}
+
+/// The words that decide how much of its cell a bar takes.
+struct Texts {
+    name: Name,
+    /// Why there is no bar, line by line.
+    reason: Vec<String>,
+}
+
+impl Texts {
+    fn of(bar: &Bar, name: &str, width: f64) -> Self {
+        let reason = match &bar.length {
+            Length::Measured { .. } => Vec::new(),
+            Length::Missing(reason) => reason_lines(reason, width),
+        };
+        let name = Name::new(bar.rank, name, width);
+        Self { name, reason }
+    }
+
+    fn height(&self) -> f64 {
+        self.name.bar_height() + self.reason.len().saturating_sub(1) as f64 * LINE_HEIGHT
+    }
+}
+
+fn reason_lines(reason: &str, width: f64) -> Vec<String> {
+    let mut lines = Font::DETAIL.wrap(reason, width);
+    if lines.len() > REASON_LINES {
+        let rest = lines.split_off(REASON_LINES - 1).join(" ");
+        lines.push(Font::DETAIL.fit(&rest, width));
+    }
+    lines
 }
 
 /// A bar's rank and name, made to fit its cell.
@@ -155,5 +188,17 @@ mod tests {
         let long = Name::new(Some(17), "upstream ztensor 2 (version 2), tuned", 150.0);
         assert_eq!(long.lines, ["#17 upstream ztensor 2", "(version 2), tuned"]);
         assert_eq!(long.bar_height(), BAR_HEIGHT + LINE_HEIGHT);
+    }
+
+    #[test]
+    fn a_reason_wraps_and_is_cut_only_after_its_last_line() {
+        let reason = "unsupported: the contender does not offer `full_load`";
+        let lines = reason_lines(reason, 150.0);
+        assert!(lines.len() > 1);
+        assert_eq!(lines.join(" "), reason);
+        let lines = reason_lines(&"failed: no space left ".repeat(40), 150.0);
+        assert_eq!(lines.len(), REASON_LINES);
+        assert!(lines[REASON_LINES - 1].ends_with('…'));
+        assert!(lines.iter().all(|line| Font::DETAIL.width(line) <= 150.0));
     }
 }
