@@ -1,12 +1,14 @@
 //! What a race has found, in plain sentences.
 
 use crate::analysis::{Entry, Finding, Lead, Race, headline};
-use crate::model::{Mode, Row, Scenario, Verdict};
+use crate::model::{Mode, Role, Row, Scenario, Verdict};
 use crate::stats::Rule;
 use crate::text;
 
 /// The most races that a run's closing sentences tell of.
 const HEADLINES: usize = 4;
+/// How many leaders of a tie are named, besides the first rival among them.
+const NAMED_LEADERS: usize = 3;
 
 pub const DISTRUSTED: &str =
     "This race cannot be trusted: its control, a twin of the baseline, came out faster or slower.";
@@ -68,9 +70,15 @@ pub fn finding(race: &Race, rule: Rule) -> Option<String> {
             }
             ([winner], None) => format!("Nothing was faster than {}.", named(winner)),
             (leaders, ahead) => {
-                let (shown, more) = leaders.split_at(leaders.len().min(3));
-                let mut names = Vec::from_iter(shown.iter().map(named));
-                names.extend((!more.is_empty()).then(|| format!("{} more", more.len())));
+                // Our own rows must not crowd out a rival that is level with them.
+                let rival = leaders
+                    .iter()
+                    .position(|it| it.row.profile.role != Role::Ours);
+                let shown =
+                    (0..leaders.len()).filter(|&at| at < NAMED_LEADERS || Some(at) == rival);
+                let mut names = Vec::from_iter(shown.map(|at| named(&leaders[at])));
+                let more = leaders.len() - names.len();
+                names.extend((more > 0).then(|| format!("{more} more")));
                 let first = name(race, leaders[0].row);
                 let ahead =
                     ahead.map_or(String::new(), |it| format!(" {first} was {}.", lead(&it)));

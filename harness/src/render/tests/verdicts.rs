@@ -48,6 +48,21 @@ fn enough_rounds_give_intervals_ranks_and_verdicts_and_the_control_no_bar() {
 }
 
 #[test]
+fn a_rival_that_ties_with_many_of_our_rows_is_named() {
+    let run = stored(judged(&[
+        ("ztensor", 200),
+        ("zt_read_st", 201),
+        ("zt_read_gguf", 202),
+        ("zt_read_npz", 203),
+        ("gguf_tuned", 204),
+        ("safetensors", 1000),
+    ]));
+    let page = report(&run);
+    let tie = "zt_read_gguf (202 ms), gguf_tuned (204 ms) and 1 more could not be told apart";
+    assert!(page.contains(tie), "{page}");
+}
+
+#[test]
 fn three_rounds_give_ranges_and_no_winner_and_say_so() {
     let run = stored(loads(&field(100)));
     assert!(standings(&run).iter().all(|it| it.ends_with("#0 ")));
