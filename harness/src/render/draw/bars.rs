@@ -260,13 +260,12 @@ pub(super) fn dashed_key(canvas: &mut Canvas, label: &str, column: &mut Column) 
 /// Why a row has no bar, on one line or two.
 fn draw_reason(canvas: &mut Canvas, reason: &str, (x, y): (f64, f64), width: f64) {
     let font = Font::DETAIL;
-    match font.wrap(reason, width).as_slice() {
+    match font.wrap_within(reason, width, 2).as_slice() {
         [] => {}
         [only] => canvas.text(only, (x, y), Anchor::Left, font),
-        [first, rest @ ..] => {
-            let rest = font.fit(&rest.join(" "), width);
+        [first, second, ..] => {
             canvas.text(first, (x, y - 5.0), Anchor::Left, font);
-            canvas.text(&rest, (x, y + 7.0), Anchor::Left, font);
+            canvas.text(second, (x, y + 7.0), Anchor::Left, font);
         }
     }
 }

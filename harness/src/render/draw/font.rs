@@ -111,6 +111,16 @@ impl Font {
         lines
     }
 
+    /// Like [`Self::wrap`], but on `most` lines at most, of which the last is cut short.
+    pub fn wrap_within(self, text: &str, width: f64, most: usize) -> Vec<String> {
+        let mut lines = self.wrap(text, width);
+        if lines.len() > most {
+            let rest = lines.split_off(most - 1).join(" ");
+            lines.push(self.fit(&rest, width));
+        }
+        lines
+    }
+
     /// `name` on two lines, if it is wider than `width` and has a space. It breaks before a bracket
     /// where it can.
     pub fn halves(self, name: &str, width: f64) -> Option<[String; 2]> {

@@ -8,7 +8,7 @@ const BAR_HEIGHT: f64 = 32.0;
 const LINE_HEIGHT: f64 = 12.0;
 const VALUE_WIDTH: f64 = 58.0;
 const GAP: f64 = 18.0;
-/// A failure can quote pages of a worker's output, which the tables have in full.
+/// A failure can quote many lines of a worker's output.
 const REASON_LINES: usize = 3;
 
 #[derive(Debug, Clone, Default)]
@@ -148,12 +148,7 @@ impl Texts {
 }
 
 fn reason_lines(reason: &str, width: f64) -> Vec<String> {
-    let mut lines = Font::DETAIL.wrap(reason, width);
-    if lines.len() > REASON_LINES {
-        let rest = lines.split_off(REASON_LINES - 1).join(" ");
-        lines.push(Font::DETAIL.fit(&rest, width));
-    }
-    lines
+    Font::DETAIL.wrap_within(reason, width, REASON_LINES)
 }
 
 /// A bar's rank and name, made to fit its cell.
