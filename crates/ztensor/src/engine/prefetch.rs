@@ -186,7 +186,35 @@ fn joined(extents: impl IntoIterator<Item = (PartId, Extent)>) -> Vec<(PartId, E
 
 #[cfg(test)]
 mod tests {
-    use super::with_edges;
+    use super::*;
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn nothing_more_is_fetched_for_a_load_that_has_ended() {
+        const SPAN: usize = SPAN_LEN as usize;
+        let engine = Engine {
+            catalog: &Default::default(),
+            files: &Default::default(),
+            stream: None,
+            options: &Default::default(),
+            memo: &Default::default(),
+        };
+        for has_ended in [false, true] {
+            // A hole is not cached until somebody reads it, even on tmpfs.
+            let file = tempfile::tempfile().unwrap();
+            file.set_len(4 * SPAN_LEN).unwrap();
+            let mapping = Mapping::new(&file, 4 * SPAN_LEN).unwrap();
+            let cached = || (0..4).filter(|at| mapping.is_cached(at * SPAN_LEN)).count();
+            let before = cached();
+            let spans = (0..4).map(|at| (&mapping, at * SPAN..(at + 1) * SPAN));
+            let copying = Copying::default();
+            copying.has_ended.store(has_ended, Relaxed);
+            engine.while_fetching(spans.collect(), &copying, |help_wanted| {
+                help_wanted.unwrap().iter().for_each(drop)
+            });
+            assert_eq!(cached(), if has_ended { before } else { 4 });
+        }
+    }
 
     #[test]
     fn a_header_and_a_footer_are_cleared_but_not_a_neighbours_page() {
