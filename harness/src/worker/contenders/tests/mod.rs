@@ -3,6 +3,8 @@
 mod as_is;
 mod bench;
 mod calls;
+#[cfg(target_os = "linux")]
+mod huge_pages;
 
 use std::collections::HashSet;
 
