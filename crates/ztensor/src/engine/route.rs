@@ -31,8 +31,8 @@ pub(super) enum Route {
     ReadAhead,
     /// Ordinary reads on many threads, since read-ahead ends with each file.
     SideBySide,
-    /// Some threads bring them into the cache in huge pages, and others read them from there. That is
-    /// about as quick as reading them directly, and the next load is warm.
+    /// Some threads bring them into the cache in huge pages, and others read them from there. The
+    /// extra copy makes that slower than direct reads on a fast disk, but the next load is warm.
     Cached,
     /// The same, but each thread fetches only what it is about to read, since memory may be short.
     Fetched,

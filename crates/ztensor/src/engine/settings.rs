@@ -7,12 +7,13 @@ use crate::Progress;
 #[non_exhaustive]
 pub enum IoMode {
     /// A whole model that fits easily in memory is read through the cache, so that the next load is
-    /// warm. Other large uncached reads, and large writes, bypass it.
+    /// warm. On a fast disk, that makes the first load slower than `Direct`. Other large uncached
+    /// reads, and large writes, bypass the cache.
     #[default]
     Auto,
     /// Always use the cache, so that the next load of the file is warm.
     Buffered,
-    /// Bypass the cache wherever the file system allows.
+    /// Bypass the cache wherever the file system allows. This suits a model that is loaded once.
     Direct,
 }
 
