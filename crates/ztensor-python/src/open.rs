@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
-use ztensor::{Progress, ReadOptions, Reader, Source, SourceFile};
+use ztensor::{IoMode, Progress, ReadOptions, Reader, Source, SourceFile};
 
+use crate::error::InvalidArgumentError;
 use crate::interrupt;
 
 const BYTES_NAME: &str = "<bytes>";
@@ -30,16 +31,29 @@ pub(crate) struct Model {
     pub(crate) name: String,
     /// Whether even a small read may take long, so that it has to watch for Ctrl-C.
     pub(crate) has_latency: bool,
+    pub(crate) io_mode: IoMode,
 }
 
-pub(crate) fn open(py: Python, location: Location) -> PyResult<Model> {
+pub(crate) fn open(py: Python, location: Location, io_mode: &str) -> PyResult<Model> {
     let name = match &location {
         Location::Bytes(_) => BYTES_NAME.to_owned(),
         Location::Path(path) => ztensor::display_name(path),
     };
+    let io_mode = match io_mode {
+        "auto" => IoMode::Auto,
+        "buffered" => IoMode::Buffered,
+        "direct" => IoMode::Direct,
+        other => {
+            return Err(InvalidArgumentError::new_err(format!(
+                "{name}: an io_mode is 'auto', 'buffered' or 'direct', not '{other}'"
+            )));
+        }
+    };
     let is_in_memory = matches!(location, Location::Bytes(_));
     let progress = Progress::new();
-    let options = ReadOptions::new().progress(progress.clone());
+    let options = ReadOptions::new()
+        .io_mode(io_mode)
+        .progress(progress.clone());
     let reader = interrupt::run(
         py,
         &name,
@@ -61,6 +75,7 @@ pub(crate) fn open(py: Python, location: Location) -> PyResult<Model> {
         has_latency: !is_in_memory && !reader.is_local(),
         reader,
         name,
+        io_mode,
     })
 }
 

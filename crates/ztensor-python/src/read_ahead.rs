@@ -12,7 +12,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
 use std::{mem, thread};
 
 use sysinfo::System;
-use ztensor::{Progress, Request};
+use ztensor::{IoMode, Progress, Request};
 
 use crate::open::Model;
 use crate::process::ProcessLocal;
@@ -108,6 +108,10 @@ impl ReadAhead {
 
     /// Notes that a call asks for this whole tensor alone.
     pub(crate) fn taking(&self, name: &str) {
+        // A direct read takes nothing from the cache, so the disk would deliver each guess twice.
+        if self.model.io_mode == IoMode::Direct {
+            return;
+        }
         let Some(guesser) = self.guesser.get() else {
             return;
         };

@@ -58,8 +58,9 @@ pub(crate) struct Reader {
 #[pymethods]
 impl Reader {
     #[new]
-    fn new(py: Python, location: Location, read_ahead: bool) -> PyResult<Self> {
-        let model = Arc::new(open(py, location)?);
+    #[pyo3(signature = (location, read_ahead, io_mode = "auto"))]
+    fn new(py: Python, location: Location, read_ahead: bool, io_mode: &str) -> PyResult<Self> {
+        let model = Arc::new(open(py, location, io_mode)?);
         let read_ahead = (read_ahead && !model.has_latency).then(|| ReadAhead::new(model.clone()));
         Ok(Self { model, read_ahead })
     }

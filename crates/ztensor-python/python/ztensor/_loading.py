@@ -3,13 +3,14 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from . import _dtypes, _native
 from ._errors import InvalidArgumentError
 from ._indexing import WHOLE, Index, Selection, Wanted, is_basic, select
 
 StrPath = str | os.PathLike[str]
+IoMode = Literal["auto", "buffered", "direct"]
 
 
 class Loader(Protocol):
@@ -24,9 +25,9 @@ class Loader(Protocol):
         """What `selection` wants of its box, contiguous."""
 
 
-def open_model(path: StrPath, read_ahead: bool = True) -> _native.Reader:
+def open_model(path: StrPath, io_mode: IoMode, read_ahead: bool = True) -> _native.Reader:
     # To the native reader, `bytes` are a file's content.
-    return _native.Reader(os.fsdecode(path), read_ahead)
+    return _native.Reader(os.fsdecode(path), read_ahead, io_mode)
 
 
 def open_bytes(data: bytes) -> _native.Reader:

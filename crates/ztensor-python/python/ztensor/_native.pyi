@@ -31,7 +31,9 @@ class Array:
 
 @final
 class Reader:
-    def __new__(cls, location: StrPath | bytes, read_ahead: bool) -> Reader: ...
+    def __new__(
+        cls, location: StrPath | bytes, read_ahead: bool, io_mode: str = "auto"
+    ) -> Reader: ...
     @property
     def name(self) -> str: ...
     @property

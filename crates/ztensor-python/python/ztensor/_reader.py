@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, overload
 from . import _filling, _native, _numpy, _tensor
 from ._errors import InvalidArgumentError
 from ._indexing import Index
-from ._loading import Loader, StrPath, open_model, read_named, read_slices
+from ._loading import IoMode, Loader, StrPath, open_model, read_named, read_slices
 from ._numpy import Array
 from ._tensor import Tensor, TensorMetadata
 
@@ -28,10 +28,13 @@ class Reader:
 
     With `read_ahead`, a thread fetches new views from the disk, and for a program that goes through
     the model one tensor at a time, also the tensors that it has not yet asked for.
+
+    `io_mode` says whether copies are read through the page cache. With `"auto"`, a model that fits
+    easily in memory is, so that its next load is warm. `"direct"` suits one that is loaded once.
     """
 
-    def __init__(self, path: StrPath, *, read_ahead: bool = True) -> None:
-        model = open_model(path, read_ahead)
+    def __init__(self, path: StrPath, *, read_ahead: bool = True, io_mode: IoMode = "auto") -> None:
+        model = open_model(path, io_mode, read_ahead)
         self._name = model.name
         self._open: _native.Reader | None = model
 
@@ -169,9 +172,9 @@ class Reader:
         return read_named(self._model, loader, self._model.by_offset(_names(name)))
 
 
-def open(path: StrPath, *, read_ahead: bool = True) -> Reader:
+def open(path: StrPath, *, read_ahead: bool = True, io_mode: IoMode = "auto") -> Reader:
     """Opens a file, a shard index or a model's folder. The content tells the format."""
-    return Reader(path, read_ahead=read_ahead)
+    return Reader(path, read_ahead=read_ahead, io_mode=io_mode)
 
 
 def _names(names: Names) -> Names:

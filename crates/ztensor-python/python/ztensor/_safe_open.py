@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Any, Self
 from . import _dtypes, _native, _numpy
 from ._errors import InvalidArgumentError
 from ._indexing import Index
-from ._loading import Loader, StrPath, open_model, read_all, read_named, read_slices, wants_copies
+from ._loading import (
+    IoMode,
+    Loader,
+    StrPath,
+    open_model,
+    read_all,
+    read_named,
+    read_slices,
+    wants_copies,
+)
 
 if TYPE_CHECKING:
     from ._torch import Device
@@ -30,9 +39,10 @@ class safe_open:
         backend: str = "mmap",
         copy: bool = False,
         read_ahead: bool = True,
+        io_mode: IoMode = "auto",
     ) -> None:
         self._loader = _loader(framework, device, wants_copies(copy, backend))
-        model = open_model(filename, read_ahead)
+        model = open_model(filename, io_mode, read_ahead)
         self._name = model.name
         self._open: _native.Reader | None = model
 

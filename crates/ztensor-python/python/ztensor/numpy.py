@@ -11,7 +11,7 @@ import numpy as np
 
 from . import _numpy, _tensor
 from ._errors import InvalidArgumentError
-from ._loading import StrPath, open_bytes, open_model, read_all, wants_copies
+from ._loading import IoMode, StrPath, open_bytes, open_model, read_all, wants_copies
 from ._numpy import Array
 from ._safe_open import safe_open
 from ._saving import Compression, Entry, Metadata, Save, SaveOptions
@@ -22,14 +22,17 @@ __all__ = ["load", "load_file", "safe_open", "save", "save_file", "save_file_asy
 Tensors = Mapping[str, Array | Tensor]
 
 
-def load_file(filename: StrPath, copy: bool = False, *, backend: str = "mmap") -> dict[str, Array]:
+def load_file(
+    filename: StrPath, copy: bool = False, *, backend: str = "mmap", io_mode: IoMode = "auto"
+) -> dict[str, Array]:
     """Every tensor of a file in any format, a shard index or a model's folder.
 
     The arrays are writable, copy-on-write views wherever the file holds plain values. With `copy`,
-    or `backend="pread"`, they are read into new memory and no longer depend on the file.
+    or `backend="pread"`, they are read into new memory and no longer depend on the file. `Reader`
+    describes `io_mode`.
     """
     loader = _numpy.Loader(wants_copies(copy, backend))
-    return read_all(open_model(filename), loader)
+    return read_all(open_model(filename, io_mode), loader)
 
 
 def load(data: bytes) -> dict[str, Array]:

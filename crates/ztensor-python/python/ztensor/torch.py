@@ -11,7 +11,7 @@ import torch
 
 from . import _tied, _torch
 from ._errors import InvalidArgumentError, ZTensorError
-from ._loading import StrPath, open_bytes, open_model, read_all, wants_copies
+from ._loading import IoMode, StrPath, open_bytes, open_model, read_all, wants_copies
 from ._safe_open import safe_open
 from ._saving import Compression, Entry, Metadata, Save, SaveOptions
 from ._torch import Device
@@ -34,16 +34,21 @@ Tensors = Mapping[str, torch.Tensor]
 
 
 def load_file(
-    filename: StrPath, device: Device = "cpu", copy: bool = False, *, backend: str = "mmap"
+    filename: StrPath,
+    device: Device = "cpu",
+    copy: bool = False,
+    *,
+    backend: str = "mmap",
+    io_mode: IoMode = "auto",
 ) -> dict[str, torch.Tensor]:
     """Every tensor of a file in any format, a shard index or a model's folder.
 
     On the CPU, the tensors are writable, copy-on-write views wherever the file holds plain values.
     With `copy`, or `backend="pread"`, they are read into new memory and no longer depend on the
-    file. To any other device they go through a few small buffers.
+    file. To any other device they go through a few small buffers. `Reader` describes `io_mode`.
     """
     loader = _torch.Loader(device, wants_copies(copy, backend))
-    return read_all(open_model(filename), loader)
+    return read_all(open_model(filename, io_mode), loader)
 
 
 def load(data: bytes, device: Device = "cpu") -> dict[str, torch.Tensor]:
@@ -59,6 +64,7 @@ def load_model(
     copy: bool = False,
     *,
     backend: str = "mmap",
+    io_mode: IoMode = "auto",
 ) -> tuple[list[str], list[str]]:
     """Loads a file into `model`, and returns the missing and the unexpected names.
 
@@ -66,7 +72,7 @@ def load_model(
     `strict`, any missing or unexpected name is an error.
     """
     loader = _torch.Loader(device, wants_copies(copy, backend))
-    file = open_model(filename)
+    file = open_model(filename, io_mode)
     loaded = read_all(file, loader)
     outcome = model.load_state_dict(loaded, strict=False)
     missing, unexpected = set(outcome.missing_keys), set(outcome.unexpected_keys)
