@@ -194,6 +194,7 @@ impl<'a> Session<'a> {
             schema_version: SCHEMA_VERSION,
             version: env!("CARGO_PKG_VERSION").to_owned(),
             commit: option_env!("ZTBENCH_COMMIT").map(str::to_owned),
+            subjects: Vec::new(),
             debug_build: cfg!(debug_assertions),
             date: format!("{:.0}", jiff::Timestamp::now()),
             sweep: plan.name.clone(),

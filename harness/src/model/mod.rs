@@ -19,7 +19,7 @@ pub use names::{
 };
 pub use profile::{Profile, choose_baseline};
 pub use row::{Row, Standing};
-pub use run::{Disk, Machine, ModelInfo, Recording, RunInfo, SCHEMA_VERSION};
+pub use run::{Disk, Machine, ModelInfo, Recording, RunInfo, SCHEMA_VERSION, Subject};
 pub use sample::{Sample, SampleError, join_notes};
 pub use tensor::{BlockRead, Digest, Manifest, RealType, Slice, SpooledTensor};
 

@@ -32,6 +32,10 @@ pub struct RunInfo {
     pub version: String,
     /// What `ztbench` was built from: several, with spaces between, if another build resumed.
     pub commit: Option<String>,
+    /// What the run is about, if that is not `ztbench`'s own library. Where several releases raced
+    /// each other there is one for each, oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub subjects: Vec<Subject>,
     /// Whether `ztbench` was built without optimisation, which makes its figures worthless.
     pub debug_build: bool,
     /// The start, in RFC 3339 and UTC.
@@ -63,6 +67,20 @@ pub struct RunInfo {
     pub models: Vec<ModelInfo>,
     /// One, or each part's after a merge.
     pub machines: Vec<Machine>,
+}
+
+/// One release of the library that a run is about.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Subject {
+    /// The same for all its releases.
+    pub name: String,
+    /// As its maker spells it, such as `1.10.0`, `v2.0rc1` or a branch. Empty if unknown.
+    pub version: String,
+    /// It ends in `-dirty` if the working tree had changes.
+    pub commit: Option<String>,
+    /// The names of the contenders that ran this release.
+    pub contenders: Vec<String>,
 }
 
 /// A checkpoint, as our reader found it.
@@ -125,6 +143,16 @@ pub struct Disk {
 impl RunInfo {
     /// The sweep's name in a run of the command of that name.
     pub const ADVISE: &str = "advise";
+
+    /// The release that the run is about: the newest of its subjects, or else our own library.
+    pub fn subject(&self) -> Subject {
+        self.subjects.last().cloned().unwrap_or_else(|| Subject {
+            name: "ztensor".to_owned(),
+            version: self.version.clone(),
+            commit: self.commit.clone(),
+            contenders: Vec::new(),
+        })
+    }
 }
 
 impl Disk {
