@@ -15,14 +15,14 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 use ztensor::{ElementType, GgmlType, Object, Shape};
 
-use crate::dlpack;
+use crate::dlpack::Export;
 
 /// A run of bytes, and whatever keeps them alive and in place.
 #[derive(Clone)]
 pub(crate) struct Memory {
     bytes: NonNull<[u8]>,
     writable: bool,
-    _owner: Arc<dyn Any + Send + Sync>,
+    owner: Arc<dyn Any + Send + Sync>,
 }
 
 // SAFETY: the owner may go to any thread, and the bytes stay valid for as long as it lives.
@@ -37,7 +37,7 @@ impl Memory {
         Self {
             bytes,
             writable: true,
-            _owner: owner,
+            owner,
         }
     }
 
@@ -158,6 +158,21 @@ pub(crate) struct Array {
     pub(crate) layout: Layout,
 }
 
+impl Array {
+    fn export(&self) -> PyResult<Export<'_>> {
+        // DLPack has a flag for it, which torch does not heed.
+        if !self.memory.writable {
+            return Err(PyBufferError::new_err("a read-only array cannot be shared"));
+        }
+        Ok(Export {
+            data: self.memory.address(),
+            owner: self.memory.owner.clone(),
+            element: self.layout.element,
+            shape: &self.layout.shape,
+        })
+    }
+}
+
 #[pymethods]
 impl Array {
     /// The bytes of a torch tensor, which has no buffer. `owner` must keep them alive.
@@ -211,15 +226,19 @@ impl Array {
 
     /// With `as_storage`, 8-bit floats go as bytes, which every release of torch takes.
     fn capsule<'py>(&self, py: Python<'py>, as_storage: bool) -> PyResult<Bound<'py, PyAny>> {
-        let Layout { element, shape, .. } = &self.layout;
-        if !self.memory.writable {
-            return Err(PyBufferError::new_err("a read-only array cannot be shared"));
+        let mut export = self.export()?;
+        if as_storage && export.element.bits() == 8 {
+            export.element = export.element.dtype().into();
         }
-        let element = match as_storage && element.bits() == 8 {
-            true => element.dtype().into(),
-            false => *element,
-        };
-        dlpack::capsule(py, self.memory.clone(), element, shape)
+        export.unversioned(py)
+    }
+
+    fn versioned_capsule<'py>(
+        &self,
+        py: Python<'py>,
+        is_copied: bool,
+    ) -> PyResult<Bound<'py, PyAny>> {
+        self.export()?.versioned(py, is_copied)
     }
 
     unsafe fn __getbuffer__(

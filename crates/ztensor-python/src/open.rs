@@ -54,6 +54,9 @@ pub(crate) fn open(py: Python, location: Location, io_mode: &str) -> PyResult<Mo
     let options = ReadOptions::new()
         .io_mode(io_mode)
         .progress(progress.clone());
+    // With the GIL, so that no fork finds it half made.
+    #[cfg(feature = "remote")]
+    std::sync::LazyLock::force(&CLIENT);
     let reader = interrupt::run(
         py,
         &name,

@@ -3,8 +3,10 @@
 use std::fs::File;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use pyo3::exceptions::{PyBufferError, PyTypeError};
+use pyo3::exceptions::{PyBufferError, PyMemoryError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::{PyDict, PyString};
@@ -53,6 +55,7 @@ impl From<&Wanted> for Request {
 pub(crate) struct Reader {
     model: Arc<Model>,
     read_ahead: Option<ReadAhead>,
+    has_warned: AtomicBool,
 }
 
 #[pymethods]
@@ -62,7 +65,11 @@ impl Reader {
     fn new(py: Python, location: Location, read_ahead: bool, io_mode: &str) -> PyResult<Self> {
         let model = Arc::new(open(py, location, io_mode)?);
         let read_ahead = (read_ahead && !model.has_latency).then(|| ReadAhead::new(model.clone()));
-        Ok(Self { model, read_ahead })
+        Ok(Self {
+            model,
+            read_ahead,
+            has_warned: AtomicBool::new(false),
+        })
     }
 
     #[getter]
@@ -137,8 +144,9 @@ impl Reader {
         described.set_item("format", object.format.as_str())?;
         described.set_item("components", components)?;
         described.set_item("attributes", metadata::to_dict(py, object.attributes())?)?;
-        let view = self.model.reader.view(name);
-        described.set_item("viewable", view.is_ok_and(|it| is_aligned(object, it)))?;
+        let location = (self.model.reader.location(name)).filter(|_| self.model.reader.is_local());
+        let viewable = location.is_some_and(|(_, offset)| is_aligned(object, offset));
+        described.set_item("viewable", viewable)?;
         Ok(described)
     }
 
@@ -164,30 +172,35 @@ impl Reader {
             self.dense(py, &wanted.name)?;
         }
         self.note(&wanted);
-        let mut arrays = Vec::from_iter(wanted.iter().map(|_| None));
-        // With the GIL, so that no fork comes while the library holds the lock on its mappings.
-        if !copy && Lease::count() < MAX_LEASES {
-            let (lease, mut viewed, mut bytes) = (Lease::new(), Vec::new(), 0);
-            for (wanted, array) in wanted.iter().zip(&mut arrays) {
-                if let Some(view) = self.view(wanted.into(), !wanted.ranges.is_empty()) {
-                    bytes += view.bytes().len() as u64;
-                    viewed.push(wanted.into());
-                    *array = Some(dense_array(view, Some(lease.clone())));
-                }
-            }
-            if let Some(read_ahead) = &self.read_ahead {
-                read_ahead.viewed(viewed, bytes, &lease);
-            }
+        if copy {
+            let loaded = self
+                .load(py, wanted.iter())
+                .map_err(|error| advise_views(py, error))?;
+            return Ok(loaded.collect());
         }
-        if arrays.iter().any(Option::is_none) {
-            let rest = wanted.iter().zip(&arrays).filter(|(_, it)| it.is_none());
-            let requests = self.request(py, rest.map(|(wanted, _)| wanted))?;
-            let loaded = self.run(py, requests, |requests| requests.load())?;
-            for (array, tensor) in arrays.iter_mut().filter(|it| it.is_none()).zip(loaded) {
-                *array = Some(dense_array(tensor, None));
-            }
+        let views = self.views(py, &wanted)?;
+        let rest = wanted.iter().zip(&views).filter(|(_, it)| it.is_none());
+        let rest = Vec::from_iter(rest.map(|(wanted, _)| wanted));
+        let mut loaded = self.load(py, rest.into_iter())?;
+        Ok(views
+            .into_iter()
+            .filter_map(|view| view.or_else(|| loaded.next()))
+            .collect())
+    }
+
+    /// Says that views were asked for in vain. Once is enough for a program that asks many times.
+    fn warn_of_copies(&self, py: Python, reason: &str) -> PyResult<()> {
+        if !self.has_warned.load(Relaxed) {
+            let errors = py.import("ztensor._errors")?;
+            let message = format!(
+                "{}: copies take the place of views: {reason}",
+                self.model.name
+            );
+            errors.call_method1("warn", (message, errors.getattr("CopyWarning")?))?;
+            // Not before, so that a warning which is made an error stays one.
+            self.has_warned.store(true, Relaxed);
         }
-        Ok(arrays.into_iter().flatten().collect())
+        Ok(())
     }
 
     /// Fills buffers that do not overlap, one for each dense tensor or slice.
@@ -265,23 +278,74 @@ impl Reader {
         interrupt::run(py, &self.model.name, bytes, &progress, || load(requests))
     }
 
-    /// `None` wherever the library refuses a view, or numpy and torch could not use it. A load then
-    /// gives the tensor, or the error.
-    fn view(&self, request: Request, is_slice: bool) -> Option<OwnedTensor> {
-        if is_slice {
-            let len = self
-                .model
-                .reader
-                .request([&request])
-                .ok()?
-                .byte_lens()
-                .next()?;
-            if len < MIN_VIEWED_SLICE {
-                return None;
-            }
+    fn load<'w>(
+        &self,
+        py: Python,
+        wanted: impl ExactSizeIterator<Item = &'w Wanted>,
+    ) -> PyResult<impl Iterator<Item = Array>> {
+        let loaded = match wanted.len() {
+            0 => Vec::new(),
+            _ => self.run(py, self.request(py, wanted)?, |requests| requests.load())?,
+        };
+        Ok(loaded.into_iter().map(|tensor| dense_array(tensor, None)))
+    }
+
+    /// `None` for each that has to be loaded.
+    ///
+    /// With the GIL, so that no fork comes while the library holds the lock on its mappings.
+    fn views(&self, py: Python, wanted: &[Wanted]) -> PyResult<Vec<Option<Array>>> {
+        let lens = Vec::from_iter(self.request(py, wanted.iter())?.byte_lens());
+        let (lease, mut viewed, mut viewed_bytes) = (Lease::new(), Vec::new(), 0);
+        let (mut refused, mut refused_bytes, mut first_refusal) = (0, 0u64, None);
+        let mut views = Vec::with_capacity(wanted.len());
+        for (wanted, len) in wanted.iter().zip(lens) {
+            let is_small = len == 0 || !wanted.ranges.is_empty() && len < MIN_VIEWED_SLICE;
+            views.push(match (!is_small).then(|| self.view(wanted)) {
+                None => None,
+                Some(Ok(view)) => {
+                    viewed.push(wanted.into());
+                    viewed_bytes += len;
+                    Some(dense_array(view, Some(lease.clone())))
+                }
+                Some(Err(reason)) => {
+                    (refused, refused_bytes) = (refused + 1, refused_bytes.saturating_add(len));
+                    first_refusal.get_or_insert((&*wanted.name, reason));
+                    None
+                }
+            });
         }
-        let view = self.model.reader.private_view(request).ok()?;
-        is_aligned(view.object(), view.bytes()).then_some(view)
+        if let Some((name, reason)) = first_refusal {
+            let asked = wanted.len();
+            let share = format!("{refused} of {asked} tensors, {refused_bytes} bytes");
+            self.warn_of_copies(py, &format!("{name:?} has none, since {reason} ({share})"))?;
+        }
+        if let Some(read_ahead) = &self.read_ahead {
+            read_ahead.viewed(viewed, viewed_bytes, &lease);
+        }
+        Ok(views)
+    }
+
+    /// Or why there is none that numpy and torch could use. A load then gives the tensor, or the
+    /// error.
+    fn view(&self, wanted: &Wanted) -> Result<OwnedTensor, String> {
+        if Lease::count() > MAX_LEASES {
+            return Err("the process holds too many views".to_owned());
+        }
+        let view = self
+            .model
+            .reader
+            .private_view(wanted)
+            .map_err(|error| match error {
+                Error::NotViewable { reason, .. } => reason,
+                other => other.to_string(),
+            })?;
+        match is_aligned(view.object(), view.bytes().as_ptr().addr() as u64) {
+            true => Ok(view),
+            false => Err(format!(
+                "it is misaligned for {}",
+                view.object().type_name()
+            )),
+        }
     }
 
     /// A call for many tensors says all that the program wants, and a slice says little.
@@ -294,6 +358,17 @@ impl Reader {
     }
 }
 
+fn advise_views(py: Python, error: PyErr) -> PyErr {
+    if !error.is_instance_of::<PyMemoryError>(py) {
+        return error;
+    }
+    PyMemoryError::new_err(format!(
+        "{}. With `copy=False`, the tensors of a local, uncompressed file are views, which take \
+         no memory of their own",
+        error.value(py)
+    ))
+}
+
 /// The file and the offset of a tensor's first bytes. An empty tensor goes before its neighbour.
 fn place(object: &Object) -> Option<(usize, u64, u64)> {
     let components = object.components.iter();
@@ -302,9 +377,9 @@ fn place(object: &Object) -> Option<(usize, u64, u64)> {
         .min()
 }
 
-fn is_aligned(object: &Object, values: &[u8]) -> bool {
-    let width = object.element_type().bits().div_ceil(8) as usize;
-    values.is_empty() || values.as_ptr().addr().is_multiple_of(width)
+/// `start` is an address, or an offset in a file.
+fn is_aligned(object: &Object, start: u64) -> bool {
+    object.byte_len() == 0 || start.is_multiple_of(object.element_type().bits().div_ceil(8))
 }
 
 fn dense_array(mut tensor: OwnedTensor, lease: Option<Arc<Lease>>) -> Array {

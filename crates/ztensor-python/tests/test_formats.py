@@ -25,6 +25,7 @@ def sha256(tensor):
 
 class FormatsTest(Case):
     def test_every_fixture(self):
+        self.enterContext(warnings.catch_warnings(action="ignore", category=ztensor.CopyWarning))
         checked = 0
         for path, expected in cases():
             with self.subTest(path.relative_to(FIXTURES).as_posix()):
@@ -76,6 +77,11 @@ class FormatsTest(Case):
         self.assertEqual(caught.filename, __file__)
         with self.assertRaisesRegex(ztensor.ZTensorError, f"new_type.gguf.*{name}"):
             ztensor.open(path)[name]
+
+    def test_a_model_with_nothing_readable_is_an_error_and_not_an_empty_dict(self):
+        np.savez(self.folder / "m.npz", words=np.array(["a"]))
+        with self.assertRaisesRegex(ztensor.ZTensorError, "m.npz: no entry can be read. 'words'"):
+            load_file(self.folder / "m.npz")
 
     def test_each_written_format_by_its_extension_and_as_bytes(self):
         tensors = {"b": noise((3, 5)), "a": noise((4,), "i8")}

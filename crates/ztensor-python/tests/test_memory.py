@@ -5,9 +5,12 @@ import mmap
 import os
 import random
 import signal
+import warnings
 
+import ml_dtypes
 import numpy as np
 from support import (
+    FIXTURES,
     HAS_TORCH,
     MIB,
     Case,
@@ -35,20 +38,63 @@ class MemoryTest(Case):
         self.path = self.folder / "m.safetensors"
         save_file(TENSORS, self.path)
 
-    def test_views_are_the_default_and_copy_on_write(self):
+    def test_no_default_load_depends_on_the_file(self):
+        reader, file = ztensor.open(self.path), ztensor.safe_open(self.path, "np")
+        loaded = [load(self.path)["w29"] for load in LOADERS]
+        loaded += [load(self.path, copy=False, backend="pread")["w29"] for load in LOADERS]
+        loaded += [reader["w29"], reader.read_numpy("w29"), reader.read("w29").numpy()]
+        loaded += [reader.read_tensors(["w29"])["w29"], reader.read_numpy({"w29": ...})["w29"]]
+        loaded += [file.get_tensor("w29"), file.get_tensors()["w29"], file.get_slice("w29")[:]]
+        if HAS_TORCH:
+            loaded += [
+                reader.read_torch("w29"),
+                ztensor.safe_open(self.path, "pt").get_tensor("w29"),
+            ]
+        self.assertEqual([is_view(it) for it in loaded], [False] * len(loaded))
+        self.path.write_bytes(b"")
+        for tensor in loaded:
+            self.assert_same(np.asarray(tensor), TENSORS["w29"])
+
+    def test_views_are_asked_for_and_copy_on_write(self):
+        self.enterContext(warnings.catch_warnings(action="error", category=ztensor.CopyWarning))
         before = self.path.read_bytes()
         for load in LOADERS:
-            first, second = load(self.path)["w9"], load(self.path)["w9"]
-            self.assertTrue(is_view(first))
-            self.assertFalse(is_view(owned := load(self.path, copy=True)["w9"]), owned)
-            self.assertFalse(is_view(owned := load(self.path, backend="pread")["w9"]), owned)
+            first, second = load(self.path, copy=False)["w9"], load(self.path, backend="mmap")["w9"]
+            self.assertTrue(is_view(first) and is_view(second))
             first[:] = 0
             self.assert_same(np.asarray(second), TENSORS["w9"])
         reader = ztensor.open(self.path)
-        (changed := reader["w9"])[:] = 0
-        self.assert_same(reader["w9"], TENSORS["w9"])
+        (changed := reader.read_numpy("w9", copy=False))[:] = 0
+        self.assert_same(reader.read_numpy("w9", copy=False), TENSORS["w9"])
         self.assertFalse(changed.any())
         self.assertEqual(self.path.read_bytes(), before)
+
+    def test_a_request_for_views_that_has_to_copy_says_so_once(self):
+        header = b'{"w":{"dtype":"F32","shape":[1],"data_offsets":[0,4]}} '
+        (self.folder / "odd.safetensors").write_bytes(
+            len(header).to_bytes(8, "little") + header + bytes(4)
+        )
+        save_file({"w": np.zeros(9999)}, self.folder / "small.zt", compression=True)
+        save_file({"w": np.zeros(4, ml_dtypes.int4)}, self.folder / "packed.zt")
+        for name, reason in (
+            ("odd.safetensors", "misaligned"),
+            ("small.zt", "zstd"),
+            ("packed.zt", "unpacked"),
+        ):
+            file = ztensor.safe_open(self.folder / name, "np", copy=False)
+            with warnings.catch_warnings(record=True, action="always") as caught:
+                self.assertFalse(is_view(found := file.get_tensor("w")), found)
+                file.get_tensors(), load_file(self.folder / name)
+            [warning] = caught
+            self.assertEqual((warning.category, warning.filename), (ztensor.CopyWarning, __file__))
+            self.assertRegex(str(warning.message), f"{name}: copies .*{reason}")
+
+    def test_a_model_that_cannot_fit_is_refused_with_the_way_out(self):
+        hollow_safetensors(self.path, 1 << 40)
+        for load in LOADERS:
+            with self.assertRaisesRegex(MemoryError, r"m\.safetensors.*`copy=False`"):
+                load(self.path)
+            self.assertEqual(load(self.path, copy=False)["w"][-1], 1)
 
     def test_tensors_outlive_the_reader_the_file_and_each_other(self):
         for read in ["read_numpy", "read_torch"] if HAS_TORCH else ["read_numpy"]:
@@ -67,12 +113,13 @@ class MemoryTest(Case):
                     self.assert_same(np.asarray(loaded.pop(name)), TENSORS[name])
 
     def test_views_can_be_saved_over_their_own_file(self):
-        save_file(load_file(self.path), self.path)
+        save_file(load_file(self.path, copy=False), self.path)
         self.assert_same(load_file(self.path), TENSORS)
 
     def test_more_views_than_a_process_may_have_mappings(self):
         reader = ztensor.open(self.path)
-        views = [reader["w1"] for _ in range(70_000)]
+        with warnings.catch_warnings(action="ignore", category=ztensor.CopyWarning):
+            views = [reader.read_numpy("w1", copy=False) for _ in range(70_000)]
         self.assert_same(views[-1], TENSORS["w1"])
         with open("/proc/self/maps") as maps:
             self.assertLess(len(maps.readlines()), 30_000)
@@ -120,7 +167,7 @@ class MemoryTest(Case):
 
     @needs_torch
     def test_forked_data_loader_workers(self):
-        file, names = ztensor.safe_open(self.path, "pt"), list(TENSORS)
+        file, names = ztensor.safe_open(self.path, "pt", copy=False), list(TENSORS)
         views, owned = file.get_tensors(), ztensor.torch.load_file(self.path, copy=True)
 
         class Rows(torch.utils.data.Dataset):
@@ -166,6 +213,23 @@ class MemoryTest(Case):
             for name, target in targets.items():
                 np.testing.assert_array_equal(target.numpy(), TENSORS[name])
                 self.assertGreater(target._version, 0)
+
+    def test_read_into_refuses_what_would_give_other_values(self):
+        blocks = ztensor.open(FIXTURES / "gguf" / "types.gguf").read("q4_0")
+        stored = {"f": np.array([1.5, 300.7], "f4"), "i": np.array([1, 300]), "q": blocks}
+        stored |= {"half": stored["f"].astype(ml_dtypes.bfloat16), "c": np.ones(2, "c8")}
+        save_file(stored, self.folder / "m.zt")
+        reader = ztensor.open(self.folder / "m.zt")
+        misfits = [("f", (3, 2), "f4"), ("f", (1, 2), "f4"), ("f", 2, "i4"), ("half", 2, "i4")]
+        misfits += [("i", 2, "i1"), ("i", 2, "?"), ("c", 2, "f4"), ("q", (2, 18), "f4")]
+        for wrap in [np.asarray, torch.from_numpy] if HAS_TORCH else [np.asarray]:
+            for name, shape, dtype in misfits:
+                target = wrap(np.zeros(shape, dtype))
+                with self.assertRaisesRegex(ValueError, rf"m\.zt: tensor '{name}' does not go"):
+                    reader.read_into(name, target)
+                self.assertFalse(target.any())
+            reader.read_into("i", narrower := wrap(np.zeros(2, "i2")))
+            self.assertEqual(narrower.tolist(), [1, 300])
 
 
 @needs_linux

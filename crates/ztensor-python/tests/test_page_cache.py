@@ -66,20 +66,20 @@ class ColdModel(Case):
 
 class ReadAheadTest(ColdModel):
     def test_views_of_a_whole_model_are_fetched_before_they_are_touched(self):
-        self.views = load_file(self.path)
+        self.views = load_file(self.path, copy=False)
         self.assertGreater(self.settled_share(), 0.95)
 
     def test_a_third_of_the_tensors_in_any_order_brings_in_the_rest(self):
-        self.assertGreater(self.take(16), 0.9)
+        self.assertGreater(self.take(16, copy=False), 0.9)
 
     def test_so_it_does_for_owned_tensors(self):
-        self.assertGreater(self.take(16, copy=True), 0.6)
+        self.assertGreater(self.take(16), 0.6)
 
     def test_a_few_tensors_bring_in_little_else(self):
-        self.assertLess(self.take(2), 0.3)
+        self.assertLess(self.take(2, copy=False), 0.3)
 
     def test_it_can_be_turned_off(self):
-        self.assertLess(self.take(16, read_ahead=False), 0.1)
+        self.assertLess(self.take(16, copy=False, read_ahead=False), 0.1)
 
 
 class IoModeTest(ColdModel):
@@ -135,7 +135,7 @@ class IoModeTest(ColdModel):
             self.assertEqual(self.cached_share() > 0.4, is_cached, io_mode)
 
     def test_views_use_the_cache_in_any_mode(self):
-        self.views = load_file(self.path, io_mode="direct")
+        self.views = load_file(self.path, copy=False, io_mode="direct")
         self.assertGreater(self.settled_share(), 0.95)
 
     def test_an_unknown_mode_is_refused(self):

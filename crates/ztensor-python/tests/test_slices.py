@@ -90,7 +90,9 @@ class SlicesTest(Case):
     def test_long_runs_of_rows_are_views(self):
         whole = noise((8, MIB), "u1")
         save_file({"w": whole}, self.folder / "m.zt")
-        part = ztensor.safe_open(self.folder / "m.zt", "np").get_slice("w")
+        part = ztensor.safe_open(self.folder / "m.zt", "np", copy=False).get_slice("w")
+        with self.assertWarnsRegex(ztensor.CopyWarning, "not one run"):
+            part[:, 5:]
         for index, expected in (np.s_[2:4], True), (np.s_[:, 5:], False), (np.s_[2, :9], False):
             self.assert_same(part[index], whole[index])
             self.assertEqual(is_view(found := part[index]), expected, found)

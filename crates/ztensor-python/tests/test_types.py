@@ -1,5 +1,8 @@
 """Each type of each framework goes into a file and comes back."""
 
+import ctypes
+import warnings
+
 import ml_dtypes
 import numpy as np
 from support import HAS_TORCH, Case, bits, needs_torch, noise
@@ -25,7 +28,8 @@ class NumpyTest(Case):
                 with self.subTest(np.dtype(dtype).name, compression=compression):
                     save_file(tensors, self.folder / "m.zt", compression=compression)
                     self.assert_same(load_file(self.folder / "m.zt"), tensors)
-                    self.assert_same(load_file(self.folder / "m.zt", copy=True), tensors)
+                    with warnings.catch_warnings(action="ignore", category=ztensor.CopyWarning):
+                        self.assert_same(load_file(self.folder / "m.zt", copy=False), tensors)
 
     def test_narrow_types_are_packed_low_bits_first(self):
         values = np.array([1, -2, 3], ml_dtypes.int4)
@@ -68,6 +72,23 @@ class NumpyTest(Case):
         self.assert_same(np.from_dlpack(strided), strided.numpy())
         with self.assertRaises(BufferError):
             strided.__dlpack__(copy=False)
+
+    def test_dlpack_capsules_have_strides_and_the_version_that_is_asked_for(self):
+        pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+            ("PyCapsule_GetPointer", ctypes.pythonapi)
+        )
+
+        def words(address, count):
+            return list((ctypes.c_uint64 * count).from_address(address))
+
+        tensor = ztensor.Tensor({"data": noise((2, 3, 4))})
+        old = tensor.__dlpack__()
+        self.assertEqual(words(words(pointer(old, b"dltensor"), 5)[4], 3), [12, 4, 1])
+        for copy, expected_flags in (None, 0), (True, 2):
+            new = tensor.__dlpack__(max_version=(1, 0), copy=copy)
+            version, _, _, flags, *_, shape, strides = words(pointer(new, b"dltensor_versioned"), 9)
+            self.assertEqual((version & 0xFFFFFFFF, flags), (1, expected_flags))
+            self.assertEqual((words(shape, 3), words(strides, 3)), ([2, 3, 4], [12, 4, 1]))
 
     def test_neither_torch_nor_ml_dtypes_is_imported_before_it_is_needed(self):
         save_file({"w": noise((2,)), "half": noise((2,), ml_dtypes.bfloat16)}, self.folder / "m.zt")

@@ -14,7 +14,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from . import _constants
-from ._errors import InvalidArgumentError, SafetensorError, TensorNotFoundError, ZTensorError
+from ._errors import (
+    CopyWarning,
+    InvalidArgumentError,
+    SafetensorError,
+    TensorNotFoundError,
+    ZTensorError,
+)
 from ._native import VERSION as __version__
 from ._reader import Reader, open
 from ._safe_open import TensorSlice, safe_open
@@ -28,6 +34,7 @@ if TYPE_CHECKING:
     from . import torch as torch
 
 __all__ = [
+    "CopyWarning",
     "InvalidArgumentError",
     "Reader",
     "SafetensorError",

@@ -45,6 +45,14 @@ def narrow_bits(name: str) -> int:
     return int(name[1])
 
 
+def integer_range(name: str) -> range | None:
+    """The values of an integer type, and `None` for any other."""
+    if name not in NAMES or name[0] not in "iu":
+        return None
+    count = 1 << int(name[1:])
+    return range(count) if name[0] == "u" else range(-count // 2, count // 2)
+
+
 def is_packed(name: str) -> bool:
     """Whether a byte of the file may hold parts of several values."""
     return name in NARROW or name.startswith("gguf.")

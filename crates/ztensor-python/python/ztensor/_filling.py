@@ -14,16 +14,24 @@ if TYPE_CHECKING:
 
 
 def fill(model: _native.Reader, targets: Mapping[str, Any]) -> None:
-    """Reads straight into each target that is laid out as its tensor is, and converts the rest."""
+    """Reads straight into each target that is laid out as its tensor is, and converts the rest.
+
+    No target is written unless all have the right shape and kind of number.
+    """
     buffers: dict[str, Any] = {}
     on_devices: defaultdict[torch.device, dict[str, torch.Tensor]] = defaultdict(dict)
     others = []
     measures = model.measure(list(targets))
     for (name, target), (kind, element, shape) in zip(targets.items(), measures, strict=True):
         if isinstance(target, np.ndarray):
-            is_laid_out = target.flags.c_contiguous and target.flags.writeable
-            is_alike = kind not in _dtypes.NARROW and target.dtype == _numpy.dtype_of(element)
-            if is_laid_out and is_alike and list(target.shape) == shape:
+            if kind in _dtypes.NARROW:
+                shape = model.header(name)[1]
+            stored: Any = _numpy.dtype_of(kind if kind in _dtypes.NAMES else element)
+            if not target.flags.writeable:
+                raise _misfit(model, name, "a read-only array")
+            fits = target.dtype == stored or _numpy.converts(kind, target.dtype)
+            _check(model, name, target, shape, fits)
+            if target.dtype == stored and target.flags.c_contiguous and kind not in _dtypes.NARROW:
                 buffers[name] = _numpy.as_bytes(target)
                 continue
         elif not hasattr(target, "copy_"):
@@ -31,8 +39,12 @@ def fill(model: _native.Reader, targets: Mapping[str, Any]) -> None:
         else:
             from . import _torch
 
-            is_alike = target.dtype == _torch.dtype_of(kind, element)
-            if is_alike and list(target.shape) == shape and _torch.is_plain(target):
+            stored = _torch.dtype_of(kind, element)
+            if target.is_meta:
+                raise _misfit(model, name, "a tensor on the meta device, which holds no values")
+            fits = target.dtype == stored or _torch.converts(kind, target.dtype)
+            _check(model, name, target, shape, fits)
+            if target.dtype == stored and _torch.is_plain(target):
                 _torch.note_change(target)
                 if target.is_cpu:
                     buffers[name] = _torch.borrow(target)
@@ -55,15 +67,33 @@ def fill(model: _native.Reader, targets: Mapping[str, Any]) -> None:
         _convert(model, name, targets[name])
 
 
+def _check(model: _native.Reader, name: str, target: Any, shape: list[int], fits: bool) -> None:
+    if list(target.shape) != shape:
+        raise _misfit(model, name, f"the shape {list(target.shape)}, since it has {shape}")
+    if not fits:
+        raise _misfit(model, name, f"{target.dtype}, since it holds {model.header(name)[0]}")
+
+
 def _convert(model: _native.Reader, name: str, target: Any) -> None:
     [stored] = model.read([name], True)
-    try:
-        if isinstance(target, np.ndarray):
-            np.copyto(target, _numpy.from_native(stored))
-        else:
-            from . import _torch
+    # Both frameworks would wrap an integer that does not fit.
+    held = getattr(target.dtype, "name", None) or str(target.dtype).removeprefix("torch.")
+    bounds = _dtypes.integer_range(_dtypes.OUR_NAMES.get(held, ""))
+    if bounds and _dtypes.integer_range(stored.type):
+        values = _numpy.from_native(stored)
+        for extreme in (int(values.min()), int(values.max())) if values.size else ():
+            if extreme not in bounds:
+                raise _misfit(model, name, f"{target.dtype}, since it holds {extreme}")
+    if isinstance(target, np.ndarray):
+        np.copyto(target, _numpy.from_native(stored))
+        return
+    from . import _torch
 
-            target.detach().copy_(_torch.from_native(stored))
-    except (ValueError, RuntimeError) as error:
-        place = f"{model.name}: tensor {name!r}"
-        raise InvalidArgumentError(f"{place} does not go into its target: {error}") from error
+    try:
+        target.detach().copy_(_torch.from_native(stored))
+    except RuntimeError as error:
+        raise _misfit(model, name, f"its target: {error}") from error
+
+
+def _misfit(model: _native.Reader, name: str, target: str) -> InvalidArgumentError:
+    return InvalidArgumentError(f"{model.name}: tensor {name!r} does not go into {target}")

@@ -1,12 +1,11 @@
 """Reads tensors and slices into either framework."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
 from . import _dtypes, _native
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, ZTensorError, warn
 from ._indexing import WHOLE, Index, Selection, Wanted, is_basic, select
 
 StrPath = str | os.PathLike[str]
@@ -34,20 +33,29 @@ def open_bytes(data: bytes) -> _native.Reader:
     return _native.Reader(data if isinstance(data, bytes) else bytes(memoryview(data)), False)
 
 
-def wants_copies(copy: bool, backend: str) -> bool:
-    """`backend` is safetensors' way to choose."""
-    if backend not in ("mmap", "pread"):
+def wants_copies(copy: bool | None, backend: str | None) -> bool:
+    """Views need a word for them, and none against. `backend` is safetensors' way to choose."""
+    if backend not in (None, "mmap", "pread"):
         raise InvalidArgumentError(f"a backend is 'mmap' or 'pread', not {backend!r}")
-    return copy or backend == "pread"
+    if copy is None:
+        return backend != "mmap"
+    return bool(copy) or backend == "pread"
+
+
+def readable_names(model: _native.Reader) -> list[str]:
+    """All tensors in stored order, for a call that loads a whole model."""
+    names = model.stored_names()
+    if skipped := model.skipped():
+        name, reason = skipped[0]
+        more = f" ({len(skipped)} in all; see `Reader.skipped`)" if len(skipped) > 1 else ""
+        if not names:
+            raise ZTensorError(f"{model.name}: no entry can be read. {name!r}: {reason}{more}")
+        warn(f"{model.name}: {name!r} is left out, because it cannot be read: {reason}{more}")
+    return names
 
 
 def read_all(model: _native.Reader, loader: Loader) -> dict[str, Any]:
-    if skipped := model.skipped():
-        name, reason = skipped[0]
-        message = f"{model.name}: {name!r} is left out, because it cannot be read: {reason}"
-        more = f" ({len(skipped)} in all; see `Reader.skipped`)" if len(skipped) > 1 else ""
-        warnings.warn(message + more, stacklevel=3)
-    names = model.stored_names()
+    names = readable_names(model)
     return dict(zip(names, loader.read(model, names), strict=True))
 
 

@@ -23,11 +23,14 @@ _PACKING_STEP = 1 << 20
 
 @dataclass
 class Loader:
-    copy: bool = False
+    copy: bool
     unpacks: bool = True
 
     def read(self, model: _native.Reader, wanted: Sequence[Wanted]) -> list[Array]:
-        return [from_native(array) for array in model.read(wanted, self.copy)]
+        arrays = model.read(wanted, self.copy)
+        if not self.copy and (kinds := _dtypes.NARROW.keys() & {it.type for it in arrays}):
+            model.warn_of_copies(f"numpy holds {min(kinds)} values unpacked, a byte each")
+        return [from_native(array) for array in arrays]
 
     def pick(self, box: Array, selection: Selection) -> Array:
         picked = box[(*selection.rest, ...)]
@@ -48,6 +51,15 @@ def dtype_of(name: str) -> np.dtype[Any]:
         advice = "pip install --upgrade ml_dtypes"
         raise ImportError(f"numpy has {theirs} only through ml_dtypes: {advice}") from error
     return np.dtype(kind)
+
+
+def converts(kind: str, target: np.dtype[Any]) -> bool:
+    """Whether numpy gets this type as numbers, and `target` holds numbers of their kind."""
+    if kind not in _dtypes.NAMES or target.kind in "SUmMO":
+        return False
+    # ml_dtypes calls a cast from its floats to an integer one of the same kind.
+    is_to_integer = target.kind in "biu" and not (kind == "bool" or _dtypes.integer_range(kind))
+    return not is_to_integer and np.can_cast(dtype_of(kind), target, "same_kind")
 
 
 def from_native(array: _native.Array) -> Array:

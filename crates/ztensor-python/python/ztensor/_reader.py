@@ -22,9 +22,10 @@ Names = list[str] | tuple[str, ...]
 class Reader:
     """A file in any format, a shard index or a model's folder. Opening reads only headers.
 
-    Without `copy`, a read gives writable, copy-on-write views of the file wherever it holds plain
-    values, and loads the rest. With `copy=True` it reads into new memory, and checks checksums.
-    Either result outlives the reader. Threads can share a reader.
+    A read gives new memory, and checks stored checksums. With `copy=False` it gives writable,
+    copy-on-write views of the file, which nothing may then write into. Where the file holds no
+    plain values to view, it copies, with a `CopyWarning`. Either result outlives the reader.
+    Threads can share a reader.
 
     With `read_ahead`, a thread fetches new views from the disk, and for a program that goes through
     the model one tensor at a time, also the tensors that it has not yet asked for.
@@ -75,12 +76,12 @@ class Reader:
         return [_tensor.describe(self._model, one) for one in _names(name)]
 
     @overload
-    def read_numpy(self, name: str, *, copy: bool = False) -> Array: ...
+    def read_numpy(self, name: str, *, copy: bool = True) -> Array: ...
     @overload
     def read_numpy(
-        self, name: Names | Mapping[str, Index], *, copy: bool = False
+        self, name: Names | Mapping[str, Index], *, copy: bool = True
     ) -> dict[str, Array]: ...
-    def read_numpy(self, name: str | Names | Mapping[str, Index], *, copy: bool = False) -> Any:
+    def read_numpy(self, name: str | Names | Mapping[str, Index], *, copy: bool = True) -> Any:
         """One dense tensor for a name, or for a list of names a dict in the order of the file.
 
         A dict from names to indices, such as `{"w": numpy.s_[:, :64]}`, gives those slices. One call
@@ -90,17 +91,17 @@ class Reader:
 
     @overload
     def read_torch(
-        self, name: str, *, copy: bool = False, device: "Device" = "cpu"
+        self, name: str, *, copy: bool = True, device: "Device" = "cpu"
     ) -> "torch.Tensor": ...
     @overload
     def read_torch(
-        self, name: Names | Mapping[str, Index], *, copy: bool = False, device: "Device" = "cpu"
+        self, name: Names | Mapping[str, Index], *, copy: bool = True, device: "Device" = "cpu"
     ) -> "dict[str, torch.Tensor]": ...
     def read_torch(
         self,
         name: str | Names | Mapping[str, Index],
         *,
-        copy: bool = False,
+        copy: bool = True,
         device: "Device" = "cpu",
     ) -> Any:
         """As `read_numpy`, as torch tensors on `device`."""
@@ -108,15 +109,15 @@ class Reader:
 
         return self._read(_torch.Loader(device, copy), name)
 
-    def read_tensors(self, names: Sequence[str], *, copy: bool = False) -> dict[str, Array]:
+    def read_tensors(self, names: Sequence[str], *, copy: bool = True) -> dict[str, Array]:
         """As `read_numpy` with a list."""
         return self.read_numpy(list(names), copy=copy)
 
     @overload
-    def read(self, name: str, *, copy: bool = False) -> Tensor: ...
+    def read(self, name: str, *, copy: bool = True) -> Tensor: ...
     @overload
-    def read(self, name: Names, *, copy: bool = False) -> dict[str, Tensor]: ...
-    def read(self, name: str | Names, *, copy: bool = False) -> Tensor | dict[str, Tensor]:
+    def read(self, name: Names, *, copy: bool = True) -> dict[str, Tensor]: ...
+    def read(self, name: str | Names, *, copy: bool = True) -> Tensor | dict[str, Tensor]:
         """A tensor of any layout, sparse and quantized too, or a dict of them for a list."""
         if isinstance(name, str):
             return _tensor.read(self._model, [name], copy)[name]
@@ -129,8 +130,9 @@ class Reader:
     ) -> None:
         """Fills `dst` with a tensor, or each value of a dict with the tensor of its name.
 
-        A target is a numpy array, or a torch tensor on any device. A contiguous one of the stored
-        type and shape is filled directly. Any other gets a converted copy.
+        A target is a numpy array, or a torch tensor on any device, of the tensor's shape. A
+        contiguous one of the stored type is filled directly, and any other gets a converted copy.
+        Floats do not go into integers, nor integers into a type that is too small for them.
         """
         if isinstance(name, str):
             if dst is None:

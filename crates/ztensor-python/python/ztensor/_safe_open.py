@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 class safe_open:
     """Opens a file in any format, a shard index or a model's folder, as safetensors does its own.
 
-    `framework` is `"pt"` or `"np"`. Tensors are views of the file, as `Reader` describes, unless
-    `copy` is set, `backend` is `"pread"`, or `device` is not the CPU. Tensors and slices outlive
-    the `with` block, and threads can share the object.
+    `framework` is `"pt"` or `"np"`. Tensors own their memory. On the CPU, `copy=False` or
+    `backend="mmap"` gives views of the file, as `Reader` describes. Tensors and slices outlive the
+    `with` block, and threads can share the object.
     """
 
     def __init__(
@@ -36,8 +36,8 @@ class safe_open:
         framework: str,
         device: "Device" = "cpu",
         *,
-        backend: str = "mmap",
-        copy: bool = False,
+        backend: str | None = None,
+        copy: bool | None = None,
         read_ahead: bool = True,
         io_mode: IoMode = "auto",
     ) -> None:

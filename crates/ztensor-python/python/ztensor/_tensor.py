@@ -38,7 +38,7 @@ class TensorMetadata:
     """The `dtype`, `type`, `offset`, stored `length` and `encoding` of each array, by its role."""
     attributes: dict[str, Any] | None = None
     viewable: bool = False
-    """Whether a read without `copy` gives a view of the file."""
+    """Whether a read with `copy=False` gives a view of the file."""
 
     def __repr__(self) -> str:
         logical = f" type={self.type!r}" if self.type else ""
@@ -115,10 +115,13 @@ class Tensor:
     ) -> Any:
         if dl_device not in (None, _DLPACK_CPU):
             raise BufferError("this tensor is on the CPU")
-        data = self._data()
-        if copy is False and not _can_share(data):
+        is_copied = bool(copy) or not _can_share(self._data())
+        if is_copied and copy is False:
             raise BufferError("this tensor's array cannot be shared without a copy")
-        return self._array(copy=bool(copy))[0].capsule(False)
+        array, _ = self._array(copy=is_copied)
+        if max_version is None or max_version[0] < 1:
+            return array.capsule(False)
+        return array.versioned_capsule(is_copied)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU

@@ -30,7 +30,7 @@ _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 class Loader:
     unpacks = False
 
-    def __init__(self, device: Device = "cpu", copy: bool = False) -> None:
+    def __init__(self, device: Device = "cpu", copy: bool = True) -> None:
         if isinstance(device, int):
             device = f"cuda:{device}"
         self.device = torch.device(device or "cpu")
@@ -66,6 +66,11 @@ def dtype_of(kind: str, element: str) -> torch.dtype:
     if element == "u8" and kind in _STORED_AS_BYTES:
         return DTYPES[kind]
     return DTYPES.get(element, torch.uint8)
+
+
+def converts(kind: str, target: torch.dtype) -> bool:
+    """Whether torch gets this type as numbers, and `target` holds numbers of their kind."""
+    return kind in DTYPES and torch.can_cast(DTYPES[kind], target)
 
 
 def from_native(array: _native.Array) -> torch.Tensor:

@@ -23,13 +23,16 @@ Tensors = Mapping[str, Array | Tensor]
 
 
 def load_file(
-    filename: StrPath, copy: bool = False, *, backend: str = "mmap", io_mode: IoMode = "auto"
+    filename: StrPath,
+    copy: bool | None = None,
+    *,
+    backend: str | None = None,
+    io_mode: IoMode = "auto",
 ) -> dict[str, Array]:
     """Every tensor of a file in any format, a shard index or a model's folder.
 
-    The arrays are writable, copy-on-write views wherever the file holds plain values. With `copy`,
-    or `backend="pread"`, they are read into new memory and no longer depend on the file. `Reader`
-    describes `io_mode`.
+    The arrays own their memory, and stored checksums are checked. `copy=False`, or
+    `backend="mmap"`, asks for views of the file. `Reader` describes those, and `io_mode`.
     """
     loader = _numpy.Loader(wants_copies(copy, backend))
     return read_all(open_model(filename, io_mode), loader)

@@ -9,8 +9,8 @@ from typing import Unpack
 
 import torch
 
-from . import _tied, _torch
-from ._errors import InvalidArgumentError, ZTensorError
+from . import _model_loading, _tied, _torch
+from ._errors import InvalidArgumentError
 from ._loading import IoMode, StrPath, open_bytes, open_model, read_all, wants_copies
 from ._safe_open import safe_open
 from ._saving import Compression, Entry, Metadata, Save, SaveOptions
@@ -36,16 +36,15 @@ Tensors = Mapping[str, torch.Tensor]
 def load_file(
     filename: StrPath,
     device: Device = "cpu",
-    copy: bool = False,
+    copy: bool | None = None,
     *,
-    backend: str = "mmap",
+    backend: str | None = None,
     io_mode: IoMode = "auto",
 ) -> dict[str, torch.Tensor]:
     """Every tensor of a file in any format, a shard index or a model's folder.
 
-    On the CPU, the tensors are writable, copy-on-write views wherever the file holds plain values.
-    With `copy`, or `backend="pread"`, they are read into new memory and no longer depend on the
-    file. To any other device they go through a few small buffers. `Reader` describes `io_mode`.
+    The tensors own their memory, and stored checksums are checked. On the CPU, `copy=False`, or
+    `backend="mmap"`, asks for views of the file. `Reader` describes those, and `io_mode`.
     """
     loader = _torch.Loader(device, wants_copies(copy, backend))
     return read_all(open_model(filename, io_mode), loader)
@@ -61,34 +60,21 @@ def load_model(
     filename: StrPath,
     strict: bool = True,
     device: Device = "cpu",
-    copy: bool = False,
+    copy: bool | None = None,
     *,
-    backend: str = "mmap",
+    backend: str | None = None,
     io_mode: IoMode = "auto",
 ) -> tuple[list[str], list[str]]:
     """Loads a file into `model`, and returns the missing and the unexpected names.
 
     One name of a tied weight is enough. A second is unexpected only if its values differ. With
     `strict`, any missing or unexpected name is an error.
+
+    The file is read straight into the parameters and buffers. `device`, `copy` and `backend` apply
+    only to what a module with loading code of its own is handed.
     """
     loader = _torch.Loader(device, wants_copies(copy, backend))
-    file = open_model(filename, io_mode)
-    loaded = read_all(file, loader)
-    outcome = model.load_state_dict(loaded, strict=False)
-    missing, unexpected = set(outcome.missing_keys), set(outcome.unexpected_keys)
-    state = model.state_dict()
-    for group in _tied.overlapping(state):
-        if any(name in loaded for name in _tied.holders(state, group)):
-            missing.difference_update(group)
-        given = [name for name in group if name in loaded]
-        if len(given) > 1:
-            unexpected.update(name for name in given if not _holds(state[name], loaded[name]))
-    if strict and (missing or unexpected):
-        lists = {"Missing": missing, "Unexpected": unexpected}
-        problems = [f"{kind} key(s): {sorted(names)}" for kind, names in lists.items() if names]
-        misfit = f"{file.name} does not fit {type(model).__name__}"
-        raise ZTensorError(". ".join([misfit, *problems]))
-    return sorted(missing), sorted(unexpected)
+    return _model_loading.load_model(model, open_model(filename, io_mode), loader, strict)
 
 
 def save_file(
@@ -196,11 +182,3 @@ def _without_duplicates(model: torch.nn.Module, metadata: Metadata) -> tuple[Ten
     }
     tensors = {name: tensor for name, tensor in state.items() if name not in kept_for}
     return tensors, {**kept_for, **(metadata or {})}
-
-
-def _holds(target: torch.Tensor, source: torch.Tensor) -> bool:
-    """Whether `target` has the bits that copying `source` into it would give it."""
-    ours, theirs = (
-        it.contiguous().view(-1).view(torch.uint8) for it in (target, source.to(target))
-    )
-    return torch.equal(ours, theirs)

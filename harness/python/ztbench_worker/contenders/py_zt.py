@@ -48,7 +48,7 @@ class Contender(Adapter):
 
     def code(self) -> Code:
         name = self.native.name
-        options = {**self.place, **({"copy": True} if self.copies else {})}
+        options = {**self.place, **({} if self.copies else {"copy": False})}
         arguments = "".join(f", {key}={value!r}" for key, value in options.items())
         whole = f"ztensor.{name}.load_file($file{arguments})"
         return Code(
