@@ -5,6 +5,7 @@ mod contents;
 mod object;
 mod recipe;
 mod rules;
+mod select;
 mod tiles;
 
 use std::hash::BuildHasher;

@@ -8,7 +8,7 @@ use crate::catalog::Builder;
 use crate::engine::Settings;
 use crate::fault::Fault;
 use crate::source::{Files, display_name, is_url, path_below};
-use crate::{Error, IoMode, Limits, Progress, Reader, Result, Source, formats};
+use crate::{Error, FileFormat, IoMode, Limits, Progress, Reader, Result, Source, formats};
 
 /// Settings for a [`Reader`]. Every combination gives the same bytes.
 ///
@@ -23,6 +23,7 @@ use crate::{Error, IoMode, Limits, Progress, Reader, Result, Source, formats};
 pub struct ReadOptions {
     settings: Settings,
     limits: Limits,
+    select: String,
 }
 
 impl ReadOptions {
@@ -69,6 +70,13 @@ impl ReadOptions {
         Self { limits, ..self }
     }
 
+    /// Opens only the tensors under this key, and without it in their names: with `"state_dict"`,
+    /// `state_dict.fc.bias` is `fc.bias`. A key with no tensor under it is an error.
+    pub fn select(mut self, key: impl Into<String>) -> Self {
+        self.select = key.into();
+        self
+    }
+
     /// Reports the opening, and every read after it, to `progress`, which can also cancel them.
     pub fn progress(mut self, progress: Progress) -> Self {
         self.settings.progress = progress;
@@ -109,13 +117,22 @@ impl ReadOptions {
         let input = builder.files.adopt_stream(&stream, len);
         let format = formats::parse_file(&input, &mut builder);
         drop(input);
+        let format = self.narrow(format, &mut builder);
         Reader::assemble(builder, format, Some(stream), self.settings.clone())
     }
 
     fn open_path(&self, source: Option<Arc<dyn Source>>, path: &Path) -> Result<Reader> {
         let mut builder = self.builder(source);
         let format = formats::parse_path(path, &mut builder);
+        let format = self.narrow(format, &mut builder);
         Reader::assemble(builder, format, None, self.settings.clone())
+    }
+
+    fn narrow(&self, format: Result<FileFormat>, builder: &mut Builder) -> Result<FileFormat> {
+        let format = format?;
+        let selected = builder.select(&self.select);
+        selected.map_err(|fault| fault.in_file(&builder.files.name(0)))?;
+        Ok(format)
     }
 
     fn builder(&self, source: Option<Arc<dyn Source>>) -> Builder {

@@ -20,6 +20,7 @@ mod round_trip;
 mod saved_formats;
 mod saving;
 mod scale;
+mod select;
 mod shards;
 mod slices;
 mod sources;
