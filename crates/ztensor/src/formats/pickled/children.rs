@@ -3,6 +3,7 @@
 use hashbrown::HashSet;
 
 use super::name::Key;
+use super::raw;
 use crate::framing::pickle::{Call, Heap, Id, Made};
 
 /// What it was whose named children were listed.
@@ -81,7 +82,9 @@ impl<'a> Children<'a> {
                 },
                 value,
             );
-            self.push(Key::Label("key"), key);
+            if !raw::is_bytes(self.heap, key) {
+                self.push(Key::Label("key"), key);
+            }
         }
         if let Some(Call {
             callee,

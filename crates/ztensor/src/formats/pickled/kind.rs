@@ -84,7 +84,16 @@ fn of_call(heap: &Heap, call: Call, module: &[u8], name: &[u8]) -> Option<Kind> 
             Leaf::Unreadable("it is a bare storage, not a tensor")
         }
         (b"numpy.core.multiarray" | b"numpy._core.multiarray", b"_reconstruct") => {
-            return Some(array(heap, call.state));
+            return Some(array(heap, call.state, Id::NONE));
+        }
+        (b"dill._dill" | b"dill.dill", b"_create_array") => {
+            let attributes = arguments.get(3).copied().unwrap_or(Id::NONE);
+            return Some(array(heap, *arguments.get(2)?, attributes));
+        }
+        // The copy of cloudpickle in Ray.
+        (_, b"_numpy_frombuffer") => Leaf::BufferArray(call.arguments),
+        (b"array", b"array" | b"_array_reconstructor") => {
+            Leaf::Unreadable("it is an array of Python's module `array`")
         }
         (b"numpy.core.multiarray" | b"numpy._core.multiarray", b"scalar") => {
             return Some(Kind::Plain);
@@ -108,12 +117,12 @@ fn of_call(heap: &Heap, call: Call, module: &[u8], name: &[u8]) -> Option<Kind> 
     Some(Kind::Leaf(leaf, Id::NONE))
 }
 
-fn array(heap: &Heap, state: Id) -> Kind {
+fn array(heap: &Heap, state: Id, attributes: Id) -> Kind {
     match heap.tuple(state) {
         Some(&[.., shape, _, _, items]) if heap.is(items, Made::List) => {
             Kind::Objects { shape, items }
         }
-        _ => Kind::Leaf(Leaf::Array(state), Id::NONE),
+        _ => Kind::Leaf(Leaf::Array(state), attributes),
     }
 }
 

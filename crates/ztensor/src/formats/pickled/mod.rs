@@ -16,6 +16,7 @@ mod ndarray;
 mod objects;
 pub(super) mod plain;
 mod quantized;
+mod raw;
 mod sparse;
 mod storage;
 mod tensor;

@@ -6,14 +6,16 @@
 use super::children::{Children, Holder};
 use super::kind::{self, Kind, Leaf};
 use super::name::{self, Key};
-use super::{Document, quantized, sparse};
+use super::{Document, quantized, raw, sparse};
 use crate::catalog::Builder;
 use crate::fault::Outcome;
-use crate::framing::pickle::Id;
+use crate::framing::pickle::{Id, Made};
 use crate::limits::Limit;
 
 const UNNAMED: &str = "it has no name: it is not a key, an item or an attribute of a plain \
     object, or its module's state dict leaves it out";
+/// Starts the name of what a call puts into another object, such as a function's closure.
+const SET_BY_CODE: &str = "(set by code)";
 /// Objects that refer to each other can be reached by more paths than could ever be followed.
 const MAX_VISITS_IN_CYCLE: u8 = 4;
 
@@ -32,9 +34,9 @@ pub(super) fn add_tensors(
     builder: &mut Builder,
 ) -> Outcome<()> {
     let mut walk = Walk::new(document, prefix, builder);
-    walk.run(root, Pass::Named)?;
-    if walk.has_rest {
-        walk.run(root, Pass::Unnamed(UNNAMED))?;
+    walk.run(Key::Transparent, root, Pass::Named)?;
+    if walk.has_rest || !document.heap.dropped.is_empty() {
+        walk.sweep_all(root, UNNAMED)?;
     }
     Ok(())
 }
@@ -47,7 +49,7 @@ pub(super) fn skip_tensors(
     reason: &'static str,
     builder: &mut Builder,
 ) -> Outcome<()> {
-    Walk::new(document, prefix, builder).run(root, Pass::Unnamed(reason))
+    Walk::new(document, prefix, builder).sweep_all(root, reason)
 }
 
 #[derive(Clone, Copy)]
@@ -122,9 +124,15 @@ impl<'a> Walk<'a> {
         }
     }
 
+    fn sweep_all(&mut self, root: Id, reason: &'static str) -> Outcome<()> {
+        self.run(Key::Transparent, root, Pass::Unnamed(reason))?;
+        let mut dropped = self.document.heap.dropped.iter();
+        dropped.try_for_each(|&id| self.run(Key::Label(SET_BY_CODE), id, Pass::Unnamed(reason)))
+    }
+
     /// Depth first and without recursion, since the file decides the depth.
-    fn run(&mut self, root: Id, pass: Pass) -> Outcome<()> {
-        self.pending.found.push((Key::Transparent, root));
+    fn run(&mut self, key: Key, root: Id, pass: Pass) -> Outcome<()> {
+        self.pending.found.push((key, root));
         while let Some((key, id)) = self.pending.found.pop() {
             match pass {
                 Pass::Named => self.visit(key, id)?,
@@ -187,8 +195,18 @@ impl<'a> Walk<'a> {
         if mark == Mark::Swept {
             return Ok(());
         }
-        let inside = match kind::of(self.document.heap, id) {
+        let heap = self.document.heap;
+        if raw::is_bytes(heap, id) {
+            if self.path.last().is_some_and(|parent| parent.in_object) {
+                self.write_name(key)?;
+                self.builder.skip(&self.name, raw::REASON)?;
+            }
+            return Ok(());
+        }
+        let kind = kind::of(heap, id);
+        let inside = match kind {
             Kind::Plain => return Ok(()),
+            Kind::Composite if raw::is_no_array(heap, id) => return Ok(()),
             Kind::Leaf(_, attributes) => {
                 if mark != Mark::Listed {
                     self.write_name(key)?;
@@ -211,7 +229,13 @@ impl<'a> Walk<'a> {
         self.pending
             .found
             .extend(inside.map(|id| (Key::Transparent, id)));
-        self.enter(key, id, first_child, Mark::Swept);
+        let is_object = heap.call(id).is_some_and(|call| {
+            matches!(
+                (kind, call.made),
+                (Kind::Composite, Made::ByCall | Made::ByNew)
+            ) && !matches!(heap.global(call.callee), Some((b"collections", _)))
+        });
+        self.enter(key, id, first_child, Mark::Swept).in_object |= is_object;
         self.check_expansion()
     }
 

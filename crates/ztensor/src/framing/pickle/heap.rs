@@ -129,6 +129,8 @@ pub(crate) struct Heap {
     items: Vec<Id>,
     runs: Vec<Run>,
     copies: Vec<u8>,
+    /// What the pickle makes and then drops, such as a call that sets another object's state.
+    pub(crate) dropped: Vec<Id>,
 }
 
 impl Heap {
@@ -147,6 +149,7 @@ impl Heap {
             items: Vec::new(),
             runs: Vec::new(),
             copies: Vec::new(),
+            dropped: Vec::new(),
         }
     }
 
@@ -216,9 +219,10 @@ impl Heap {
             items,
             runs,
             copies,
+            dropped,
         } = self;
-        (size_of_val(&nodes[..]) + size_of_val(&items[..]) + size_of_val(&runs[..]) + copies.len())
-            as u64
+        let ids = size_of_val(&items[..]) + size_of_val(&dropped[..]);
+        (size_of_val(&nodes[..]) + ids + size_of_val(&runs[..]) + copies.len()) as u64
     }
 
     #[inline]
@@ -271,6 +275,11 @@ impl Heap {
     /// The module and name of a class or function.
     #[inline]
     pub(crate) fn global(&self, id: Id) -> Option<(&[u8], &[u8])> {
+        self.global_by_name(id).or_else(|| self.class_by_value(id))
+    }
+
+    #[inline]
+    pub(super) fn global_by_name(&self, id: Id) -> Option<(&[u8], &[u8])> {
         let Node::Global { module, name } = self.node(id) else {
             return None;
         };

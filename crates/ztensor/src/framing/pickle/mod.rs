@@ -4,6 +4,7 @@
 //! becomes a node that names its callee and arguments. Formats then recognise the calls that they
 //! know. Long strings are not read, only located.
 
+mod by_value;
 mod cursor;
 mod heap;
 mod machine;

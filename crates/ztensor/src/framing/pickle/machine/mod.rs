@@ -52,6 +52,7 @@ pub(crate) fn load(
                 }
                 machine.check_memory(0)?;
                 let root = machine.pop()?;
+                machine.drop_from(0);
                 return Ok(Pickle {
                     heap: machine.heap,
                     root,
@@ -92,8 +93,8 @@ impl<S: Source> Machine<'_, S> {
             READONLY_BUFFER => {}
             MARK => self.marks.push(self.stack.len()),
             POP if self.marks.last() == Some(&self.stack.len()) => drop(self.marks.pop()),
-            POP => drop(self.pop()?),
-            POP_MARK => self.marked().map(|start| self.stack.truncate(start))?,
+            POP => self.last(1).map(|start| self.drop_from(start))?,
+            POP_MARK => self.marked().map(|start| self.drop_from(start))?,
             MEMOIZE => self.remember(self.memo.len() as u64)?,
             BINPUT => self
                 .cursor
@@ -239,6 +240,10 @@ impl<S: Source> Machine<'_, S> {
         Ok(top)
     }
 
+    fn drop_from(&mut self, start: usize) {
+        self.heap.dropped.extend(self.stack.drain(start..));
+    }
+
     #[inline]
     fn tuple(&mut self, start: usize) -> Id {
         let tuple = self.heap.add_tuple(&self.stack[start..]);
@@ -257,8 +262,10 @@ impl<S: Source> Machine<'_, S> {
         let Some(call) = self.heap.call_mut(object) else {
             return Err(self.damaged("state is set on a plain value"));
         };
-        call.state = state;
-        let class = call.callee;
+        let (earlier, class) = (std::mem::replace(&mut call.state, state), call.callee);
+        if earlier != Id::NONE {
+            self.heap.dropped.push(earlier);
+        }
         match self.heap.global(class) {
             Some((_, ARRAY_WRAPPER)) => self.joblib_array(object, state),
             _ => Ok(()),
