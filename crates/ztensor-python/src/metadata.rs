@@ -4,7 +4,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString, PyTuple};
-use ztensor::{Attributes, Value};
+use ztensor::{Attributes, Checkpoint, Value};
 
 /// More than any format takes. It stops a list that holds itself.
 const MAX_DEPTH: usize = 256;
@@ -41,6 +41,66 @@ fn to_python<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>>
         Value::Tagged(_, inner) => to_python(py, inner),
         _ => Ok(py.None().into_bound(py)),
     }
+}
+
+/// What a save is told about the whole model.
+#[derive(Default)]
+pub(crate) struct ModelMetadata {
+    attributes: Option<Attributes>,
+    gguf_types: Vec<(String, Vec<u8>)>,
+}
+
+impl ModelMetadata {
+    pub(crate) fn new(dict: Option<&Bound<PyDict>>, file: &str) -> PyResult<Self> {
+        let Some(dict) = dict else {
+            return Ok(Self::default());
+        };
+        let (attributes, mut gguf_types) = (Some(from_dict(Some(dict), file)?), Vec::new());
+        for (key, value) in dict {
+            if let Some(types) = gguf_type(&value)? {
+                gguf_types.push((key.extract()?, types));
+            }
+        }
+        Ok(Self {
+            attributes,
+            gguf_types,
+        })
+    }
+
+    pub(crate) fn apply_to(&self, model: &mut Checkpoint) {
+        if let Some(attributes) = &self.attributes {
+            model.declare_attributes();
+            model.attributes_mut().clone_from(attributes);
+        }
+        for (key, types) in &self.gguf_types {
+            model.set_gguf_type(key, types);
+        }
+    }
+}
+
+/// The type that a value was read with, or that numpy gives it. `int64` and `float64` are what
+/// numpy takes unasked, so they count as Python's numbers do.
+fn gguf_type(value: &Bound<PyAny>) -> PyResult<Option<Vec<u8>>> {
+    /// In the order of GGUF's numbers.
+    const TYPES: [&str; 11] = [
+        "uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "bool", "", "", "uint64",
+    ];
+    const ARRAY: u8 = 9;
+    if let Some(types) = value.getattr_opt("gguf_type")? {
+        return types.extract();
+    }
+    let Some(dtype) = value.getattr_opt("dtype")? else {
+        return Ok(None);
+    };
+    let name = dtype.str()?;
+    let Some(number) = TYPES.iter().position(|it| name == *it) else {
+        return Ok(None);
+    };
+    Ok(match value.getattr("ndim")?.extract()? {
+        0 => Some(vec![number as u8]),
+        1 => Some(vec![ARRAY, number as u8]),
+        _ => None,
+    })
 }
 
 /// `place` names the file, and the tensor if the metadata is a tensor's.

@@ -109,8 +109,16 @@ impl Reader {
         names
     }
 
-    fn attributes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        metadata::to_dict(py, self.model.reader.attributes())
+    fn attributes<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let reader = &self.model.reader;
+        (reader
+            .has_attributes()
+            .then(|| metadata::to_dict(py, reader.attributes())))
+        .transpose()
+    }
+
+    fn unusual_gguf_types(&self) -> Vec<(&str, &[u8])> {
+        self.model.reader.unusual_gguf_types().collect()
     }
 
     fn skipped(&self) -> Vec<(&str, &str)> {

@@ -6,12 +6,13 @@ use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict};
-use ztensor::{Attributes, Checkpoint, FileFormat, Progress, SaveOptions, WriteOptions};
+use ztensor::{Checkpoint, FileFormat, Progress, SaveOptions, WriteOptions};
 
 use crate::error::{InvalidArgumentError, ZTensorError, exception};
+use crate::interrupt;
+use crate::metadata::ModelMetadata;
 use crate::new_tensor::{self, Entry, RawEntry};
 use crate::process::ProcessLocal;
-use crate::{interrupt, metadata};
 
 const FORMATS: [FileFormat; 4] = [
     FileFormat::Zt,
@@ -37,7 +38,7 @@ pub(crate) struct Save {
     /// What messages call the destination.
     name: String,
     entries: Vec<Entry>,
-    attributes: Attributes,
+    metadata: ModelMetadata,
     options: SaveOptions,
     progress: Progress,
 }
@@ -71,7 +72,7 @@ impl Save {
         let entries = entries.into_iter().map(|raw| Entry::new(raw, &name));
         Ok(Self {
             entries: entries.collect::<PyResult<_>>()?,
-            attributes: metadata::from_dict(attributes.as_ref(), &name)?,
+            metadata: ModelMetadata::new(attributes.as_ref(), &name)?,
             name,
             options,
             progress,
@@ -112,7 +113,7 @@ impl Save {
         // Even a small save may wait for an earlier one, or for the disk to sync.
         interrupt::run(py, &self.name, interrupt::UNKNOWN, &self.progress, || {
             let mut model = Checkpoint::from_iter(self.entries.iter().map(Entry::tensor));
-            model.attributes_mut().clone_from(&self.attributes);
+            self.metadata.apply_to(&mut model);
             save(&model)
         })
     }

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self, overload
 
-from . import _filling, _native, _numpy, _tensor
+from . import _attributes, _filling, _native, _numpy, _tensor
 from ._errors import InvalidArgumentError
 from ._indexing import Index
 from ._loading import IoMode, Loader, StrPath, open_model, read_named, read_slices
@@ -53,8 +53,8 @@ class Reader:
 
     @property
     def attributes(self) -> dict[str, Any]:
-        """The model's own metadata."""
-        return self._model.attributes()
+        """The model's own metadata. Saved as GGUF, each value has the type that it had."""
+        return _attributes.read(self._model)
 
     @property
     def skipped(self) -> dict[str, str]:

@@ -62,10 +62,12 @@ class safe_open:
 
     def metadata(self) -> dict[str, str] | None:
         """The model's metadata, or `None` if it has none. What is not text comes as JSON."""
+        if (attributes := self._model.attributes()) is None:
+            return None
         return {
             key: value if isinstance(value, str) else json.dumps(_jsonable(value))
-            for key, value in self._model.attributes().items()
-        } or None
+            for key, value in attributes.items()
+        }
 
     def get_tensor(self, name: str) -> Any:
         """One tensor."""

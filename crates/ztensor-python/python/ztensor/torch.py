@@ -181,4 +181,4 @@ def _without_duplicates(model: torch.nn.Module, metadata: Metadata) -> tuple[Ten
         if name != holders[0]
     }
     tensors = {name: tensor for name, tensor in state.items() if name not in kept_for}
-    return tensors, {**kept_for, **(metadata or {})}
+    return tensors, {**kept_for, **(metadata or {})} or metadata

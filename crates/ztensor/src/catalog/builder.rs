@@ -27,6 +27,8 @@ pub(crate) struct Builder {
     pub(crate) skipped: Vec<Skipped>,
     pub(crate) attributes: Attributes,
     pub(crate) gguf_types: GgufTypes,
+    /// Whether a file has a table of metadata that it could have left out, empty or not.
+    pub(crate) declares_attributes: bool,
     /// Checked by verifying and copying. A load would have to read whole members for it.
     pub(crate) member_crcs: Vec<MemberCrc>,
     name_bytes: u64,
@@ -45,6 +47,7 @@ impl Builder {
             skipped: Vec::new(),
             attributes: Attributes::new(),
             gguf_types: GgufTypes::new(),
+            declares_attributes: false,
             member_crcs: Vec::new(),
             name_bytes: 0,
             copied_bytes: 0,

@@ -120,6 +120,7 @@ impl<'de> Visitor<'de> for Header<'_> {
         while let Some(Text(name)) = map.next_key()? {
             if name == METADATA_KEY {
                 let metadata: Option<BTreeMap<String, serde_json::Value>> = map.next_value()?;
+                self.builder.declares_attributes |= metadata.is_some();
                 for (key, value) in metadata.unwrap_or_default() {
                     self.builder.set_attribute(
                         key,

@@ -56,6 +56,7 @@ pub struct Reader<R = File> {
     format: FileFormat,
     attributes: Attributes,
     gguf_types: GgufTypes,
+    declares_attributes: bool,
     skipped: Vec<Skipped>,
     member_crcs: Vec<MemberCrc>,
     memo: Memo,
@@ -90,6 +91,7 @@ impl<R: Read + Seek> Reader<R> {
             files,
             attributes,
             gguf_types,
+            declares_attributes,
             skipped,
             mut member_crcs,
             ..
@@ -103,6 +105,7 @@ impl<R: Read + Seek> Reader<R> {
             format,
             attributes,
             gguf_types,
+            declares_attributes,
             skipped,
             member_crcs,
             memo: Memo::default(),
@@ -132,6 +135,25 @@ impl<R: Read + Seek> Reader<R> {
     /// The model's own metadata.
     pub fn attributes(&self) -> &Attributes {
         &self.attributes
+    }
+
+    /// Whether the model has metadata, if only the empty table that safetensors tells from none.
+    pub fn has_attributes(&self) -> bool {
+        self.declares_attributes || !self.attributes.is_empty()
+    }
+
+    /// The keys from a GGUF file that a save would give other types, each with what
+    /// [`Checkpoint::set_gguf_type`](crate::Checkpoint::set_gguf_type) needs to keep its own.
+    #[cfg(feature = "gguf")]
+    pub fn unusual_gguf_types(&self) -> impl Iterator<Item = (&str, &[u8])> {
+        let types = self.gguf_types.iter().map(|(key, it)| (&**key, &**it));
+        types.filter(|(key, types)| {
+            let limits = crate::Limits::default();
+            let encode = |types| {
+                crate::formats::gguf::metadata::encode(&self.attributes, key, types, &limits)
+            };
+            encode(types) != encode(&[])
+        })
     }
 
     pub(crate) fn gguf_types(&self) -> &GgufTypes {

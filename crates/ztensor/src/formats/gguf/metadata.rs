@@ -21,6 +21,19 @@ const U64: u8 = 10;
 const I64: u8 = 11;
 const F64: u8 = 12;
 
+/// llama.cpp reads the keys under these and under the architecture's name, and refuses an `f64`.
+const NAMESPACES: [&str; 4] = ["general", "tokenizer", "adapter", "clip"];
+/// How the keys end that it wants as floats, and that other programs may hold as integers.
+const FLOAT_KEYS: [&str; 7] = [
+    "_epsilon",
+    "_softcapping",
+    ".rope.freq_base",
+    ".rope.scaling.factor",
+    ".logit_scale",
+    ".lora.alpha",
+    ".ggml.scores",
+];
+
 pub(super) fn read(cursor: &mut Cursor, count: u64) -> Outcome<(Attributes, GgufTypes)> {
     let (mut metadata, mut types) = (Attributes::new(), GgufTypes::new());
     let mut values = Values {
@@ -98,11 +111,17 @@ impl Values<'_, '_> {
     }
 }
 
-/// A value with its type before it, or `None` if GGUF has no type for it.
+/// A key's value with its type before it, or `None` if GGUF has no type for it.
 ///
 /// It has the `types` that it was read with, as long as they hold it.
-pub(crate) fn encode(value: &Value, types: &[u8], limits: &Limits) -> Option<Vec<u8>> {
-    let attempt = |types: Option<&[u8]>| {
+pub(crate) fn encode(
+    all: &Attributes,
+    key: &str,
+    types: &[u8],
+    limits: &Limits,
+) -> Option<Vec<u8>> {
+    let value = all.get(key)?;
+    let attempt = |value: &Value, types: Option<&[u8]>| {
         let mut encoder = Encoder {
             out: Vec::new(),
             types: types.map(<[u8]>::iter),
@@ -111,7 +130,26 @@ pub(crate) fn encode(value: &Value, types: &[u8], limits: &Limits) -> Option<Vec
         encoder.typed(std::slice::from_ref(value), 0)?;
         Some(encoder.out)
     };
-    attempt(Some(types)).or_else(|| attempt(None))
+    let is_float = FLOAT_KEYS.iter().any(|end| key.ends_with(end));
+    let architecture = all.get("general.architecture").and_then(Value::as_str);
+    let is_standard = (key.split_once('.'))
+        .is_some_and(|(space, _)| NAMESPACES.contains(&space) || Some(space) == architecture);
+    attempt(value, Some(types)).or_else(|| match is_float || is_standard {
+        true => attempt(&rounded(value, is_float), None),
+        false => attempt(value, None),
+    })
+}
+
+/// With the floats, and perhaps the integers, as near as `f32` comes to them.
+fn rounded(value: &Value, integers_too: bool) -> Value {
+    match *value {
+        Value::Float(float) if (float as f32).is_normal() => (float as f32).into(),
+        Value::Int(int) if integers_too => (int as f32).into(),
+        Value::Array(ref items) => {
+            Value::Array(items.iter().map(|it| rounded(it, integers_too)).collect())
+        }
+        _ => value.clone(),
+    }
 }
 
 pub(crate) fn push_string(out: &mut Vec<u8>, text: &[u8]) {

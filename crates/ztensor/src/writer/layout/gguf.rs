@@ -97,7 +97,7 @@ impl Keys {
         let untyped = left.into_iter().map(|(key, value)| (key, value, &[][..]));
         let mut dropped = Vec::new();
         for (key, value, types) in typed.into_iter().chain(untyped) {
-            let encoded = metadata::encode(value, types, limits);
+            let encoded = metadata::encode(&model.attributes, key, types, limits);
             let Some(encoded) = encoded.filter(|_| describes_the_file(key, value, types)) else {
                 dropped.push(key.as_str());
                 continue;

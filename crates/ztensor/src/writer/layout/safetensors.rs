@@ -102,7 +102,7 @@ fn header_start(
         "safetensors holds only text as metadata, so these keys are dropped",
         dropped,
     );
-    if texts.is_empty() {
+    if texts.is_empty() && !model.declares_attributes {
         return b"{".to_vec();
     }
     format!("{{\"{METADATA_KEY}\":{},", Json::Object(texts)).into_bytes()

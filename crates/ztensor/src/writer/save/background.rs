@@ -75,6 +75,7 @@ struct Snapshot {
     data: Arena,
     attributes: Attributes,
     gguf_types: GgufTypes,
+    declares_attributes: bool,
 }
 
 impl Snapshot {
@@ -103,6 +104,7 @@ impl Snapshot {
             data,
             attributes: model.attributes.clone(),
             gguf_types: model.gguf_types.clone(),
+            declares_attributes: model.declares_attributes,
         })
     }
 
@@ -124,6 +126,7 @@ impl Snapshot {
             tensors: tensors.collect(),
             attributes: mem::take(&mut self.attributes),
             gguf_types: mem::take(&mut self.gguf_types),
+            declares_attributes: self.declares_attributes,
             origins: Vec::new(),
         }
     }

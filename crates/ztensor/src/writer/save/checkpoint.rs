@@ -26,6 +26,7 @@ pub struct Checkpoint<'a> {
     pub(in crate::writer) tensors: Vec<NewTensor<'a>>,
     pub(in crate::writer) attributes: Attributes,
     pub(in crate::writer) gguf_types: GgufTypes,
+    pub(in crate::writer) declares_attributes: bool,
     /// The open models that anything was taken from, each once.
     pub(super) origins: Vec<&'a dyn Origin>,
 }
@@ -44,6 +45,7 @@ impl<'a> Checkpoint<'a> {
             tensors: positions.map(|at| NewTensor::copy_of(reader, at)).collect(),
             attributes: reader.attributes().clone(),
             gguf_types: reader.gguf_types().clone(),
+            declares_attributes: reader.has_attributes() && reader.attributes().is_empty(),
             origins: vec![reader],
         }
     }
@@ -82,6 +84,18 @@ impl<'a> Checkpoint<'a> {
     /// The model's metadata.
     pub fn attributes_mut(&mut self) -> &mut Attributes {
         &mut self.attributes
+    }
+
+    /// Gives a safetensors file its table of metadata even if that is empty.
+    pub fn declare_attributes(&mut self) {
+        self.declares_attributes = true;
+    }
+
+    /// Names the type that GGUF is to store a key's value in, if that holds it exactly. `types` are
+    /// GGUF's numbers: that of the value, and then that of the items of each array.
+    pub fn set_gguf_type(&mut self, key: &str, types: &[u8]) {
+        self.gguf_types.retain(|(other, _)| other != key);
+        self.gguf_types.push((key.to_owned(), types.to_owned()));
     }
 
     /// Bytes in all tensors, which is what the progress of a save counts.
