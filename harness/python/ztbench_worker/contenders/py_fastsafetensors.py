@@ -16,17 +16,19 @@ class Contender(SafetensorsReader):
 
     def __init__(self, job: Job, native: Backend) -> None:
         super().__init__(job, native)
-        self.direct = "0" if job.strategy == "buffered" else "1"
-        os.environ["FASTSAFETENSORS_ODIRECT"] = self.direct
+        # Left alone, the library reads directly, except on network file systems and tmpfs.
+        self.is_buffered = job.strategy == "buffered"
+        if self.is_buffered:
+            os.environ["FASTSAFETENSORS_ODIRECT"] = "0"
         self.device = "cuda:0" if native.device == "cuda" else native.device
         # GPUDirect Storage goes past the cache. Where it is missing, the library does without.
-        self.nogds = native.device == "cpu" or job.strategy == "buffered"
+        self.nogds = native.device == "cpu" or self.is_buffered
 
     def code(self) -> Code:
         chosen = self.job.scenario == "selective"
         return Code(
-            f"import os; os.environ['FASTSAFETENSORS_ODIRECT'] = {self.direct!r}; "
-            "from fastsafetensors import SafeTensorsFileLoader",
+            "import os; os.environ['FASTSAFETENSORS_ODIRECT'] = '0'; " * self.is_buffered
+            + "from fastsafetensors import SafeTensorsFileLoader",
             opened=f"SafeTensorsFileLoader(None, {self.device!r}, nogds={self.nogds})",
             before="f.add_filenames({0: [str(p) for p in $files]}); "
             + "f.set_tensor_filter(set(names).__contains__); " * chosen

@@ -14,6 +14,11 @@ from .safetensors_reader import SafetensorsReader
 # The readers to try, in order. The first list is the library's default.
 DIRECT = "io_uring_direct,libaio_direct,sync_buffered"
 BUFFERED = "sync_buffered"
+S3_TUNINGS = {
+    "concurrency 32": {"RUNAI_STREAMER_CONCURRENCY": "32"},
+    # Smaller requests let a model of few tensors use more connections.
+    "chunks of 5 MiB": {"RUNAI_STREAMER_CHUNK_BYTESIZE": str(5 << 20)},
+}
 
 
 class Contender(SafetensorsReader):
@@ -28,8 +33,8 @@ class Contender(SafetensorsReader):
         os.environ.update(self.settings)
 
     def prepare_for_s3(self) -> None:
-        if self.job.strategy == "concurrency 32":
-            self.settings["RUNAI_STREAMER_CONCURRENCY"] = "32"
+        for tuning in (self.job.strategy or "").split(", "):
+            self.settings |= S3_TUNINGS.get(tuning, {})
         if cloud.is_unsigned():
             self.settings["RUNAI_STREAMER_S3_UNSIGNED"] = "1"
         if not cloud.s3_endpoint().endswith(".amazonaws.com"):

@@ -53,7 +53,7 @@ class Contender(Adapter):
         whole = f"ztensor.{name}.load_file($file{arguments})"
         return Code(
             f"import ztensor.{name}",
-            write=f"ztensor.{name}.save_file($tensors, $file, sync=False)",
+            write=f"ztensor.{name}.save_file($tensors, $file, format={self.format!r}, sync=False)",
             opened=whole if self.is_whole else f"ztensor.safe_open($file, {name!r}{arguments})",
             everything="f" if self.is_whole else "f.get_tensors()",
             chosen="f.get_tensors($names)",

@@ -53,11 +53,9 @@ class Entry:
         return "torch" if self.only_torch else asked
 
 
-# Direct reads are for a cold cache. In any other state they would pass over what it holds.
-BY_CACHE = (
-    Strategy("direct", cache="cold"),
-    *(Strategy("buffered", cache=cache) for cache in ("warm", "reload", "saved")),
-)
+# These libraries read directly by default where they see fit. That is tried on a cold cache only,
+# since in any other state it would pass over what the cache holds.
+BY_CACHE = (Strategy("default", cache="cold"), Strategy("buffered"))
 
 OURS = Entry(
     "ztensor",
@@ -213,7 +211,10 @@ TABLE = {
         file_of="safetensors",
         strategies=(
             *BY_CACHE,
-            *(Strategy(name, cache="remote") for name in ("default", "concurrency 32")),
+            Strategy("default", cache="remote"),
+            Strategy("concurrency 32", cache="remote"),
+            Strategy("chunks of 5 MiB", cache="remote"),
+            Strategy("concurrency 32, chunks of 5 MiB", cache="remote"),
         ),
     ),
     "py_fastsafetensors": Entry(
