@@ -1,6 +1,6 @@
 //! How formats fill the catalog. Every entry is validated here, once.
 
-use super::{Arrangement, Catalog, Extent, PartSummary, Recipe, Skipped, rules};
+use super::{Arrangement, Catalog, Extent, PartSummary, Recipe, Skipped, StoredCrc, rules};
 use crate::codec::Encoding;
 use crate::fault::{Cause, Fault, Outcome};
 use crate::limits::{Limit, Limits};
@@ -11,15 +11,6 @@ use crate::{Attributes, Component, Components, ElementType, Format, Object, Valu
 /// Tied weights repeat data, so a model may load to many times its size on disk.
 const FREE_EXPANSION: u64 = 64;
 
-/// The CRC-32 of an archive member that is stored as it is.
-pub(crate) struct MemberCrc {
-    pub(crate) name: Box<str>,
-    pub(crate) extent: Extent,
-    pub(crate) crc32: u32,
-    /// Set once it has matched, since many tensors can lie in one member.
-    pub(crate) checked: std::sync::atomic::AtomicBool,
-}
-
 pub(crate) struct Builder {
     pub(crate) limits: Limits,
     pub(crate) files: Files,
@@ -29,8 +20,7 @@ pub(crate) struct Builder {
     pub(crate) gguf_types: GgufTypes,
     /// Whether a file has a table of metadata that it could have left out, empty or not.
     pub(crate) declares_attributes: bool,
-    /// Checked by verifying and copying. A load would have to read whole members for it.
-    pub(crate) member_crcs: Vec<MemberCrc>,
+    pub(crate) member_crcs: Vec<StoredCrc>,
     name_bytes: u64,
     /// Bytes of a full load that are copied, repeated or filled in.
     copied_bytes: u64,

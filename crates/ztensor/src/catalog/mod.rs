@@ -6,16 +6,18 @@ mod object;
 mod recipe;
 mod rules;
 mod select;
+mod stored_crc;
 mod tiles;
 
 use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
 
-pub(crate) use builder::{Builder, MemberCrc};
+pub(crate) use builder::Builder;
 pub(crate) use contents::Contents;
 pub(crate) use recipe::{Arrangement, Chunk, Chunks, Filters, Fixups, Recipe};
 pub(crate) use rules::{PartSummary, check_part_count, check_parts, component_from, dense_len};
+pub(crate) use stored_crc::{CrcOwner, StoredCrc};
 pub(crate) use tiles::Tile;
 
 pub(crate) use crate::source::Extent;

@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use crc_fast::CrcAlgorithm;
 use sha2::Digest as _;
 
-use super::crc32c::crc32c_extend;
+use super::Crc;
 use crate::fault::{Fault, Outcome};
 
 /// The checksum that a writer stores with a tensor.
@@ -52,8 +51,8 @@ impl Digest {
 
     pub(crate) fn hasher(&self) -> Hasher {
         match self {
-            Self::Crc32c(_) => Hasher::Crc32c(0),
-            Self::Crc32(_) => Hasher::Crc32(crc_fast::Digest::new(CrcAlgorithm::Crc32IsoHdlc)),
+            Self::Crc32c(_) => Hasher::Crc(Crc::Castagnoli, 0),
+            Self::Crc32(_) => Hasher::Crc(Crc::Zip, 0),
             Self::Xxh3(_) => Hasher::Xxh3(Box::default()),
             Self::Sha256(_) => Hasher::Sha256(Default::default()),
         }
@@ -83,8 +82,7 @@ impl fmt::Display for Digest {
 }
 
 pub(crate) enum Hasher {
-    Crc32c(u32),
-    Crc32(crc_fast::Digest),
+    Crc(Crc, u32),
     Xxh3(Box<xxhash_rust::xxh3::Xxh3Default>),
     Sha256(sha2::Sha256),
 }
@@ -93,15 +91,14 @@ impl Hasher {
     pub(crate) fn new(checksum: Checksum) -> Option<Self> {
         match checksum {
             Checksum::None => None,
-            Checksum::Crc32c => Some(Self::Crc32c(0)),
+            Checksum::Crc32c => Some(Self::Crc(Crc::Castagnoli, 0)),
             Checksum::Sha256 => Some(Self::Sha256(Default::default())),
         }
     }
 
     pub(crate) fn update(&mut self, bytes: &[u8]) {
         match self {
-            Self::Crc32c(crc) => *crc = crc32c_extend(*crc, bytes),
-            Self::Crc32(crc) => crc.update(bytes),
+            Self::Crc(kind, crc) => *crc = kind.extend(*crc, bytes),
             Self::Xxh3(hash) => hash.update(bytes),
             Self::Sha256(hash) => hash.update(bytes),
         }
@@ -109,8 +106,7 @@ impl Hasher {
 
     pub(crate) fn finish(self) -> Digest {
         match self {
-            Self::Crc32c(crc) => Digest::Crc32c(crc),
-            Self::Crc32(crc) => Digest::Crc32(crc.finalize() as u32),
+            Self::Crc(kind, crc) => kind.digest(crc),
             Self::Xxh3(hash) => Digest::Xxh3(hash.digest()),
             Self::Sha256(hash) => Digest::Sha256(Box::new(hash.finalize().into())),
         }
@@ -124,7 +120,7 @@ mod tests {
     #[test]
     fn crc32c_has_the_standard_check_value() {
         assert_eq!(
-            Digest::Crc32c(crc32c_extend(0, b"123456789")).to_string(),
+            Digest::Crc32c(Crc::Castagnoli.extend(0, b"123456789")).to_string(),
             "crc32c:0xE3069283"
         );
     }

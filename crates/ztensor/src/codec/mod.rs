@@ -5,7 +5,7 @@ mod blosc;
 #[cfg(feature = "zarr")]
 mod checked;
 mod checksum;
-mod crc32c;
+mod crc;
 pub(crate) mod deflate;
 mod filter;
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
@@ -35,7 +35,7 @@ mod zstd_frame;
 pub(crate) use checked::{Checked, Sum};
 pub use checksum::Checksum;
 pub(crate) use checksum::{Digest, Hasher};
-pub(crate) use crc32c::{crc32c, crc32c_extend, crc32c_join};
+pub(crate) use crc::{Crc, crc32c};
 pub(crate) use filter::{Filter, StreamFilter};
 pub use frames::Compression;
 pub(crate) use frames::{Decoder, Encoder, Encoding};

@@ -9,6 +9,8 @@ use crate::source::{Extent, Link, MAX_SKIPPED};
 
 /// The unit of a plain read. Batches join pieces again, so it only bounds how unevenly threads finish.
 const CELL_LEN: u64 = 2 << 20;
+/// Bytes that are still in the CPU's cache when their CRC is taken. Shorter reads cost more calls.
+pub(super) const CRC_LEN: u64 = 512 << 10;
 /// The most that one thread takes at a time.
 const BATCH_LEN: u64 = 8 << 20;
 /// The least, as the work runs out.
@@ -65,7 +67,7 @@ impl<'a> Engine<'a> {
         let Some(link) = self.files.link() else {
             return Tuning {
                 link: None,
-                cell_len: CELL_LEN,
+                cell_len: self.partial_crcs.map_or(CELL_LEN, |_| CRC_LEN),
                 max_skipped: MAX_SKIPPED,
             };
         };
@@ -181,20 +183,18 @@ impl<'a> Engine<'a> {
         }
         let mut ahead = Vec::new();
         if cold == Route::Cached {
-            let cold =
-                batches
-                    .iter()
-                    .filter(|batch| batch.fetches)
-                    .map(|Batch { pieces, .. }| {
-                        let len = stored_len(pieces);
-                        (
-                            pieces[0].part,
-                            Extent {
-                                len,
-                                ..pieces[0].extent()
-                            },
-                        )
-                    });
+            let cold = batches.iter().filter(|batch| batch.fetches).filter_map(
+                |Batch { pieces, .. }| {
+                    let len = stored_len(pieces);
+                    Some((
+                        pieces[0].part?,
+                        Extent {
+                            len,
+                            ..pieces[0].extent()
+                        },
+                    ))
+                },
+            );
             // A file that cannot be mapped is read all the same.
             ahead = self.cold_spans(cold).unwrap_or_default();
         } else if cold == Route::SideBySide

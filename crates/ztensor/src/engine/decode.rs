@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 
 use super::Engine;
-use super::execute::Report;
 use super::piece::{Coding, Piece};
-use crate::codec::{self, Decoder};
+use crate::codec::Decoder;
 use crate::fault::Outcome;
 use crate::{Result, platform};
 
@@ -23,15 +22,21 @@ impl Engine<'_> {
         pieces: &mut [Piece],
         staged: &[u8],
         decoding: &mut Decoding,
-        report: &Report,
     ) -> Result<u64> {
-        let (start, mut done) = (pieces[0].offset, 0);
+        let (start, mut noted, mut done) = (pieces[0].offset, 0, 0);
         for sharing in pieces.chunk_by_mut(Piece::shares_decoding) {
             let first = &sharing[0];
             let (file, part) = (first.file, first.part);
             let stored = &staged[(first.offset - start) as usize..][..first.len as usize];
-            for piece in sharing.iter().filter(|piece| piece.crc) {
-                self.note_crc(piece, codec::crc32c(stored), report)?;
+            // Pieces that overlap are noted once, as far as they reach.
+            let fresh = noted.max(first.offset)..first.end();
+            if !fresh.is_empty() {
+                self.note_crcs(
+                    file,
+                    fresh.start,
+                    &stored[(fresh.start - first.offset) as usize..],
+                )?;
+                noted = fresh.end;
             }
             done += self
                 .decode(sharing, stored, decoding)

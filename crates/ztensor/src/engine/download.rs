@@ -6,8 +6,8 @@ use super::Engine;
 use super::decode::Decoding;
 use super::execute::{Report, Staging, stored_len};
 use super::piece::Piece;
+use crate::Result;
 use crate::source::SuppliedFile;
-use crate::{Result, codec};
 
 /// How often the progress is told.
 const REPORT_LEN: u64 = 2 << 20;
@@ -34,15 +34,13 @@ impl Engine<'_> {
             done += match &mut *group {
                 [piece] if piece.is_copy() => {
                     body.read_exact(piece.run_mut()).map_err(failed)?;
-                    if piece.crc {
-                        self.note_crc(piece, codec::crc32c(piece.run()), report)?;
-                    }
+                    self.note_crcs(number, start, piece.run())?;
                     len
                 }
                 group => {
                     let staged = staging.get(len).map_err(failed)?;
                     body.read_exact(staged).map_err(failed)?;
-                    self.unstage(group, staged, decoding, report)?
+                    self.unstage(group, staged, decoding)?
                 }
             };
             (at, pieces) = (start + len, rest);

@@ -2,21 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, IoSliceMut};
-use std::sync::Mutex;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::Receiver;
 
-use super::batch::{Batch, DIRECT_LEN, MAX_GAP, Schedule, Tuning};
+use super::batch::{Batch, CRC_LEN, DIRECT_LEN, MAX_GAP, Schedule, Tuning};
 use super::decode::Decoding;
 use super::pick::Run;
 use super::piece::{Coding, Out, Piece};
-use super::plan::CRC_LEN;
 use super::prefetch::Copying;
-use super::verify::PartialCrc;
 use super::{Engine, direct};
 use crate::Result;
-use crate::codec;
 use crate::platform::{self, Arena, BLOCK};
 use crate::source::LocalFile;
 
@@ -61,8 +57,6 @@ impl Staging {
 /// What the threads of one load have to tell.
 #[derive(Default)]
 pub(super) struct Report {
-    /// The CRCs of pieces that are only part of a checksummed component.
-    pub(super) partial_crcs: Mutex<Vec<PartialCrc>>,
     /// Bytes that are in place.
     pub(super) done: AtomicU64,
 }
@@ -130,15 +124,18 @@ impl Engine<'_> {
             let start = pieces[0].offset as usize;
             mapping.fetch(start..start + stored_len(pieces) as usize);
         }
+        let wants_crc = |it: &Piece| !it.is_copy() && self.wants_crc(it.extent(), it.has_gaps());
         let done = match local {
             Some(file) if only_copies => {
-                self.copy_in_place(file, pieces, direct, &mut scratch.staging, report)?
+                self.copy_in_place(file, pieces, direct, &mut scratch.staging)?
             }
-            Some(file) if apart && !direct && suit_scattering(pieces) => {
+            Some(file)
+                if apart && !direct && suit_scattering(pieces) && !pieces.iter().any(wants_crc) =>
+            {
                 let (staging, mut done) = (&mut scratch.staging, 0);
                 for alike in pieces.chunk_by_mut(|a, b| a.is_copy() == b.is_copy()) {
                     done += match alike[0].is_copy() {
-                        true => self.copy_in_place(file, alike, false, staging, report)?,
+                        true => self.copy_in_place(file, alike, false, staging)?,
                         false => self.read_runs(file, alike, staging)?,
                     };
                 }
@@ -149,7 +146,7 @@ impl Engine<'_> {
                     self.read(piece.file, piece.offset, piece.run_mut())
                         .map_err(|error| self.locate_in(piece.file, piece.part, error))?;
                 }
-                self.note_crcs(pieces, report)?;
+                self.note_filled(pieces)?;
                 pieces.iter().map(|piece| piece.len).sum()
             }
             _ => {
@@ -157,17 +154,14 @@ impl Engine<'_> {
                 let staged = self
                     .stage(pieces, direct, staging)
                     .map_err(|error| self.locate_in(pieces[0].file, pieces[0].part, error))?;
-                self.unstage(pieces, staged, decoding, report)?
+                self.unstage(pieces, staged, decoding)?
             }
         };
         self.advance(done, report)
     }
 
-    fn note_crcs(self, filled: &[Piece], report: &Report) -> Result<()> {
-        filled
-            .iter()
-            .filter(|piece| piece.crc)
-            .try_for_each(|piece| self.note_crc(piece, codec::crc32c(piece.run()), report))
+    fn note_filled(self, pieces: &[Piece]) -> Result<()> {
+        (pieces.iter()).try_for_each(|it| self.note_crcs(it.file, it.offset, it.run()))
     }
 
     /// Reads straight into the tensors' memory. Gives how many bytes that was.
@@ -177,7 +171,6 @@ impl Engine<'_> {
         mut pieces: &mut [Piece],
         direct: bool,
         staging: &mut Staging,
-        report: &Report,
     ) -> Result<u64> {
         let progress = &self.options.progress;
         let done = pieces.iter().map(|piece| piece.len).sum();
@@ -185,13 +178,15 @@ impl Engine<'_> {
         if direct
             && let Some(handle) = file.direct()
             && direct::read(handle, pieces, staging).is_ok()
+            && file.check_version(handle).is_ok()
         {
             progress.count_request(stored_len(pieces), true);
-            return self.note_crcs(pieces, report).map(|()| done);
+            return self.note_filled(pieces).map(|()| done);
         }
         while let Some(first) = pieces.first() {
             let (part, number, start) = (first.part, first.file, first.offset);
-            let fits = |piece: &&Piece| !piece.crc || piece.end() - start <= CRC_LEN;
+            let fits =
+                |piece: &&Piece| self.partial_crcs.is_none() || piece.end() - start <= CRC_LEN;
             let count = pieces
                 .iter()
                 .take(MAX_PIECES_PER_CALL)
@@ -199,9 +194,9 @@ impl Engine<'_> {
                 .count();
             let (call, rest) = pieces.split_at_mut(count.max(1));
             progress.count_request(stored_len(call), false);
-            file.with_handle(|handle| scatter(handle, call, staging))
+            file.read(|handle| scatter(handle, call, staging))
                 .map_err(|error| self.locate_in(number, part, error))?;
-            self.note_crcs(call, report)?;
+            self.note_filled(call)?;
             pieces = rest;
         }
         Ok(done)
@@ -236,7 +231,7 @@ impl Engine<'_> {
             }
             Ok(done)
         };
-        file.with_handle(read_all)
+        file.read(read_all)
             .map_err(|error| self.locate_in(pieces[0].file, pieces[0].part, error))
     }
 
@@ -254,6 +249,7 @@ impl Engine<'_> {
         if direct
             && let Some(handle) = self.files.local(file).and_then(LocalFile::direct)
             && platform::read_at_least(handle, start - lead as u64, blocks, needed).is_ok()
+            && (self.files.local(file)).is_some_and(|it| it.check_version(handle).is_ok())
         {
             self.options.progress.count_request(len, true);
         } else {

@@ -78,7 +78,13 @@ impl Engine<'_> {
         }
         match seek_table::decode(&tail, extent.len, component.size) {
             None if component.encoding.is_planes() => Err(Decoder::damaged_table()),
-            frames => Ok(frames),
+            None => Ok(None),
+            Some(frames) => {
+                let framed: u64 = frames.iter().map(|it| u64::from(it.stored_len)).sum();
+                let table = &tail[tail.len() - (extent.len - framed) as usize..];
+                self.note_crcs(extent.file, extent.offset + framed, table)?;
+                Ok(Some(frames))
+            }
         }
     }
 }

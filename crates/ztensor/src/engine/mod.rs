@@ -2,12 +2,14 @@
 
 mod arrange;
 mod batch;
+mod crcs;
 mod decode;
 mod direct;
 mod download;
 mod execute;
 mod fixup;
 mod frames;
+mod hashes;
 mod parallel;
 mod pick;
 mod piece;
@@ -20,16 +22,17 @@ mod sequential;
 mod settings;
 mod stream;
 mod strided;
-mod verify;
 
 use std::collections::HashSet;
 use std::io;
-use std::sync::Mutex;
 
-use crate::catalog::Catalog;
-use crate::fault::Fault;
+use crate::catalog::{Catalog, Extent, StoredCrc};
+use crate::fault::{Fault, Outcome};
+use crate::platform::{self, ProcessMutex};
 use crate::source::{Files, ReadAt};
 use crate::{Component, Error, Result};
+use crcs::{PartialCrcs, StoredCrcs};
+pub(crate) use hashes::needs_hashing;
 pub(crate) use region::Region;
 pub use settings::IoMode;
 pub(crate) use settings::Settings;
@@ -51,7 +54,7 @@ pub(crate) struct Target<'a> {
 #[derive(Clone, Copy)]
 pub(crate) enum Selection<'a> {
     /// The bytes from this one on: whole values, and whole rows unless they are stored in order.
-    /// If the component is plain and has no checksum, they may run on over its followers in the file.
+    /// If the component is plain and needs no hashing, they may run on over its followers in the file.
     From(u64),
     Region(&'a Region),
 }
@@ -65,10 +68,20 @@ impl<'a> From<Option<&'a Region>> for Selection<'a> {
 /// What one call leaves for the next.
 #[derive(Default)]
 pub(crate) struct Memo {
-    /// Components whose checksum was checked for a slice.
-    verified: Mutex<HashSet<PartId>>,
+    crcs: StoredCrcs,
+    /// Components whose hash was checked for a slice.
+    hashed: ProcessMutex<HashSet<PartId>>,
     last_storage: stream::LastStorage,
     read_ahead: read_ahead::ReadAhead,
+}
+
+impl Memo {
+    pub(crate) fn new(catalog: &Catalog, member_crcs: Vec<StoredCrc>) -> Outcome<Self> {
+        Ok(Self {
+            crcs: StoredCrcs::new(catalog, member_crcs)?,
+            ..Self::default()
+        })
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -79,11 +92,17 @@ pub(crate) struct Engine<'a> {
     pub(crate) stream: Option<&'a dyn ReadAt>,
     pub(crate) options: &'a Settings,
     pub(crate) memo: &'a Memo,
+    /// Set while a call checks CRCs.
+    pub(crate) partial_crcs: Option<&'a PartialCrcs>,
 }
 
 impl<'a> Engine<'a> {
-    /// Fills every target. The checksum of a component is checked if all of it is read.
+    /// Fills every target, and checks the checksums. A hash is only checked for a whole component.
     pub(crate) fn fill(self, targets: &mut [Target]) -> Result<()> {
+        self.checking_crcs(|engine| engine.fill_unchecked(targets))
+    }
+
+    fn fill_unchecked(self, targets: &mut [Target]) -> Result<()> {
         let progress = &self.options.progress;
         progress.check()?;
         for target in targets.iter_mut() {
@@ -97,11 +116,9 @@ impl<'a> Engine<'a> {
         let tuning = self.tuning(total);
         let report = self.execute(&mut self.plan(targets, tuning)?, tuning)?;
         let unread = total.saturating_sub(report.done.into_inner());
-        self.check_partial_crcs(report.partial_crcs)?;
 
         let unfinished = targets.iter_mut().filter(|target| {
-            self.component(target.part).recipe().is_some()
-                || self.check_for(target).runs_afterwards()
+            self.component(target.part).recipe().is_some() || self.hash_to_check(target).is_some()
         });
         let unfinished: Vec<_> = unfinished.collect();
         let threads = self.threads_for(
@@ -111,7 +128,7 @@ impl<'a> Engine<'a> {
                 .sum(),
         );
         self.for_each(unfinished, threads, |engine, (), target| {
-            engine.check_afterwards(target)?;
+            engine.check_hash(target)?;
             fixup::apply(engine.component(target.part), target.out);
             engine.options.progress.check()
         })?;
@@ -120,6 +137,14 @@ impl<'a> Engine<'a> {
             0 => Ok(()),
             _ => progress.advance(unread),
         }
+    }
+
+    /// Reads stored bytes and keeps none, for their CRCs.
+    fn read_through(self, extents: impl IntoIterator<Item = Extent>) -> Result<()> {
+        let extents = Vec::from_iter(extents);
+        let tuning = self.tuning(extents.iter().map(|it| it.len).fold(0, u64::saturating_add));
+        self.execute(&mut plan::passing_over(&extents, tuning), tuning)
+            .map(drop)
     }
 
     pub(crate) fn component(self, part: PartId) -> &'a Component {
@@ -140,8 +165,16 @@ impl<'a> Engine<'a> {
     }
 
     /// As [`locate`](Self::locate), for a tensor that may lie in several files.
-    fn locate_in(self, file: u32, part: PartId, fault: impl Into<Fault>) -> Error {
-        let fault = fault.into().in_tensor(self.name(part));
+    fn locate_in(
+        self,
+        file: u32,
+        part: impl Into<Option<PartId>>,
+        fault: impl Into<Fault>,
+    ) -> Error {
+        let fault = match part.into() {
+            Some(part) => fault.into().in_tensor(self.name(part)),
+            None => fault.into(),
+        };
         fault.in_file(&self.files.name(file))
     }
 
@@ -165,6 +198,9 @@ impl<'a> Engine<'a> {
         }
         let progress = &self.options.progress;
         progress.count_request(buffer.len() as u64, false);
+        if let Some(local) = self.files.local(file) {
+            return local.read(|handle| platform::read_exact_at(handle, offset, buffer));
+        }
         (self.files.bytes(file).or(self.stream))
             .expect("the catalog only names files that it opened")
             .read_exact_at(offset, buffer)

@@ -43,6 +43,7 @@ impl Engine<'_> {
             files,
             options,
             memo,
+            partial_crcs,
             ..
         } = self;
         platform::share(jobs, threads, |scratch, job| {
@@ -51,6 +52,7 @@ impl Engine<'_> {
                 files,
                 options,
                 memo,
+                partial_crcs,
                 stream: None,
             };
             run(engine, scratch, job)

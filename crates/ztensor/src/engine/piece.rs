@@ -9,15 +9,14 @@ use crate::catalog::{Extent, Recipe};
 use crate::codec::Encoding;
 
 pub(super) struct Piece<'a> {
-    pub(super) part: PartId,
+    /// `None` for bytes that are only passed over.
+    pub(super) part: Option<PartId>,
     pub(super) file: u32,
     pub(super) offset: u64,
     pub(super) len: u64,
     pub(super) coding: Coding<'a>,
     /// The position of the first decoded byte, as `out` counts.
     pub(super) start: u64,
-    /// The stored bytes count towards the component's CRC-32C.
-    pub(super) crc: bool,
     pub(super) out: Out<'a>,
 }
 

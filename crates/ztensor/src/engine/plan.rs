@@ -6,23 +6,19 @@ use super::arrange;
 use super::batch::Tuning;
 use super::frames::SeekTables;
 use super::piece::{Coding, Out, Piece};
-use super::verify::Check;
 use super::{Engine, PartId, Target};
 use crate::catalog::{Arrangement, Extent, Recipe};
 use crate::codec::Encoding;
 use crate::codec::seek_table::Frame;
 use crate::{Result, platform};
 
-/// Bytes that are still in the CPU's cache when their CRC is taken. Shorter reads cost more calls.
-pub(super) const CRC_LEN: u64 = 1 << 20;
 /// Filtered data that decodes to more than this is streamed, if its filter can do that.
 const MAX_UNSTREAMED: u64 = 1 << 20;
 
 /// Collects the pieces of one target.
 pub(super) struct Planner<'p, 't> {
-    pub(super) part: PartId,
+    part: Option<PartId>,
     tuning: Tuning,
-    crc: bool,
     pieces: &'p mut Vec<Piece<'t>>,
 }
 
@@ -34,18 +30,13 @@ impl<'t> Engine<'t> {
         platform::prefer_huge_pages(pieces.spare_capacity_mut());
         for target in targets.iter_mut().filter(|target| !target.out.is_empty()) {
             let mut planner = Planner {
-                part: target.part,
+                part: Some(target.part),
                 tuning,
-                crc: self.check_for(target) == Check::WhileReading,
                 pieces: &mut pieces,
             };
             self.plan_target(target, &tables, &mut planner);
         }
-        let place = |piece: &Piece| (piece.file, piece.offset, piece.len);
-        if !pieces.is_sorted_by_key(place) {
-            pieces.sort_unstable_by_key(place);
-        }
-        Ok(pieces)
+        Ok(in_file_order(pieces))
     }
 
     fn plan_target(
@@ -92,6 +83,38 @@ impl<'t> Engine<'t> {
     }
 }
 
+/// Pieces that read these extents into nothing.
+pub(super) fn passing_over(extents: &[Extent], tuning: Tuning) -> Vec<Piece<'static>> {
+    let mut pieces = Vec::new();
+    let mut planner = Planner {
+        part: None,
+        tuning,
+        pieces: &mut pieces,
+    };
+    for cell in extents.iter().flat_map(|&it| cells(it, tuning.cell_len)) {
+        planner.push(cell, Coding::Plain, 0, Out::Run(0, &mut []));
+    }
+    in_file_order(pieces)
+}
+
+fn in_file_order(mut pieces: Vec<Piece>) -> Vec<Piece> {
+    let place = |piece: &Piece| (piece.file, piece.offset, piece.len);
+    if !pieces.is_sorted_by_key(place) {
+        pieces.sort_unstable_by_key(place);
+    }
+    pieces
+}
+
+/// Cuts at the same places for every tensor, so that shared storage falls into one batch.
+fn cells(mut rest: Extent, cell_len: u64) -> impl Iterator<Item = Extent> {
+    std::iter::from_fn(move || {
+        let len = (cell_len - rest.offset % cell_len).min(rest.len);
+        let cell = Extent { len, ..rest };
+        (rest.offset, rest.len) = (rest.offset + len, rest.len - len);
+        (len > 0).then_some(cell)
+    })
+}
+
 fn filtered(recipe: &Recipe, to_the_end: bool) -> Coding<'_> {
     let len = recipe.decoded_len;
     if len > MAX_UNSTREAMED && recipe.stream_filter().is_some() {
@@ -111,26 +134,14 @@ fn filtered(recipe: &Recipe, to_the_end: bool) -> Coding<'_> {
 impl<'t> Planner<'_, 't> {
     /// Reads what is wanted of bytes that need no decoding, and whose first is at position `start`.
     pub(super) fn plain(&mut self, extent: Extent, start: u64, wanted: Out<'t>) {
-        let offset_of = |position: u64| extent.offset + (position - start);
-        let Tuning { cell_len, .. } = self.tuning;
-        let cell_len = match self.crc && self.tuning.link.is_none() {
-            true => CRC_LEN,
-            false => cell_len,
-        };
-        // Cut at the same places for every tensor, so that shared storage falls into one batch.
+        let cell_len = self.tuning.cell_len;
         let cells = |range: Range<u64>| {
-            let mut position = range.start;
-            std::iter::from_fn(move || {
-                let offset = offset_of(position);
-                let len = (cell_len - offset % cell_len).min(range.end - position);
-                position += len;
-                let cell = Extent {
-                    offset,
-                    len,
-                    ..extent
-                };
-                (len > 0).then_some((position - len, cell))
-            })
+            let stored = Extent {
+                offset: extent.offset + (range.start - start),
+                len: range.end - range.start,
+                ..extent
+            };
+            cells(stored, cell_len).map(move |cell| (start + (cell.offset - extent.offset), cell))
         };
         match wanted {
             Out::Run(first, mut bytes) => {
@@ -180,11 +191,7 @@ impl<'t> Planner<'_, 't> {
         };
         match wanted {
             Out::Run(mut position, mut bytes) => {
-                let needed = match self.crc {
-                    true => 0..frames.len(),
-                    false => holding(position..position + bytes.len() as u64),
-                };
-                for index in needed {
+                for index in holding(position..position + bytes.len() as u64) {
                     let (at, frame) = &frames[index];
                     let left = at.decoded + u64::from(frame.decoded_len) - position;
                     let (here, rest) = bytes.split_at_mut(bytes.len().min(left as usize));
@@ -203,16 +210,6 @@ impl<'t> Planner<'_, 't> {
                 });
             }
         }
-        // The seek table is only read for the CRC.
-        if let (true, Some((at, last))) = (self.crc, frames.last()) {
-            let before = at.stored + u64::from(last.stored_len);
-            let table = Extent {
-                offset: extent.offset + before,
-                len: extent.len - before,
-                ..extent
-            };
-            self.push(table, Coding::Plain, 0, Out::Run(0, &mut []));
-        }
     }
 
     fn push(&mut self, extent: Extent, coding: Coding<'t>, start: u64, out: Out<'t>) {
@@ -223,7 +220,6 @@ impl<'t> Planner<'_, 't> {
             len: extent.len,
             coding,
             start,
-            crc: self.crc,
             out,
         });
     }

@@ -120,7 +120,10 @@ impl<'a> Engine<'a> {
             let Some(file) = self.files.local(extent.file) else {
                 continue;
             };
-            let mapping = file.mapping().map_err(|error| self.locate(part, error))?;
+            let mapping = match file.mapping() {
+                Err(error) if error.kind() == std::io::ErrorKind::QuotaExceeded => continue,
+                mapping => mapping.map_err(|error| self.locate(part, error))?,
+            };
             let spans = (extent.offset / SPAN_LEN..extent.end().div_ceil(SPAN_LEN)).map(|span| {
                 extent.offset.max(span * SPAN_LEN)..extent.end().min((span + 1) * SPAN_LEN)
             });
@@ -198,6 +201,7 @@ mod tests {
             stream: None,
             options: &Default::default(),
             memo: &Default::default(),
+            partial_crcs: None,
         };
         for has_ended in [false, true] {
             // A hole is not cached until somebody reads it, even on tmpfs.

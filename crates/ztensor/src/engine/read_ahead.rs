@@ -1,9 +1,9 @@
 //! Fetches the next tensors side by side, for a caller who streams a remote model one by one.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, PoisonError};
 
 use super::{Engine, PartId, Selection, Target};
+use crate::platform::ProcessMutex;
 use crate::{Error, Result, platform};
 
 const MAX_HELD: u64 = 256 << 20;
@@ -11,7 +11,7 @@ const MAX_HELD: u64 = 256 << 20;
 const LEAD: u64 = 8;
 
 #[derive(Default)]
-pub(super) struct ReadAhead(Mutex<State>);
+pub(super) struct ReadAhead(ProcessMutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -31,7 +31,7 @@ impl Engine<'_> {
             return Ok(None);
         }
         let state = &self.memo.read_ahead.0;
-        let state = &mut *state.lock().unwrap_or_else(PoisonError::into_inner);
+        let state = &mut *state.lock();
         if std::mem::replace(&mut state.verified, self.options.verify) != self.options.verify {
             state.held.clear();
         }

@@ -64,7 +64,9 @@ impl Engine<'_> {
         let is_dense = stored / (jumps as u64 + 1) >= LONG_STRETCH
             || stored >= self.file_bytes(pieces) / 4 * 3;
         match (mode, is_dense) {
-            (_, true) if fits_easily(stored, platform::available_memory()) => Route::Cached,
+            (_, true) if fits_easily(stored, platform::free_memory().map(|it| it.available)) => {
+                Route::Cached
+            }
             (IoMode::Buffered, true) => Route::Fetched,
             (IoMode::Buffered, false) => Route::ReadAhead,
             _ => Route::Direct,
@@ -131,6 +133,9 @@ mod tests {
         assert!(!fits_easily(2 << 30, Some(5 << 30)));
         assert!(!fits_easily(1 << 30, None));
         #[cfg(target_os = "linux")]
-        assert!(fits_easily(MIN_DEEP_LOAD, platform::available_memory()));
+        assert!(fits_easily(
+            MIN_DEEP_LOAD,
+            platform::free_memory().map(|it| it.available)
+        ));
     }
 }

@@ -1,9 +1,7 @@
 //! Reads a component from start to end in bounded memory.
 
-use std::cell::Cell;
-
 use super::stream::Stream;
-use super::{Engine, PartId, Selection, Target, fixup};
+use super::{Engine, PartId, Selection, Target, fixup, needs_hashing};
 use crate::catalog::Arrangement;
 use crate::codec::Encoding;
 use crate::fault::Outcome;
@@ -24,6 +22,17 @@ impl<'a> Engine<'a> {
         if let Some(bytes) = self.read_ahead(part, PIECE_LEN)? {
             return visit(&bytes);
         }
+        if self.component(part).size <= self.piece_len(part) {
+            return self.visit_pieces(part, visit);
+        }
+        self.checking_crcs(|engine| engine.visit_pieces(part, visit))
+    }
+
+    fn visit_pieces<E: From<Error>>(
+        self,
+        part: PartId,
+        mut visit: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
         let component = self.component(part);
         let piece_len = self.piece_len(part);
         let mut buffer = Arena::new(piece_len.min(component.size), self.options.huge_pages)
@@ -40,15 +49,17 @@ impl<'a> Engine<'a> {
             return visit(&buffer);
         }
 
-        let digest = component.digest.as_ref().filter(|_| self.options.verify);
-        let of_result = component.digest_of_decoded() || component.is_viewable();
+        let digest = component
+            .digest
+            .as_ref()
+            .filter(|_| self.options.verify && needs_hashing(component));
+        let of_result = super::hashes::is_of_result(component);
         let mut hasher = digest.filter(|_| of_result).map(|digest| digest.hasher());
         if digest.is_some() && !of_result {
             self.check_stored(part)?;
         }
         let located = |fault| self.locate(part, fault);
-        let no_crc = Cell::new(None);
-        let mut stream = self.one_stream(part, &no_crc).map_err(located)?;
+        let mut stream = self.one_stream(part).map_err(located)?;
         for start in (0..component.size).step_by(piece_len as usize) {
             let out = &mut buffer[..(component.size - start).min(piece_len) as usize];
             match &mut stream {
@@ -96,11 +107,7 @@ impl<'a> Engine<'a> {
     }
 
     /// One decoder for all of the data, where it would otherwise start again for every piece.
-    fn one_stream(
-        self,
-        part: PartId,
-        no_crc: &'a Cell<Option<u32>>,
-    ) -> Outcome<Option<Stream<'a>>> {
+    fn one_stream(self, part: PartId) -> Outcome<Option<Stream<'a>>> {
         let component = self.component(part);
         let (recipe, start, len) = match component.recipe() {
             None if component.encoding == Encoding::Zstd && self.frames(part)?.is_none() => {
@@ -114,7 +121,7 @@ impl<'a> Engine<'a> {
             }
             _ => return Ok(None),
         };
-        let mut stream = self.open_stream(component.extent, recipe, len, no_crc)?;
+        let mut stream = self.open_stream(component.extent, recipe, len)?;
         stream.skip(start)?;
         Ok(Some(stream))
     }

@@ -1,8 +1,7 @@
 //! Decodes long data that has no frames, a window at a time: deflate, and zstd without a seek table.
 
-use std::cell::Cell;
 use std::io::{self, BufReader, Read};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use super::Engine;
 use super::execute::{Report, Staging};
@@ -11,7 +10,7 @@ use crate::Result;
 use crate::catalog::{Extent, Recipe};
 use crate::codec::{self, zstd_fault};
 use crate::fault::{Fault, Outcome};
-use crate::platform::Arena;
+use crate::platform::{Arena, ProcessMutex};
 
 /// Still in the CPU's cache when it is copied on.
 const WINDOW_LEN: u64 = 1 << 20;
@@ -21,18 +20,11 @@ const MAX_KEPT: u64 = 1 << 30;
 
 /// The storage that was last decoded for a small share of it. If another call comes for it, as
 /// when its views are read one by one, it is decoded whole and kept.
-#[derive(Default)]
-pub(super) struct LastStorage(Mutex<Option<Storage>>);
+pub(super) type LastStorage = ProcessMutex<Option<Storage>>;
 
-struct Storage {
+pub(super) struct Storage {
     identity: (Extent, u64, String),
     decoded: Option<Arc<Arena>>,
-}
-
-impl LastStorage {
-    fn lock(&self) -> MutexGuard<'_, Option<Storage>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// Decoded bytes in order.
@@ -74,20 +66,17 @@ impl Stream<'_> {
 }
 
 impl<'a> Engine<'a> {
-    /// Opens an extent that decodes to `len` bytes: by the recipe's filter, or else as zstd. `crc`
-    /// follows the stored bytes, if it holds a value.
+    /// Opens an extent that decodes to `len` bytes: by the recipe's filter, or else as zstd.
     pub(super) fn open_stream(
         self,
         extent: Extent,
         recipe: Option<&'a Recipe>,
         len: u64,
-        crc: &'a Cell<Option<u32>>,
     ) -> Outcome<Stream<'a>> {
         let read_len = self.files.link().map_or(READ_LEN, |link| link.request_size);
         let stored = StoredBytes {
             engine: self,
             extent,
-            crc,
         };
         let stored = BufReader::with_capacity(read_len.min(extent.len).max(1) as usize, stored);
         let decoded = match recipe.and_then(Recipe::stream_filter) {
@@ -109,28 +98,24 @@ impl<'a> Engine<'a> {
         report: &Report,
     ) -> Result<()> {
         let (file, part) = (pieces[0].file, pieces[0].part);
-        let crc = Cell::new(pieces.iter().any(|piece| piece.crc).then_some(0));
         let mut decode = || match self.kept_storage(pieces)? {
             Some(decoded) => {
                 let taken = pieces.iter_mut().map(|piece| piece.out.take(0, &decoded));
                 Ok(self.advance(taken.sum(), report)?)
             }
-            None => self.stream_windows(pieces, &crc, staging, report),
+            None => self.stream_windows(pieces, staging, report),
         };
-        decode().map_err(|fault| self.explain(file, part, fault))?;
-        let mut checked = pieces.iter().filter(|piece| piece.crc);
-        checked.try_for_each(|piece| self.note_crc(piece, crc.get().unwrap_or(0), report))
+        decode().map_err(|fault| self.explain(file, part, fault))
     }
 
     fn stream_windows(
         self,
         pieces: &mut [Piece],
-        crc: &Cell<Option<u32>>,
         staging: &mut Staging,
         report: &Report,
     ) -> Outcome<()> {
         let len = pieces[0].decoded_len();
-        let mut stream = self.open_stream(pieces[0].extent(), recipe_of(&pieces[0]), len, crc)?;
+        let mut stream = self.open_stream(pieces[0].extent(), recipe_of(&pieces[0]), len)?;
         let last_needed = |piece: &Piece| match piece.coding {
             Coding::Stream { to_the_end, .. } if to_the_end => len,
             _ => piece.out.span().end,
@@ -183,8 +168,7 @@ impl<'a> Engine<'a> {
         };
         if storage.decoded.is_none() {
             let mut decoded = Arena::new(len, self.options.huge_pages)?;
-            let no_crc = Cell::new(None);
-            let mut stream = self.open_stream(first.extent(), Some(recipe), len, &no_crc)?;
+            let mut stream = self.open_stream(first.extent(), Some(recipe), len)?;
             for window in decoded.chunks_mut(WINDOW_LEN as usize) {
                 self.options.progress.advance(0)?;
                 stream.read(window)?;
@@ -206,7 +190,6 @@ fn recipe_of<'a>(piece: &Piece<'a>) -> Option<&'a Recipe> {
 struct StoredBytes<'a> {
     engine: Engine<'a>,
     extent: Extent,
-    crc: &'a Cell<Option<u32>>,
 }
 
 impl Read for StoredBytes<'_> {
@@ -218,9 +201,8 @@ impl Read for StoredBytes<'_> {
         self.engine
             .read(*file, *offset, bytes)
             .map_err(Fault::from)?;
+        (self.engine.note_crcs(*file, *offset, bytes)).map_err(Fault::from)?;
         (*offset, *len) = (*offset + count as u64, *len - count as u64);
-        self.crc
-            .update(|crc| crc.map(|crc| codec::crc32c_extend(crc, bytes)));
         Ok(count)
     }
 }

@@ -10,6 +10,7 @@ use std::sync::{Arc, Weak};
 
 use memmap2::{MmapOptions, MmapRaw};
 
+use super::memory::MappingPermit;
 use super::{Arena, os};
 
 /// Bytes that nobody else can reach. Dropping them frees the pages that no other buffer lies in.
@@ -26,7 +27,10 @@ enum Backing {
         /// For each page that a buffer starts or ends in, how many such ends are alive.
         edge_users: Vec<AtomicUsize>,
     },
-    File(MmapRaw),
+    File {
+        map: MmapRaw,
+        _permit: MappingPermit,
+    },
 }
 
 // SAFETY: a buffer is the only way to its bytes, as a `Box<[u8]>` is, and its backing is both.
@@ -151,17 +155,18 @@ impl PrivateMappings {
         let backing = match self.current.upgrade().filter(|_| is_free) {
             Some(backing) => backing,
             None => {
+                let _permit = MappingPermit::new()?;
                 // SAFETY: as for `Mapping`, nobody may change or shorten the file.
                 let map = unsafe { MmapOptions::new().len(len).no_reserve_swap().map_copy(file) }?;
                 let map = MmapRaw::from(map);
                 os::advise_private_views(&map);
                 self.taken.clear();
-                Arc::new(Backing::File(map))
+                Arc::new(Backing::File { map, _permit })
             }
         };
         self.current = Arc::downgrade(&backing);
         self.taken.insert(start, end);
-        let Backing::File(map) = &*backing else {
+        let Backing::File { map, .. } = &*backing else {
             unreachable!("only mappings are made here");
         };
         assert!(start < end && end <= map.len());

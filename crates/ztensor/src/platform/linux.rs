@@ -108,39 +108,6 @@ pub(crate) fn evict(file: &File, range: Range<u64>) -> io::Result<()> {
     )?)
 }
 
-/// The machine's available memory, or what the container has left if that is less.
-pub(crate) fn available_memory() -> Option<u64> {
-    memory_left(|path| std::fs::read_to_string(path).ok())
-}
-
-fn memory_left(read: impl Fn(&str) -> Option<String>) -> Option<u64> {
-    let number_after = |text: &str, label| {
-        let rest = text.lines().find_map(|line| line.strip_prefix(label))?;
-        rest.split_whitespace().next()?.parse::<u64>().ok()
-    };
-    let machine = read("/proc/meminfo")?;
-    let [total, available] = ["MemTotal:", "MemAvailable:"].map(|it| number_after(&machine, it));
-    let (total, available) = (total? * 1024, available? * 1024);
-    // A container's own figure for its use counts the page cache, which it can give up.
-    let cgroups = [
-        ("/sys/fs/cgroup", "memory.max", ["anon ", "shmem "]),
-        (
-            "/sys/fs/cgroup/memory",
-            "memory.limit_in_bytes",
-            ["total_rss ", "total_shmem "],
-        ),
-    ];
-    let left = cgroups.into_iter().filter_map(|(folder, limit, uses)| {
-        let limit = number_after(&read(&format!("{folder}/{limit}"))?, "");
-        // The statistics can be slow to gather, so they are read only for a real limit.
-        let limit = limit.filter(|&limit| limit < total)?;
-        let stat = read(&format!("{folder}/memory.stat")).unwrap_or_default();
-        let used = uses.into_iter().filter_map(|it| number_after(&stat, it));
-        Some(limit.saturating_sub(used.sum()))
-    });
-    Some(left.fold(available, u64::min))
-}
-
 /// The open file itself, even if its path now names another.
 fn own_path(file: &File) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
@@ -212,33 +179,4 @@ pub(crate) fn link_unnamed(file: &File, path: &Path) -> io::Result<()> {
         path,
         AtFlags::SYMLINK_FOLLOW,
     )?)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::memory_left;
-
-    #[test]
-    fn a_container_has_its_limit_less_what_it_cannot_give_up() {
-        let left = |cgroup: [(&str, &str); 2]| {
-            memory_left(|path| match path.strip_prefix("/sys/fs/cgroup/") {
-                Some(name) => cgroup.iter().find(|it| it.0 == name).map(|it| it.1.into()),
-                None => Some("MemTotal: 99 kB\nMemAvailable:   8 kB\n".into()),
-            })
-        };
-        let stat = (
-            "memory.stat",
-            "anon 3000\nfile 900\nshmem 100\nanon_thp 7\n",
-        );
-        assert_eq!(left([("memory.max", "max\n"), stat]), Some(8192));
-        assert_eq!(left([("memory.max", "99000\n"), stat]), Some(8192));
-        assert_eq!(left([("memory.max", "9000\n"), stat]), Some(5900));
-        assert_eq!(left([("memory.max", "3000\n"), stat]), Some(0));
-        let stat = "rss 1\ntotal_cache 900\ntotal_rss 3000\ntotal_shmem 100\n";
-        let first_version = [
-            ("memory/memory.limit_in_bytes", "9000\n"),
-            ("memory/memory.stat", stat),
-        ];
-        assert_eq!(left(first_version), Some(5900));
-    }
 }

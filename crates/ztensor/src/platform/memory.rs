@@ -3,16 +3,23 @@
 use std::fs::File;
 use std::io;
 use std::ops::{Deref, DerefMut, Range};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 
 use memmap2::{Mmap, MmapMut, MmapOptions};
 
-use super::{BLOCK, os};
+use super::{BLOCK, free_memory, os};
 
 pub(crate) const HUGE_PAGE: usize = 2 << 20;
 /// Below this, a mapping costs more than it saves.
 const MIN_MAPPED: usize = 512 << 10;
 /// Faulting in this much in small pages takes less time than clearing a huge one.
 const SHORT_TAIL: usize = 128 << 10;
+
+/// From this size on, asking whether it fits takes next to nothing of the time to fill it.
+const MIN_CHECKED: u64 = 128 << 20;
+/// Linux lets a process have 65,530 mappings, and one that has used them up cannot allocate.
+const MAX_MAPPED_FILES: usize = 16_000;
 
 /// Zeroed bytes that start on a [`BLOCK`] boundary.
 ///
@@ -32,6 +39,7 @@ enum Memory {
 
 impl Arena {
     pub(crate) fn new(len: u64, huge_pages: bool) -> io::Result<Self> {
+        check_room(len)?;
         let fits = usize::try_from(len)
             .ok()
             .filter(|&len| len < isize::MAX as usize);
@@ -128,10 +136,24 @@ impl DerefMut for Arena {
 
 /// `vec![0; count]`, but running out of memory is an error and not an abort.
 pub(crate) fn zeroed_vec<T: bytemuck::Zeroable>(count: u64) -> io::Result<Vec<T>> {
+    let len = count.saturating_mul(size_of::<T>() as u64);
+    check_room(len)?;
     let values = usize::try_from(count)
         .ok()
         .and_then(|n| bytemuck::allocation::try_zeroed_vec(n).ok());
-    values.ok_or_else(|| out_of_memory(count.saturating_mul(size_of::<T>() as u64)))
+    values.ok_or_else(|| out_of_memory(len))
+}
+
+/// Linux grants memory that it does not have, and kills the process that then uses it.
+fn check_room(len: u64) -> io::Result<()> {
+    let free = (len >= MIN_CHECKED).then(free_memory).flatten();
+    match free.map(|it| it.at_most).filter(|&free| free < len) {
+        Some(free) => {
+            let message = format!("{}: at most {free} can be had", out_of_memory(len));
+            Err(io::Error::new(io::ErrorKind::OutOfMemory, message))
+        }
+        None => Ok(()),
+    }
 }
 
 fn out_of_memory(bytes: u64) -> io::Error {
@@ -141,38 +163,67 @@ fn out_of_memory(bytes: u64) -> io::Error {
     )
 }
 
+/// Counts one mapping of a file for as long as it lives.
+pub(super) struct MappingPermit(());
+
+static MAPPED_FILES: AtomicUsize = AtomicUsize::new(0);
+
+impl MappingPermit {
+    /// Fails with [`io::ErrorKind::QuotaExceeded`] when there are too many.
+    pub(super) fn new() -> io::Result<Self> {
+        let (before, permit) = (MAPPED_FILES.fetch_add(1, Relaxed), Self(()));
+        (before < MAX_MAPPED_FILES)
+            .then_some(permit)
+            .ok_or_else(|| {
+                let message =
+                    format!("the process has mapped {MAX_MAPPED_FILES} files for views already");
+                io::Error::new(io::ErrorKind::QuotaExceeded, message)
+            })
+    }
+}
+
+impl Drop for MappingPermit {
+    fn drop(&mut self) {
+        MAPPED_FILES.fetch_sub(1, Relaxed);
+    }
+}
+
 /// A whole file, mapped read-only.
-pub(crate) struct Mapping(Mmap);
+pub(crate) struct Mapping {
+    map: Mmap,
+    _permit: MappingPermit,
+}
 
 impl Mapping {
     pub(crate) fn new(file: &File, len: u64) -> io::Result<Self> {
         let len = usize::try_from(len).map_err(|_| out_of_memory(len))?;
+        let _permit = MappingPermit::new()?;
         // SAFETY: the bytes stay valid as long as nobody changes or shortens the file, which no
         // program can enforce. `Reader::view` states this requirement, owned reads never touch the
         // mapping, and our writer replaces files and never edits them.
         let map = unsafe { MmapOptions::new().len(len).map(file) }?;
         os::advise_views(&map);
-        Ok(Self(map))
+        Ok(Self { map, _permit })
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
-        &self.0
+        &self.map
     }
 
     /// Reads `range` in and maps it, where the system can. A failure is left to the first touch.
     pub(crate) fn populate(&self, range: Range<usize>) {
-        os::populate(&self.0, range);
+        os::populate(&self.map, range);
     }
 
     /// Reads `range` into the page cache in large pages, where the system can, and maps nothing.
     pub(crate) fn fetch(&self, range: Range<usize>) {
-        os::populate(&self.0, range.clone());
-        os::unmap_pages(&self.0, range);
+        os::populate(&self.map, range.clone());
+        os::unmap_pages(&self.map, range);
     }
 
     /// Whether the page at `offset` is in the page cache. True where the system will not tell.
     pub(crate) fn is_cached(&self, offset: u64) -> bool {
-        os::is_cached(&self.0, offset as usize)
+        os::is_cached(&self.map, offset as usize)
     }
 }
 

@@ -7,6 +7,7 @@
 
 mod buffer;
 mod cpu;
+mod free_memory;
 #[cfg(target_os = "linux")]
 mod linux;
 mod memory;
@@ -14,6 +15,7 @@ mod memory;
 #[cfg_attr(target_os = "linux", allow(dead_code))]
 mod portable;
 mod positioned;
+mod process;
 mod threads;
 pub(crate) mod tier;
 
@@ -24,12 +26,14 @@ use portable as os;
 
 pub(crate) use buffer::{Buffer, PrivateMappings};
 pub(crate) use cpu::{Simd, cores, crc32c_lanes};
+pub(crate) use free_memory::free_memory;
 pub(crate) use memory::{Arena, HUGE_PAGE, Mapping, zeroed_vec};
 pub(crate) use os::{
-    available_memory, create_unnamed, evict, link_unnamed, preallocate, prefer_huge_pages,
-    prefetch, read_vectored_at, reopen_direct,
+    create_unnamed, evict, link_unnamed, preallocate, prefer_huge_pages, prefetch,
+    read_vectored_at, reopen_direct,
 };
 pub(crate) use positioned::{read_at_least, read_exact_at, sync_folder, write_all_at};
+pub(crate) use process::ProcessMutex;
 pub(crate) use threads::share;
 
 /// The alignment of buffers, offsets and lengths in direct I/O. A disk that needs more refuses the

@@ -49,10 +49,6 @@ pub(crate) fn evict(_file: &File, _range: Range<u64>) -> io::Result<()> {
     Ok(())
 }
 
-pub(crate) fn available_memory() -> Option<u64> {
-    None
-}
-
 pub(crate) fn reopen_direct(_file: &File, _write: bool) -> Option<File> {
     None
 }

@@ -21,7 +21,7 @@ pub use owned_tensor::OwnedTensor;
 pub use request::{Request, Requests};
 pub use tensors::{Tensor, Tensors};
 
-use crate::catalog::{Builder, MemberCrc};
+use crate::catalog::Builder;
 use crate::engine::{Engine, Memo, PartId, Settings};
 use crate::fault::Fault;
 use crate::model::GgufTypes;
@@ -58,7 +58,6 @@ pub struct Reader<R = File> {
     gguf_types: GgufTypes,
     declares_attributes: bool,
     skipped: Vec<Skipped>,
-    member_crcs: Vec<MemberCrc>,
     memo: Memo,
 }
 
@@ -83,6 +82,7 @@ impl<R: Read + Seek> Reader<R> {
     ) -> Result<Self> {
         builder.files.finish_opening()?;
         let format = format?;
+        builder.files.check_one_version()?;
         builder
             .finish()
             .map_err(|fault| fault.in_file(&builder.files.name(0)))?;
@@ -93,10 +93,10 @@ impl<R: Read + Seek> Reader<R> {
             gguf_types,
             declares_attributes,
             skipped,
-            mut member_crcs,
+            member_crcs,
             ..
         } = builder;
-        member_crcs.sort_unstable_by_key(|member| (member.extent.file, member.extent.offset));
+        let memo = Memo::new(&catalog, member_crcs).map_err(|it| it.in_file(&files.name(0)))?;
         Ok(Self {
             catalog: Arc::new(catalog),
             files,
@@ -107,8 +107,7 @@ impl<R: Read + Seek> Reader<R> {
             gguf_types,
             declares_attributes,
             skipped,
-            member_crcs,
-            memo: Memo::default(),
+            memo,
         })
     }
 
@@ -166,9 +165,10 @@ impl<R: Read + Seek> Reader<R> {
     }
 
     /// Fails with [`Error::Changed`] if any file of the model was written to, replaced or removed
-    /// since it was opened. Call it after reading, to know that all was read from one version.
+    /// since it was opened, so that the reader is out of date. A new hard link to a file, or new
+    /// permissions, count as a change too.
     ///
-    /// A new hard link to a file, or new permissions, count as a change too.
+    /// Owned reads need no such call: each gives the version that was opened, or that error.
     pub fn check_unchanged(&self) -> Result<()> {
         self.files.check_unchanged()
     }
@@ -205,6 +205,7 @@ impl<R: Read + Seek> Reader<R> {
             stream,
             options: &self.options,
             memo: &self.memo,
+            partial_crcs: None,
         }
     }
 

@@ -5,7 +5,6 @@ use std::ops::Range;
 
 use super::slice::Slice;
 use super::{Reader, Tensors};
-use crate::catalog::MemberCrc;
 use crate::engine::{Engine, PartId, Settings};
 use crate::model::{DATA_ROLE, invalid_bool};
 use crate::{Error, IoMode, Result, TensorElement, platform};
@@ -92,12 +91,8 @@ impl<R: Read + Seek> Reader<R> {
     /// Decodes every component of a tensor and checks its checksums, keeping nothing.
     pub fn verify(&self, name: &str) -> Result<()> {
         let object = self.position(name)?;
-        self.check_member(object)?;
         let engine = Engine {
-            options: &Settings {
-                verify: true,
-                ..self.options.clone()
-            },
+            options: &self.verifying(),
             ..self.engine()
         };
         (0..self.catalog.object(object).components.len()).try_for_each(|component| {
@@ -111,27 +106,21 @@ impl<R: Read + Seek> Reader<R> {
         })
     }
 
-    /// Checks the CRCs of the zip archive around a torch or npz file. Loads leave them unchecked
-    /// where members are not compressed, because they cover members and not tensors.
+    /// Checks the CRCs of the zip archive around a torch or npz file, as far as no load has.
     pub fn verify_archive(&self) -> Result<()> {
-        self.engine().check_members(&self.member_crcs)
+        let options = &self.verifying();
+        Engine {
+            options,
+            ..self.engine()
+        }
+        .check_members()
     }
 
-    /// Checks the CRC of the archive member that an object lies in, if it has one.
-    pub(crate) fn check_member(&self, position: usize) -> Result<()> {
-        let components = &self.catalog.object(position).components.0;
-        for extent in components.iter().flat_map(crate::Component::extents) {
-            let after = self.member_crcs.partition_point(|member| {
-                (member.extent.file, member.extent.offset) <= (extent.file, extent.offset)
-            });
-            let holds = |member: &&MemberCrc| {
-                member.extent.file == extent.file && extent.offset < member.extent.end()
-            };
-            let member = self.member_crcs[..after].last().filter(holds);
-            self.engine()
-                .check_members(member.map_or(&[], std::slice::from_ref))?;
+    fn verifying(&self) -> Settings {
+        Settings {
+            verify: true,
+            ..self.options.clone()
         }
-        Ok(())
     }
 
     fn read_vec<T: TensorElement>(&self, slice: Slice) -> Result<Vec<T>> {

@@ -3,7 +3,7 @@
 //! Neighbours in the file keep their distance in memory, so one read fills a whole run of them.
 
 use crate::catalog::Extent;
-use crate::engine::{PartId, Region, Selection, Target};
+use crate::engine::{PartId, Region, Selection, Target, needs_hashing};
 use crate::platform::BLOCK;
 use crate::{Catalog, Component};
 
@@ -48,7 +48,7 @@ impl<'r> Placement<'r> {
             for (index, component) in components[..count].iter().enumerate() {
                 let len = region.map_or(component.size, Region::byte_len);
                 let mirrored = mirrored(component, region, len).filter(|_| count == 1);
-                let joinable = mirrored.filter(|_| component.digest.is_none());
+                let joinable = mirrored.filter(|_| !needs_hashing(component));
                 let gap = open
                     .zip(joinable)
                     .and_then(|(last, next)| gap_between(last, next));

@@ -96,6 +96,7 @@ impl<R: Read + Seek> Requests<'_, R> {
     /// its own.
     pub fn verify_slices(mut self, verify: bool) -> Self {
         self.settings.verify_slices = verify;
+        self.settings.verify |= verify;
         self
     }
 
@@ -210,7 +211,7 @@ impl<R: Read + Seek> Requests<'_, R> {
         let engine = self.engine();
         if self.settings.verify_slices {
             let sliced = self.slices.iter().filter(|slice| slice.region.is_some());
-            engine.verify_once(sliced.map(|slice| slice.part))?;
+            engine.hash_once(sliced.map(|slice| slice.part))?;
         }
         engine.fill(targets)
     }

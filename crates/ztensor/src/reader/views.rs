@@ -1,6 +1,6 @@
 //! Borrows tensors straight from the mapped file.
 
-use std::io::{Read, Seek};
+use std::io::{self, Read, Seek};
 use std::ops::Range;
 
 use super::{OwnedTensor, Reader, Request};
@@ -50,7 +50,7 @@ impl<R: Read + Seek> Reader<R> {
             true => Ok(Buffer::default()),
             false => file.private_view(offset + bytes.start..offset + bytes.end),
         };
-        let buffer = buffer.map_err(|error| self.engine().locate(part, error))?;
+        let buffer = buffer.map_err(|error| self.unmapped(part, error))?;
         let name = self.engine().file_name(part).into();
         Ok(OwnedTensor::new(&self.catalog, &name, &slice, buffer))
     }
@@ -90,10 +90,15 @@ impl<R: Read + Seek> Reader<R> {
         if component.size == 0 {
             return Ok(&[]);
         }
-        let mapping = file
-            .mapping()
-            .map_err(|error| self.engine().locate(part, error))?;
+        let mapping = file.mapping().map_err(|error| self.unmapped(part, error))?;
         Ok(&mapping.bytes()[component.extent.offset as usize..component.extent.end() as usize])
+    }
+
+    fn unmapped(&self, part: PartId, error: io::Error) -> Error {
+        match error.kind() {
+            io::ErrorKind::QuotaExceeded => self.not_viewable(part, error.to_string()),
+            _ => self.engine().locate(part, error),
+        }
     }
 
     fn not_viewable(&self, part: PartId, reason: String) -> Error {

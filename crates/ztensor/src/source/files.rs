@@ -186,6 +186,25 @@ impl Files {
         self.opening.take_failure().map_or(Ok(()), Err)
     }
 
+    /// Fails unless the files that were opened one after another still stand side by side, and a
+    /// container was not written to while it was unpacked. Each read checks the other files.
+    pub(crate) fn check_one_version(&self) -> Result<()> {
+        if self.files.len() < 2 && self.unpacked.is_none() {
+            return Ok(());
+        }
+        let is_superseded = |file: &LocalFile| {
+            let is_stale =
+                || file.is_superseded().unwrap_or(true) || file.read(|_| Ok(())).is_err();
+            file.is_kept_open() && is_stale()
+        };
+        match (self.files.iter()).find(|it| it.local().is_some_and(is_superseded)) {
+            Some(file) => Err(Error::Changed {
+                file: file.name.clone(),
+            }),
+            None => Ok(()),
+        }
+    }
+
     pub(crate) fn check_unchanged(&self) -> Result<()> {
         let threads = self.link().map_or(1, |link| link.concurrency);
         platform::share(self.files.iter().collect(), threads, |(), file| {

@@ -4,13 +4,14 @@ use std::fs::{self, File, Metadata};
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::SystemTime;
+
+use once_cell::race::OnceBox;
 
 use super::{ReadAt, SourceEntry};
 use crate::Error;
 use crate::fault::Fault;
-use crate::platform::{self, Buffer, Mapping, PrivateMappings};
+use crate::platform::{self, Buffer, Mapping, PrivateMappings, ProcessMutex};
 
 pub(crate) struct LocalFile {
     /// Absolute, since the process may change its folder.
@@ -18,9 +19,9 @@ pub(crate) struct LocalFile {
     version: Version,
     /// `None` in a model with more files than a process may keep open.
     handle: Option<File>,
-    direct: OnceLock<Option<File>>,
-    mapping: OnceLock<Mapping>,
-    private: Mutex<PrivateMappings>,
+    direct: OnceBox<Option<File>>,
+    mapping: OnceBox<Mapping>,
+    private: ProcessMutex<PrivateMappings>,
 }
 
 /// What tells one state of a file from another.
@@ -30,29 +31,39 @@ struct Version {
     modified: Option<SystemTime>,
     /// The device and the inode.
     identity: (u64, u64),
-    /// Moves on when a program writes and then puts the old `modified` back, as `cp -p` does. It
-    /// also moves with the file's links and permissions.
+    /// Moves on when a program writes and then puts the old `modified` back, as `cp -p` can. It
+    /// also moves with a rename, and with `status`.
     status_changed: (i64, i64),
+    /// The links, the permissions and the owners.
+    status: [u64; 4],
 }
 
 impl Version {
     fn of(metadata: &Metadata) -> Self {
         #[cfg(unix)]
-        let (identity, status_changed) = {
+        let (identity, status_changed, status) = {
             use std::os::unix::fs::MetadataExt;
+            let [mode, user, group] = [metadata.mode(), metadata.uid(), metadata.gid()];
             (
                 (metadata.dev(), metadata.ino()),
                 (metadata.ctime(), metadata.ctime_nsec()),
+                [metadata.nlink(), mode.into(), user.into(), group.into()],
             )
         };
         #[cfg(not(unix))]
-        let (identity, status_changed) = Default::default();
+        let (identity, status_changed, status) = Default::default();
         Self {
             len: metadata.len(),
             modified: metadata.modified().ok(),
             identity,
             status_changed,
+            status,
         }
+    }
+
+    /// Whether this is another file than `old`, or is sure to have been written to.
+    fn is_newer_than(&self, old: &Self) -> bool {
+        (self.identity, self.len, self.modified) != (old.identity, old.len, old.modified)
     }
 }
 
@@ -72,9 +83,9 @@ impl LocalFile {
             path: std::path::absolute(path)?,
             version: Version::of(&metadata),
             handle,
-            direct: OnceLock::new(),
-            mapping: OnceLock::new(),
-            private: Mutex::default(),
+            direct: OnceBox::new(),
+            mapping: OnceBox::new(),
+            private: ProcessMutex::default(),
         })
     }
 
@@ -87,46 +98,67 @@ impl LocalFile {
         Ok(Version::of(&self.path.metadata()?) != self.version)
     }
 
+    /// Whether its path now leads to other bytes. New links and permissions do not count.
+    pub(super) fn is_superseded(&self) -> io::Result<bool> {
+        Ok(Version::of(&self.path.metadata()?).is_newer_than(&self.version))
+    }
+
+    /// For headers and hints. Nothing checks what `task` reads until a later [`read`](Self::read).
     pub(crate) fn with_handle<T>(
         &self,
         task: impl FnOnce(&File) -> io::Result<T>,
     ) -> io::Result<T> {
+        match &self.handle {
+            Some(file) => task(file),
+            None => self.read(task),
+        }
+    }
+
+    /// Runs `task`, and fails unless all that it has read is of the version that was opened.
+    pub(crate) fn read<T>(&self, task: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
         if let Some(file) = &self.handle {
-            return task(file);
+            let outcome = task(file)?;
+            return self.check_version(file).map(|()| outcome);
         }
         let file = File::open(&self.path)?;
-        // A new link or permission is no reason to fail a read.
-        let now = Version {
-            status_changed: self.version.status_changed,
-            ..Version::of(&file.metadata()?)
-        };
-        if now != self.version {
+        let outcome = task(&file);
+        self.check_version(&file).and(outcome)
+    }
+
+    /// A file that was renamed, replaced or removed is still read whole through an open handle.
+    pub(crate) fn check_version(&self, handle: &File) -> io::Result<()> {
+        let (now, old) = (Version::of(&handle.metadata()?), &self.version);
+        let has_old_name =
+            || (self.path.metadata()).is_ok_and(|it| Version::of(&it).identity == old.identity);
+        let is_unexplained = now.status_changed != old.status_changed && now.status == old.status;
+        if now.is_newer_than(old) || (is_unexplained && has_old_name()) {
             let file = self.path.display().to_string();
             return Err(Fault::from(Error::Changed { file }).into());
         }
-        task(&file)
+        Ok(())
+    }
+
+    pub(super) fn is_kept_open(&self) -> bool {
+        self.handle.is_some()
     }
 
     /// A handle that bypasses the page cache, where the system has one.
     pub(crate) fn direct(&self) -> Option<&File> {
         let file = self.handle.as_ref()?;
         self.direct
-            .get_or_init(|| platform::reopen_direct(file, false))
+            .get_or_init(|| Box::new(platform::reopen_direct(file, false)))
             .as_ref()
     }
 
     /// A copy-on-write view of a range that is not empty.
     pub(crate) fn private_view(&self, range: Range<u64>) -> io::Result<Buffer> {
-        let mut private = self.private.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut private = self.private.lock();
         self.with_handle(|file| private.take(file, self.len(), range))
     }
 
     pub(crate) fn mapping(&self) -> io::Result<&Mapping> {
-        if let Some(mapping) = self.mapping.get() {
-            return Ok(mapping);
-        }
-        let mapping = self.with_handle(|file| Mapping::new(file, self.len()))?;
-        Ok(self.mapping.get_or_init(|| mapping))
+        let map = || self.with_handle(|file| Mapping::new(file, self.len()));
+        self.mapping.get_or_try_init(|| map().map(Box::new))
     }
 }
 

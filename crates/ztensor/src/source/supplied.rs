@@ -2,12 +2,15 @@
 
 use std::io::{self, Read};
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use once_cell::race::OnceBox;
 
 use super::ReadAt;
 use crate::fault::{Cause, Fault};
-use crate::{Error, Progress, platform};
+use crate::platform::{self, ProcessMutex};
+use crate::{Error, Progress};
 
 /// A place that holds a model's files, such as a bucket, a web server or memory.
 ///
@@ -151,9 +154,9 @@ pub(crate) struct SuppliedFile {
     source: SharedSource,
     name: String,
     len: u64,
-    handle: AssertUnwindSafe<OnceLock<Box<dyn SourceFile>>>,
+    handle: AssertUnwindSafe<OnceBox<Box<dyn SourceFile>>>,
     /// Lets only one thread open it.
-    opening: Mutex<()>,
+    opening: ProcessMutex<()>,
 }
 
 impl SuppliedFile {
@@ -161,7 +164,7 @@ impl SuppliedFile {
         let handle = source.open(&name)?;
         let listed = Self::listed(source, name, handle.as_ref().size());
         Ok(Self {
-            handle: AssertUnwindSafe(handle.into()),
+            handle: AssertUnwindSafe(OnceBox::with_value(Box::new(handle))),
             ..listed
         })
     }
@@ -171,8 +174,8 @@ impl SuppliedFile {
             source: AssertUnwindSafe(source.clone()),
             name,
             len,
-            handle: AssertUnwindSafe(OnceLock::new()),
-            opening: Mutex::default(),
+            handle: AssertUnwindSafe(OnceBox::new()),
+            opening: ProcessMutex::default(),
         }
     }
 
@@ -210,9 +213,9 @@ impl SuppliedFile {
 
     fn handle(&self) -> io::Result<&dyn SourceFile> {
         if self.handle.get().is_none() {
-            let _turn = self.opening.lock().unwrap_or_else(PoisonError::into_inner);
+            let _turn = self.opening.lock();
             if self.handle.get().is_none() {
-                let _ = self.handle.set(self.source.open(&self.name)?);
+                let _ = self.handle.set(Box::new(self.source.open(&self.name)?));
             }
         }
         let handle = self.handle.get().map(Box::as_ref);

@@ -1,22 +1,29 @@
 //! What compressed containers hold, decoded once while the model is opened.
 
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::fs::File;
+use std::io::{self, Read};
 use std::ops::Range;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{PoisonError, RwLock};
 
-use tempfile::SpooledTempFile;
-
-use super::ReadAt;
+use super::{ReadAt, SourceFile};
 use crate::fault::{Cause, Fault, Outcome};
+use crate::platform;
 
 /// More than this goes to a temporary file without a name.
-const MAX_IN_MEMORY: usize = 64 << 20;
+const MAX_IN_MEMORY: u64 = 64 << 20;
 
 /// The contents of all of a model's containers, end to end.
 pub(super) struct Unpacked {
     /// That of the first container.
     pub(super) name: String,
-    bytes: Mutex<SpooledTempFile>,
+    /// Only opening writes, so a fork during a read leaves nothing locked against the child's reads.
+    bytes: RwLock<Bytes>,
+}
+
+enum Bytes {
+    InMemory(Vec<u8>),
+    /// Always used by position, since forked processes share its offset.
+    Spilled(File),
 }
 
 impl Unpacked {
@@ -26,7 +33,7 @@ impl Unpacked {
     pub(super) fn new(name: String) -> Self {
         Self {
             name,
-            bytes: Mutex::new(SpooledTempFile::new(MAX_IN_MEMORY)),
+            bytes: RwLock::new(Bytes::InMemory(Vec::new())),
         }
     }
 
@@ -45,14 +52,31 @@ impl Unpacked {
                 filled => &buffer[..filled],
             };
             check(len + piece.len() as u64)?;
-            let mut bytes = self.bytes.lock().unwrap_or_else(PoisonError::into_inner);
-            let written =
-                (bytes.seek(SeekFrom::Start(start + len))).and_then(|_| bytes.write_all(piece));
-            written.map_err(|error| {
+            let mut bytes = self.bytes.write().unwrap_or_else(PoisonError::into_inner);
+            bytes.write_at(start + len, piece).map_err(|error| {
                 let message = format!("it cannot be unpacked into the temporary folder: {error}");
                 Cause::Io(io::Error::new(error.kind(), message))
             })?;
             len += piece.len() as u64;
+        }
+    }
+}
+
+impl Bytes {
+    fn write_at(&mut self, offset: u64, piece: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Spilled(file) => platform::write_all_at(file, offset, piece),
+            Self::InMemory(bytes) if offset + piece.len() as u64 <= MAX_IN_MEMORY => {
+                bytes.truncate(offset as usize);
+                bytes.extend_from_slice(piece);
+                Ok(())
+            }
+            Self::InMemory(bytes) => {
+                let file = tempfile::tempfile()?;
+                platform::write_all_at(&file, 0, bytes)?;
+                *self = Self::Spilled(file);
+                self.write_at(offset, piece)
+            }
         }
     }
 }
@@ -66,6 +90,9 @@ fn undecodable(error: io::Error) -> Fault {
 
 impl ReadAt for Unpacked {
     fn read_exact_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.bytes.read_exact_at(offset, buffer)
+        match &*self.bytes.read().unwrap_or_else(PoisonError::into_inner) {
+            Bytes::InMemory(bytes) => SourceFile::read_at(bytes, offset, buffer),
+            Bytes::Spilled(file) => platform::read_exact_at(file, offset, buffer),
+        }
     }
 }

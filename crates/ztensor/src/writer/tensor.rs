@@ -57,17 +57,12 @@ pub(super) enum Data<'a> {
 /// An open model that tensors are copied from.
 pub(super) trait Origin {
     fn engine(&self) -> Engine<'_>;
-    fn check_member(&self, position: usize) -> Result<()>;
     fn check_unchanged(&self) -> Result<()>;
 }
 
 impl<R: Read + Seek> Origin for Reader<R> {
     fn engine(&self) -> Engine<'_> {
         Reader::engine(self)
-    }
-
-    fn check_member(&self, position: usize) -> Result<()> {
-        Reader::check_member(self, position)
     }
 
     fn check_unchanged(&self) -> Result<()> {
@@ -282,8 +277,6 @@ impl<'a> NewTensor<'a> {
             Data::Bytes(bytes) => visit(bytes),
             Data::Produced(produce) => Produced::run(produce, part.size, visit),
             &Data::Stored(origin, id) => {
-                // Otherwise damaged data would be stored as sound.
-                origin.check_member(id.object as usize)?;
                 let engine = origin.engine();
                 let widen = engine.component(id).size != part.size;
                 engine.for_each_piece(id, |bytes| match part.element.dtype() {

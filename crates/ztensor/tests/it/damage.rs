@@ -130,7 +130,7 @@ fn damage_inside_a_zip_member_is_never_verified_or_copied() {
     let copied = ztensor::Writer::new(Vec::new())
         .unwrap()
         .add_from(&reader, "base")
-        .map(drop);
+        .and_then(|copy| copy.write());
     for result in [reader.verify("base"), copied] {
         assert!(matches!(
             result,

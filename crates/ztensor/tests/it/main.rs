@@ -1,5 +1,6 @@
 //! The library, through its public API.
 
+mod checksums;
 mod containers;
 mod craft;
 mod cross_format;
@@ -14,6 +15,7 @@ mod interrupted;
 mod layers;
 mod limits;
 mod metadata;
+mod one_version;
 mod planes;
 mod requests;
 mod round_trip;

@@ -274,7 +274,7 @@ fn the_caller_chooses_whether_slices_are_checked() {
     let saved = Saved::zt(Compression::Raw, Checksum::Crc32c);
     let reader = saved.open(IoMode::Buffered);
     assert_eq!(count(&reader, rows(0..64), false).bytes, MIB);
-    assert_eq!(count(&reader, rows(0..64), true).bytes, 5 * MIB);
+    assert_eq!(count(&reader, rows(0..64), true).bytes, 4 * MIB);
     assert_eq!(count(&reader, rows(0..64), true).bytes, MIB);
     assert_eq!(count(&reader, ["m", "m"], true).bytes, 4 * MIB);
 

@@ -94,7 +94,12 @@ impl<'a> ArrayReader<'a> {
             return Err(Fault::truncated(WHAT));
         }
         builder.limits.check(Limit::HeaderBytes, recipe.start)?;
-        let text = &self.start_of(member, recipe.start, false)?[text_start..];
+        let header = self.start_of(member, recipe.start, false)?;
+        if let Some(crc) = (builder.member_crcs.last_mut()).filter(|it| it.extent == member.extent)
+        {
+            crc.pass_over(header);
+        }
+        let text = &header[text_start..];
         let Header {
             element,
             big_endian,
@@ -109,6 +114,14 @@ impl<'a> ArrayReader<'a> {
             .saturating_add(dense_len(&Format::Dense, &shape, element)?);
         if end > member.len {
             return Err(Fault::truncated("the end of the array"));
+        }
+        // No load passes over an empty array, and damage to its shape may be what has emptied it.
+        if end == recipe.start && member.packing == Packing::Stored {
+            member.check_crc(
+                member
+                    .stored_bytes(self.input)?
+                    .section(0, member.len, WHAT)?,
+            )?;
         }
         recipe.fixups.big_endian = big_endian;
         if fortran_order {

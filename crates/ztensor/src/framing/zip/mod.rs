@@ -6,7 +6,8 @@ mod member;
 
 use hashbrown::HashMap;
 
-use crate::catalog::{Builder, MemberCrc};
+use crate::catalog::{Builder, CrcOwner, StoredCrc};
+use crate::codec::Crc;
 use crate::fault::{Fault, Outcome};
 use crate::limits::Limits;
 use crate::source::{Input, Window};
@@ -131,13 +132,8 @@ impl<'a> Archive<'a> {
         // torch writes zero when it is told to leave checksums out. Fuzzing has to get past them.
         let crc32 = Some(entry.crc32).filter(|&crc32| crc32 != 0 && !cfg!(fuzzing));
         if let (Packing::Stored, Some(crc32)) = (entry.packing, crc32) {
-            let name = String::from_utf8_lossy(name).into();
-            builder.member_crcs.push(MemberCrc {
-                name,
-                extent,
-                crc32,
-                checked: false.into(),
-            });
+            let owner = CrcOwner::Member(String::from_utf8_lossy(name).into());
+            (builder.member_crcs).push(StoredCrc::new(owner, extent, Crc::Zip, crc32));
         }
         Ok(Member {
             extent,

@@ -173,8 +173,6 @@ impl<W: Write> Writer<W> {
         name: &'a str,
     ) -> Result<AddBuilder<'a, W>> {
         let position = reader.position(name)?;
-        // Otherwise damaged data would be stored under a fresh, valid checksum.
-        reader.check_member(position)?;
         Ok(AddBuilder {
             writer: self,
             tensor: NewTensor::copy_of(reader, position),
