@@ -17,7 +17,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Backend, BlockRead, Cache, Digest, Mode, Role, Scenario, Slice};
+use crate::model::{Backend, BlockRead, Cache, Digest, Mode, Role, Scenario, Slice, Storage};
 
 /// Rises when a field or message is added.
 pub const VERSION: u32 = 3;
@@ -163,21 +163,43 @@ pub struct Strategy {
     /// The only cache state to try it in. Without one it is tried in all but `remote`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cache: Option<Cache>,
+    /// Set if it is made for slow storage. On emulated storage, those replace the others.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub slow_storage: bool,
 }
 
 impl Contender {
-    /// The names of its strategies for a read, or for a write if there is no scenario.
+    /// The names of its strategies for a read, or for a write if there is no scenario. Where it
+    /// has none for `idle`, those for `cold` serve.
     pub fn strategies_for(
         &self,
         scenario: Option<Scenario>,
         cache: Option<Cache>,
-    ) -> impl Iterator<Item = &str> {
+        storage: Storage,
+    ) -> Vec<&str> {
         let task = scenario.map_or("write", Scenario::name);
-        let is_local = cache != Some(Cache::Remote);
-        (self.strategies.iter())
-            .filter(move |strategy| strategy.tasks.iter().any(|it| it == task))
-            .filter(move |it| it.cache == cache || (it.cache.is_none() && is_local))
-            .map(|strategy| strategy.name.as_str())
+        let named = |cache: Option<Cache>, slow_storage: bool| {
+            let is_local = !matches!(cache, Some(Cache::Remote | Cache::Idle));
+            (self.strategies.iter())
+                .filter(|it| {
+                    it.slow_storage == slow_storage && it.tasks.iter().any(|it| it == task)
+                })
+                .filter(|it| it.cache == cache || (it.cache.is_none() && is_local))
+                .map(|strategy| strategy.name.as_str())
+                .collect::<Vec<_>>()
+        };
+        let cold = cache.map(|it| if it.is_cold() { Cache::Cold } else { it });
+        let is_slow = !storage.is_local();
+        [
+            (cache, is_slow),
+            (cold, is_slow),
+            (cache, false),
+            (cold, false),
+        ]
+        .into_iter()
+        .map(|(cache, slow_storage)| named(cache, slow_storage))
+        .find(|names| !names.is_empty())
+        .unwrap_or_default()
     }
 
     pub fn supports(&self, scenario: Scenario) -> bool {

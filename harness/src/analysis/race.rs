@@ -59,9 +59,9 @@ pub fn races(rows: &[Row]) -> Vec<Race<'_>> {
             });
         };
         enter(row.task, &row.standing, row.read_seconds, row.runs);
-        if row.durable_seconds.is_some() && written.insert((&row.dataset, &row.contender)) {
+        if row.durable_seconds.is_some() && written.insert(row.key().write()) {
             enter(
-                Task::WRITE,
+                row.task.write(),
                 &row.write_standing,
                 row.durable_seconds,
                 row.write_runs,

@@ -121,6 +121,7 @@ pub fn by_state<'a>(rows: &[&'a Row]) -> Vec<(String, Vec<&'a Row>)> {
     let heading = |(processes, cache)| {
         let cache = match cache {
             Some(Cache::Cold) => "Cold cache",
+            Some(Cache::Idle) => "From idle",
             Some(Cache::Warm) => "Warm cache",
             Some(Cache::Reload) => "On a restart",
             Some(Cache::Saved) => "Just saved",

@@ -20,7 +20,7 @@ mod session;
 mod sweep;
 mod worker;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use exit::Exit;
 
@@ -68,7 +68,13 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> Exit {
-    execute(Cli::parse().command).unwrap_or_else(|error| {
+    let any_case = |arg: clap::Arg| {
+        let takes_values = arg.get_action().takes_values();
+        arg.ignore_case(takes_values)
+    };
+    let command = Cli::command().mut_subcommands(|it| it.mut_args(any_case));
+    let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
+    execute(cli.command).unwrap_or_else(|error| {
         for line in format!("error: {error:#}").lines() {
             output::say(line);
         }

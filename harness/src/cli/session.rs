@@ -210,6 +210,7 @@ impl<'a> Session<'a> {
             complete: false,
             libraries: plan.libraries(),
             models: checkpoints.map(|it| it.info.clone()).collect(),
+            emulator: None,
             machines: vec![detect_machine(
                 read_in_place.map_or(scratch.path(), |it| &it.path),
                 self.store,

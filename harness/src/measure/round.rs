@@ -201,7 +201,13 @@ impl Run<'_> {
             strategy: strategy.clone(),
             forecast: run.forecast(race, *cell),
             write_strategy: (dataset.files[race.race.cells[*cell].file].writer.as_ref())
-                .and_then(|it| it.entry.contender.strategies_for(None, task.cache).next())
+                .and_then(|it| {
+                    it.entry
+                        .contender
+                        .strategies_for(None, task.cache, task.storage)
+                        .into_iter()
+                        .next()
+                })
                 .map(str::to_owned),
         };
         let mut times = vec![None; entries.len()];

@@ -37,7 +37,8 @@ impl Run<'_> {
             .loader
             .entry
             .contender
-            .strategies_for(scenario, cache);
+            .strategies_for(scenario, cache, task.storage)
+            .into_iter();
         let mut field = Vec::from_iter(names.map(|name| (name.to_owned(), Times::default())));
         if self.ledger.history(key).strategy.is_some() || field.is_empty() {
             return Ok(());

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backend, Cache, Distribution, Mode, Scenario, Style};
+use super::{Backend, Cache, Distribution, Mode, Scenario, Storage, Style};
 
 /// One contender doing one task on one dataset. Settings that do not apply are `None` or empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -35,7 +35,7 @@ pub struct DatasetKey {
     pub elements: Option<u64>,
 }
 
-/// What is timed: a write, or a scenario in a cache state.
+/// What is timed: a write, or a scenario in a cache state, on some storage.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
 pub struct Task {
@@ -46,6 +46,7 @@ pub struct Task {
     /// The threads of `blocks`.
     pub workers: Option<usize>,
     pub processes: usize,
+    pub storage: Storage,
 }
 
 /// A file and a loader, under their short name, with their settings.
@@ -68,7 +69,7 @@ impl CellKey {
     /// The write whose figures stand on this cell's row.
     pub fn write(&self) -> Self {
         Self {
-            task: Task::WRITE,
+            task: self.task.write(),
             ..self.clone()
         }
     }
@@ -96,12 +97,21 @@ impl Task {
         cache: None,
         workers: None,
         processes: 1,
+        storage: Storage::Local,
     };
 
     pub const fn read(scenario: Scenario, cache: Cache) -> Self {
         Self {
             scenario: Some(scenario),
             cache: Some(cache),
+            ..Self::WRITE
+        }
+    }
+
+    /// A write to the same storage.
+    pub fn write(self) -> Self {
+        Self {
+            storage: self.storage,
             ..Self::WRITE
         }
     }
@@ -120,7 +130,7 @@ impl Task {
         }
     }
 
-    /// Such as `full_load cold`, `blocks warm 4 workers` or `write`.
+    /// Such as `full_load cold`, `blocks warm 4 workers` or `write on emulated bucket`.
     pub fn label(self) -> String {
         let words = [
             Some(self.scenario.map_or("write", Scenario::name).to_owned()),
@@ -130,6 +140,7 @@ impl Task {
                 _ => format!("{count} workers"),
             }),
             (self.processes > 1).then(|| format!("{} processes", self.processes)),
+            (!self.storage.is_local()).then(|| format!("on {}", self.storage.label())),
         ];
         Vec::from_iter(words.into_iter().flatten()).join(" ")
     }
@@ -169,9 +180,10 @@ impl ContenderKey {
         format!("{} ({})", self.name, settings.join(", "))
     }
 
-    /// Whether `label` means this contender. The bare name does, whatever the settings.
+    /// Whether `label` means this contender. The bare name does, in any letter case.
     pub fn answers_to(&self, label: &str) -> bool {
-        label == self.name || label == self.label()
+        let label = label.to_lowercase();
+        label == self.name.to_lowercase() || label == self.label().to_lowercase()
     }
 }
 

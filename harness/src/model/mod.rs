@@ -10,6 +10,7 @@ mod profile;
 mod row;
 mod run;
 mod sample;
+mod storage;
 mod tensor;
 
 pub use cell::{CellKey, ContenderKey, DatasetKey, Task};
@@ -19,8 +20,9 @@ pub use names::{
 };
 pub use profile::{Profile, choose_baseline};
 pub use row::{Row, Standing};
-pub use run::{Disk, Machine, ModelInfo, Recording, RunInfo, SCHEMA_VERSION, Subject};
+pub use run::{Disk, Emulator, Machine, ModelInfo, Recording, RunInfo, SCHEMA_VERSION, Subject};
 pub use sample::{Sample, SampleError, join_notes};
+pub use storage::{Storage, Throttle};
 pub use tensor::{BlockRead, Digest, Manifest, RealType, Slice, SpooledTensor};
 
 /// The "MB" of column names.

@@ -7,7 +7,8 @@ macro_rules! names {
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(strum::Display, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
         #[derive(serde::Serialize, serde::Deserialize, clap::ValueEnum)]
-        #[strum(serialize_all = "snake_case", parse_err_ty = String, parse_err_fn = Self::mistyped)]
+        #[strum(serialize_all = "snake_case", ascii_case_insensitive)]
+        #[strum(parse_err_ty = String, parse_err_fn = Self::mistyped)]
         #[serde(into = "&str", try_from = "String")]
         #[value(rename_all = "snake_case")]
         pub enum $Enum $variants
@@ -111,6 +112,8 @@ names! { "cache state"
         /// Nothing
         #[default]
         Cold,
+        /// Nothing, on a machine that has rested and whose memory is not primed: a service that starts
+        Idle,
         /// What one cold load by the same loader left, as when a server restarts
         Reload,
         /// What the file's writer left, as when a model is saved and then evaluated
@@ -119,6 +122,13 @@ names! { "cache state"
         Warm,
         /// Nothing is claimed: the file lies at a URL, and its server's caches cannot be seen
         Remote,
+    }
+}
+
+impl Cache {
+    /// Whether the read has to fetch the file from storage.
+    pub fn is_cold(self) -> bool {
+        matches!(self, Self::Cold | Self::Idle)
     }
 }
 

@@ -77,11 +77,6 @@ impl Profile {
         (self.file.split_once(" (")).map_or(&self.file, |(format, _)| format)
     }
 
-    /// Whether release 0.1.0 had a contender of this name.
-    pub fn is_released(name: &str) -> bool {
-        released(name).is_some()
-    }
-
     /// Fills in what a record or a worker of 0.1.0 left out about the contender `name`.
     pub fn complete(&mut self, name: &str) {
         if !self.loader.is_empty() {

@@ -67,6 +67,23 @@ pub struct RunInfo {
     pub models: Vec<ModelInfo>,
     /// One, or each part's after a merge.
     pub machines: Vec<Machine>,
+    /// The mount that served the emulated storage, if there was any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub emulator: Option<Emulator>,
+}
+
+/// The settings of our mount that can decide a race, and its own speed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Emulator {
+    /// How far the kernel reads ahead of a reader that goes through the page cache.
+    pub read_ahead_bytes: u64,
+    /// The most requests that the kernel keeps in flight for read-ahead and direct transfers.
+    pub queue_depth: u64,
+    /// The longest request.
+    pub request_bytes: u64,
+    /// How fast it reads with no delay and no cap.
+    pub bytes_per_second: u64,
 }
 
 /// One release of the library that a run is about.

@@ -60,7 +60,7 @@ pub(super) fn specs(
     Ok(specs)
 }
 
-/// A file that `is_remote` has no cache state that could be set, whichever the group names.
+/// A file that `is_remote` has no cache state or storage that could be set, whichever the group names.
 pub(super) fn tasks(group: &Group, scenario: Scenario, is_remote: bool) -> Result<Vec<Task>> {
     let mut tasks = vec![Task::read(scenario, Cache::Cold)];
     ensure!(
@@ -72,6 +72,9 @@ pub(super) fn tasks(group: &Group, scenario: Scenario, is_remote: bool) -> Resul
         false => or(&group.cache, &[Cache::Cold, Cache::Warm]),
     };
     vary(&mut tasks, &caches, |task, it| task.cache = Some(*it))?;
+    if !is_remote {
+        vary(&mut tasks, &group.storage, |task, it| task.storage = *it)?;
+    }
     if scenario == Scenario::Blocks {
         let workers = or(&group.workers, &[Count(DEFAULT_WORKERS)]);
         vary(&mut tasks, &workers, |task, it| {

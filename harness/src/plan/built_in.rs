@@ -36,14 +36,14 @@ pub const CONTROL: &str = "control";
 
 pub(super) const PYTHON_SET: &str = "python";
 
-/// `names` with each set replaced by its members.
+/// `names` in lower case, with each set replaced by its members.
 pub(super) fn expand_sets<'a>(names: impl IntoIterator<Item = &'a String>) -> Vec<String> {
     let mut members = Vec::new();
-    for name in names {
-        match SETS.iter().find(|(set, _)| set == name) {
+    for name in names.into_iter().map(|name| name.to_lowercase()) {
+        match SETS.iter().find(|(set, _)| *set == name) {
             Some((_, set)) => members.extend(set.iter().map(|&member| member.to_owned())),
             None if name == PYTHON_SET => members.extend(crate::peers::names().map(str::to_owned)),
-            None => members.push(name.clone()),
+            None => members.push(name),
         }
     }
     members

@@ -142,7 +142,7 @@ impl DatasetPlan {
         let per_gib = match task.cache {
             None => write,
             Some(Cache::Warm) => 0.9,
-            Some(Cache::Cold) => 1.15,
+            Some(Cache::Cold | Cache::Idle) => 1.15,
             Some(Cache::Reload) => 1.8,
             Some(Cache::Remote) => 4.0,
             Some(Cache::Saved) => write + 0.9,

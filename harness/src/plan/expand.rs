@@ -12,7 +12,7 @@ use super::races::Entries;
 use super::sweep::required;
 use super::{DatasetPlan, Entry, Group, Plan, Roster, Sweep};
 use crate::dataset::DatasetSpec;
-use crate::model::{DatasetKey, Distribution, MIB, Role, Scenario, Task, unknown};
+use crate::model::{DatasetKey, Distribution, MIB, Role, Scenario, unknown};
 
 /// Marks an error that lies in a checkpoint, and not in what the user typed.
 #[derive(Debug)]
@@ -134,7 +134,11 @@ impl Expansion<'_> {
     }
 
     fn check_baseline(&self, name: Option<&String>, offset: usize) -> Result<()> {
-        let is_no_loader = |name: &&String| *name == CONTROL || set_names().any(|it| it == **name);
+        let is_no_loader = |name: &&String| {
+            set_names()
+                .chain([CONTROL])
+                .any(|it| it.eq_ignore_ascii_case(name))
+        };
         if let Some(name) = name.filter(is_no_loader) {
             let message = format!(
                 "`{name}` cannot be the baseline, which has to be one contender of its own"
@@ -165,7 +169,10 @@ impl Expansion<'_> {
         };
         let names = [&group.formats, &group.optional];
         let has_control = self.roster.get(CONTROL).is_none()
-            && names.into_iter().flatten().any(|name| name == CONTROL);
+            && names
+                .into_iter()
+                .flatten()
+                .any(|name| name.eq_ignore_ascii_case(CONTROL));
         let scenarios = group.scenarios().into_iter();
         for scenario in scenarios.filter(|it| chosen(&flags.scenario, it)) {
             for spec in specs(group, scenario, &default)? {
@@ -194,10 +201,11 @@ impl Expansion<'_> {
                     entries.add_control(task, times_write);
                 }
                 if let Some(name) = &group.baseline {
-                    for task in tasks.into_iter().chain(times_write.then_some(Task::WRITE)) {
+                    let writes = tasks.iter().filter(|_| times_write).map(|it| it.write());
+                    for task in tasks.iter().copied().chain(writes) {
                         let earlier = dataset.baselines.entry(task).or_insert(name.clone());
                         ensure!(
-                            earlier == name,
+                            earlier.to_lowercase() == name.to_lowercase(),
                             "the race `{}, {}` has the baseline `{earlier}` from an earlier group",
                             dataset.key.label(),
                             task.label()

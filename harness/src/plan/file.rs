@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 
 use super::built_in::set_names;
-use super::{Amount, Count, Group, Sampling, Settings, Sweep};
+use super::{Amount, Count, Group, Sampling, Sweep};
 use crate::client::WorkerCommand;
 use crate::model::unknown;
 use crate::text;
@@ -72,12 +72,13 @@ impl Source {
         anyhow!("{}:{line}:{column}: {message}", self.path.display())
     }
 
-    /// Where the string `value` first stands from `offset` on.
+    /// Where the string `value` first stands from `offset` on, in any letter case.
     pub fn find(&self, offset: usize, value: &str) -> Option<usize> {
         let quoted = [format!("\"{value}\""), format!("'{value}'")];
+        let rest = self.text.get(offset..)?.to_ascii_lowercase();
         let found = quoted
             .iter()
-            .filter_map(|quoted| self.text.get(offset..)?.find(quoted));
+            .filter_map(|quoted| rest.find(&quoted.to_ascii_lowercase()));
         found.min().map(|position| offset + position)
     }
 
@@ -117,7 +118,11 @@ fn explain(message: &str, line: &str) -> String {
         }
         return unknown("key", key, valid.split('`').skip(1).step_by(2));
     }
-    let hint = if line.contains(['“', '”', '‘', '’', '„']) {
+    let hint = if line.contains('\0') {
+        "; save the file as UTF-8"
+    } else if line.contains('\u{1a}') {
+        "; the line holds a Ctrl-Z"
+    } else if line.contains(['“', '”', '‘', '’', '„']) {
         "; use straight quotes"
     } else if line.contains('\u{a0}') {
         "; the line holds a no-break space"
@@ -176,9 +181,11 @@ pub(super) fn parse(path: &Path, content: &[u8]) -> Result<Sweep> {
             .into_inner()
             .check(&folder)
             .map_err(|error| source.error_at(place, error))?;
-        if contenders.insert(name.clone(), command).is_some() {
+        let is_same = |other: &String| other.to_lowercase() == name.to_lowercase();
+        if contenders.keys().any(is_same) {
             return Err(source.error_at(place, format!("contender `{name}` is defined twice")));
         }
+        contenders.insert(name, command);
     }
     let keys = Sampling {
         runs: file.runs,
@@ -201,12 +208,12 @@ pub(super) fn parse(path: &Path, content: &[u8]) -> Result<Sweep> {
             .to_string_lossy()
             .into_owned(),
         description: file.description,
-        settings: Settings::of_file(&keys),
         groups: groups.map(|(span, group)| (group, span)).collect(),
         contenders,
         source: Some(source),
         ..Sweep::default()
     };
+    sweep.settings.apply(&keys);
     sweep.find_models(&folder)?;
     Ok(sweep)
 }
@@ -221,7 +228,7 @@ impl OwnContender {
             "a contender's name is up to 64 letters, digits, `_`, `-` and `.`, not {name:?}"
         );
         ensure!(
-            set_names().all(|set| set != name),
+            set_names().all(|set| !set.eq_ignore_ascii_case(&name)),
             "`{name}` is the name of a set of contenders"
         );
         let (program, args) = self

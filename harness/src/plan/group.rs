@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::values::{Count, Device, one_or_many};
 use super::{DatasetPlan, Loader, Plan};
-use crate::model::{Backend, Cache, Distribution, Dtype, Scenario, Style, Task};
+use crate::model::{Backend, Cache, Distribution, Dtype, Scenario, Storage, Style, Task};
 
 /// Declares [`Group`]. An axis with `when` tunes cells: a flag replaces the sweep's values, and
 /// the test tells whether a planned cell feels it.
@@ -104,6 +104,10 @@ axes! {
     /// What the page cache holds of the file [default: cold warm]
     #[arg(value_name = "STATE", value_delimiter = ',')]
     cache: Cache, when |_, task, _| task.cache != Some(Cache::Remote);
+
+    /// The disk as it is (local), or emulated: cloud-disk, network, bucket, or your own, such as delay=2ms,stream=200MiB,total=1GiB [default: local]
+    #[arg(value_name = "NAME")]
+    storage: Storage, when |_, task, _| task.cache != Some(Cache::Remote);
 
     /// The threads of `blocks` [default: 4]
     #[arg(value_name = "N", value_delimiter = ',')]

@@ -81,7 +81,7 @@ pub struct DatasetPlan {
     /// The baselines that groups name for their races.
     baselines: BTreeMap<Task, String>,
     pub files: Vec<FilePlan>,
-    /// That of the writes comes first.
+    /// Those of the writes come first.
     pub races: Vec<Race>,
     in_place: OnceLock<Dataset>,
 }
@@ -221,7 +221,7 @@ impl Plan {
             inputs.insert("the store".into(), fingerprint(store.to_str()));
         }
         for (_, Loader { entry, key, .. }) in self.loaders() {
-            // Only the user's own commands have a folder, and it may move between sittings.
+            // Only the user's own commands have a folder, and it may move before a run is resumed.
             let Some(folder) = &entry.worker.folder else {
                 continue;
             };

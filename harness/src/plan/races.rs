@@ -13,7 +13,8 @@ use crate::text::slug;
 #[derive(Default)]
 pub(super) struct Entries {
     tasks: BTreeMap<Task, Entered>,
-    times_control_write: bool,
+    /// The writes in which the control is timed.
+    control_writes: BTreeSet<Task>,
 }
 
 #[derive(Default)]
@@ -44,22 +45,23 @@ impl Entries {
 
     pub fn add_control(&mut self, task: Task, times_write: bool) {
         self.tasks.entry(task).or_default().has_control = true;
-        self.times_control_write |= times_write;
+        self.control_writes
+            .extend(times_write.then(|| task.write()));
     }
 
     /// Fills in the races and files of `dataset`.
     pub fn arrange(self, mut dataset: DatasetPlan, baseline: Option<&str>) -> DatasetPlan {
         let mut files = Files::default();
-        let mut writes = Vec::new();
+        let mut writes = BTreeMap::<Task, Vec<Cell>>::new();
         let mut timed = BTreeSet::new();
         for (task, entered) in self.tasks {
             let mut cells = Vec::new();
             for pairing in &entered.pairings {
                 let cell = read_cell(&dataset, task, pairing, &mut files);
                 let is_timed = cell.times_write && cell.obstacle.is_none();
-                if is_timed && timed.insert(cell.contender.clone()) {
+                if is_timed && timed.insert((task.write(), cell.contender.clone())) {
                     let real_types = shared_types(&dataset, Task::WRITE, &[&pairing.reader]);
-                    writes.push(Cell {
+                    writes.entry(task.write()).or_default().push(Cell {
                         file: files.add(pairing.writer.as_ref(), real_types),
                         ..cell.clone()
                     });
@@ -70,9 +72,12 @@ impl Entries {
             let race = line_up(task, cells, baseline, entered.has_control, &mut files);
             dataset.races.extend(race);
         }
-        let has_control = self.times_control_write;
-        let baseline = dataset.baseline(Task::WRITE).or(baseline);
-        let writes = line_up(Task::WRITE, writes, baseline, has_control, &mut files);
+        let writes = writes.into_iter().filter_map(|(task, cells)| {
+            let baseline = dataset.baseline(task).or(baseline);
+            let has_control = self.control_writes.contains(&task);
+            line_up(task, cells, baseline, has_control, &mut files)
+        });
+        let writes = Vec::from_iter(writes);
         dataset.races.splice(..0, writes);
         dataset.files = files.plans;
         dataset

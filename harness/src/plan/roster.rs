@@ -40,6 +40,7 @@ pub struct Workers<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Roster {
     entries: Vec<Arc<Entry>>,
+    /// By name in lower case.
     places: HashMap<String, usize>,
 }
 
@@ -75,7 +76,7 @@ impl Entry {
 impl Roster {
     /// Asks our own worker, the user's, and the Python one if `names` has use for it.
     ///
-    /// The user's contender keeps its name even if a later release has given that to another.
+    /// The user's contender takes the place of a built-in one of the same name.
     pub fn gather(
         names: &[String],
         own: &BTreeMap<String, WorkerCommand>,
@@ -84,9 +85,6 @@ impl Roster {
         let limit = workers.timeout.unwrap_or(DESCRIBE_LIMIT);
         let mut roster = Self::default();
         for (name, worker) in own {
-            if Profile::is_released(name) {
-                bail!("contender `{name}` is built in; give yours another name");
-            }
             let described = worker.describe(std::slice::from_ref(name), limit);
             let described = described
                 .with_context(|| format!("contender `{name}`"))?
@@ -149,9 +147,9 @@ impl Roster {
     /// Adds those whose names are not taken.
     pub fn add(&mut self, worker: &WorkerCommand, contenders: impl IntoIterator<Item = Contender>) {
         for contender in contenders {
-            if !self.places.contains_key(&contender.name) {
+            if self.get(&contender.name).is_none() {
                 self.places
-                    .insert(contender.name.clone(), self.entries.len());
+                    .insert(contender.name.to_lowercase(), self.entries.len());
                 self.entries
                     .push(Arc::new(Entry::new(contender, worker.clone())));
             }
@@ -159,7 +157,7 @@ impl Roster {
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<Entry>> {
-        Some(&self.entries[*self.places.get(name)?])
+        Some(&self.entries[*self.places.get(&name.to_lowercase())?])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Arc<Entry>> {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::{Amount, Count};
 use crate::dataset::BlockPlan;
 
-const DEFAULT_RUNS: u32 = 3;
 const DEFAULT_PRECISION: f64 = 5.0;
 const DEFAULT_BUDGET: f64 = 2.0;
 
@@ -72,16 +71,6 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Those of a scenario file, which takes a few fixed rounds unless it says otherwise.
-    pub(super) fn of_file(keys: &Sampling) -> Self {
-        let mut settings = Self {
-            runs: Some(DEFAULT_RUNS),
-            ..Self::default()
-        };
-        settings.apply(keys);
-        settings
-    }
-
     pub fn apply(&mut self, given: &Sampling) {
         if given.runs.is_some() || given.precision.is_some() || given.budget.is_some() {
             self.runs = given.runs.map(|runs| runs.0 as u32);

@@ -44,7 +44,10 @@ impl Sweep {
     /// A built-in sweep, or else a scenario file.
     pub fn find(name_or_path: &Path) -> Result<Self> {
         let name = name_or_path.to_string_lossy();
-        if let Some((name, text)) = SWEEPS.iter().find(|(built_in, _)| *built_in == name) {
+        if let Some((name, text)) = SWEEPS
+            .iter()
+            .find(|(built_in, _)| built_in.eq_ignore_ascii_case(&name))
+        {
             return Self::parse(Path::new(&format!("{name}.toml")), text.as_bytes());
         }
         if !name_or_path.exists() && !name.contains(['.', '/', '\\']) {

@@ -163,7 +163,7 @@ fn files_work_as_windows_editors_save_them() {
     let crlf = TWO_GROUPS.replace('\n', "\r\n");
     let with_mark = format!("\u{feff}{crlf}");
     let clean = cells(&plan(TWO_GROUPS).unwrap());
-    let variants: [Vec<u8>; 6] = [
+    let variants: [Vec<u8>; 4] = [
         with_mark.clone().into(),
         with_mark
             .encode_utf16()
@@ -173,13 +173,46 @@ fn files_work_as_windows_editors_save_them() {
             .encode_utf16()
             .flat_map(u16::to_be_bytes)
             .collect(),
-        crlf.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         crlf.chars().map(|c| c as u8).collect(),
-        format!("{crlf}\u{1a}").into(),
     ];
     for content in variants {
         assert_eq!(cells(&plan(content).unwrap()), clean);
     }
+}
+
+#[test]
+fn values_take_any_letter_case() {
+    let text = "baseline = 'zarr'\n[[group]]\nscenario = 'full_load'\ncache = 'idle'\n\
+        storage = 'network'\ndist = 'small'\ndtype = 'bf16'\nbackend = 'torch'\ndevice = 'cpu'\n\
+        formats = ['raw', 'zarr', 'py_npy', 'control']";
+    let parts = text.split('\'').enumerate();
+    let upper = parts.map(|(index, it)| match index % 2 {
+        0 => it.to_owned(),
+        _ => it.to_uppercase(),
+    });
+    let [lower, upper] = [text, &Vec::from_iter(upper).join("'")].map(|it| plan(it).unwrap());
+    assert_eq!(cells(&upper), cells(&lower));
+    assert!(
+        upper
+            .reads()
+            .all(|(.., it)| it.baseline == "zarr (1024 KiB)")
+    );
+}
+
+#[test]
+fn each_storage_has_its_own_races_of_writes_and_reads_over_the_same_files() {
+    let plan = plan("[[group]]\ncache = 'cold'\nstorage = ['bucket', 'local']\nformats = 'raw'");
+    let dataset = &plan.unwrap().datasets[0];
+    assert_eq!(
+        Vec::from_iter(dataset.races.iter().map(|race| race.task.label())),
+        [
+            "write",
+            "write on emulated bucket",
+            "full_load cold",
+            "full_load cold on emulated bucket"
+        ]
+    );
+    assert_eq!(dataset.files.len(), 1);
 }
 
 #[test]
@@ -243,6 +276,8 @@ fn mistakes_come_with_their_place_and_the_nearest_name() {
             "1:11: this ztbench reads scenario files up to version 1; update it",
         ),
         ("", "s.toml: there is no [[group]] of cells"),
+        ("[\0[\0g\0", "save the file as UTF-8"),
+        ("[[group]]\n\u{1a}", "the line holds a Ctrl-Z"),
         ("[group]\nsize = 1", "this heading needs double brackets"),
         ("[[group]]\ndist = “small”", "use straight quotes"),
         (
@@ -337,7 +372,7 @@ fn the_quick_sweep_has_every_scenario_and_every_group_has_the_ceiling() {
 }
 
 #[test]
-fn a_scenario_file_takes_three_rounds_unless_it_or_a_flag_says_otherwise() {
+fn a_scenario_file_has_a_budget_unless_it_or_a_flag_fixes_the_rounds() {
     let runs = |keys: &str, flags: Sampling| {
         let text = format!("{keys}\n[[group]]");
         let mut settings = Sweep::parse(Path::new("s.toml"), text.as_bytes())
@@ -355,7 +390,7 @@ fn a_scenario_file_takes_three_rounds_unless_it_or_a_flag_says_otherwise() {
     ];
     assert_eq!(
         keys.map(|it| runs(it, Sampling::default())),
-        [Some(3), Some(5), None, None, Some(5)]
+        [None, Some(5), None, None, Some(5)]
     );
     let budget = Some(Amount(1.0));
     assert_eq!(

@@ -76,9 +76,10 @@ impl FromStr for Device {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let index = text.strip_prefix("cuda:").map(str::parse::<u16>);
-        if matches!(text, Self::CPU | "cuda") || matches!(index, Some(Ok(_))) {
-            return Ok(Self(text.to_owned()));
+        let lower = text.to_lowercase();
+        let index = lower.strip_prefix("cuda:").map(str::parse::<u16>);
+        if matches!(&*lower, Self::CPU | "cuda") || matches!(index, Some(Ok(_))) {
+            return Ok(Self(lower));
         }
         Err(crate::model::unknown(
             "device",

@@ -358,6 +358,7 @@ fn by_state(times: &BTreeMap<Cache, Timing>, words: fn(&Timing) -> Option<String
 fn state(cache: Cache) -> &'static str {
     match cache {
         Cache::Cold => "when cold",
+        Cache::Idle => "from idle",
         Cache::Reload => "on a restart",
         Cache::Saved => "after a save",
         Cache::Warm => "when warm",

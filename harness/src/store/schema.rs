@@ -42,7 +42,12 @@ pub(super) static SUMMARY: LazyLock<Schema> = LazyLock::new(|| {
         WriteSeconds WriteMinSeconds WriteMaxSeconds DurableSeconds DurableMinSeconds \
         DurableMaxSeconds WriteCpuSeconds SamplesPerSecond LatencyP50Seconds \
         LatencyP95Seconds StageReadSeconds StageTransformSeconds StageCollateSeconds \
-        Elements Model ChunkKB Backend Device FileOf Machine";
+        Elements Model ChunkKB Backend Device FileOf Machine \
+        Processes AsIs ViewsOnly File Loader Role Call Baseline Speedup SpeedupLow SpeedupHigh \
+        Verdict Rank OfRaw OfRawLow OfRawHigh Trusted WriteBaseline WriteSpeedup WriteSpeedupLow \
+        WriteSpeedupHigh WriteVerdict WriteRank WriteOfRaw WriteOfRawLow WriteOfRawHigh \
+        WriteTrusted WriteCall WriteRuns Requests FetchedGB PrivateMemoryGB ReadLowSeconds \
+        ReadHighSeconds WriteLowSeconds WriteHighSeconds DurableLowSeconds DurableHighSeconds";
     let upstreams = released.split(' ').take(10).collect();
     let never_empty = &["Format", "Distribution", "DataStyle", "Scenario", "Status"];
     Schema::of::<Row>(released, upstreams, never_empty)
@@ -53,7 +58,9 @@ pub(super) static SAMPLES: LazyLock<Schema> = LazyLock::new(|| {
         ChunkKB Backend Device Round Warmup Status Note Library FileOf Strategy Mode \
         TensorCount DataBytes SelectedBytes FileBytes TotalNs DurableNs OpenNs ReadNs \
         TouchNs CpuNs MinorFaults MajorFaults DiskReadBytes PeakMemoryBytes BlockReads \
-        StageReadNs StageTransformNs StageCollateNs LatencyP50Ns LatencyP95Ns Machine";
+        StageReadNs StageTransformNs StageCollateNs LatencyP50Ns LatencyP95Ns Machine \
+        Processes AsIs ViewsOnly File Loader Role Baseline Attempt Burst Trial Retries Call \
+        Requests FetchedBytes PrivateMemoryBytes StolenNs StartupNs CacheNs PrimeNs VerifyNs";
     let required = vec!["Format", "Distribution", "Scenario", "TotalNs"];
     Schema::of::<Sample>(
         released,
@@ -63,7 +70,7 @@ pub(super) static SAMPLES: LazyLock<Schema> = LazyLock::new(|| {
 });
 
 impl Schema {
-    /// The columns of release 0.1.0 keep their places, and newer ones follow them.
+    /// The `released` columns keep their places, and newer ones follow them.
     fn of<R: Default + Serialize + DeserializeOwned>(
         released: &str,
         required: Vec<&'static str>,

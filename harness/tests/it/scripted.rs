@@ -21,8 +21,9 @@ impl Bench {
         let bench = Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
         bench.write_digests(ELEMENTS);
         bench.write("worker.sh", include_str!("../data/scripted-worker.sh"));
-        let mut sweep =
-            format!("[[group]]\nelements = {ELEMENTS}\ncache = 'warm'\nformats = {names:?}\n");
+        let mut sweep = format!(
+            "runs = 3\n[[group]]\nelements = {ELEMENTS}\ncache = 'warm'\nformats = {names:?}\n"
+        );
         for name in names {
             sweep += &format!(
                 "[[contender]]\nname = '{name}'\ncommand = ['sh', 'worker.sh', '{name}']\n"

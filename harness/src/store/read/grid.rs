@@ -130,6 +130,9 @@ pub fn decode(bytes: &[u8]) -> Result<(String, Option<&'static str>)> {
             bail!("it is a spreadsheet's own file or an archive; save it as CSV")
         }
         [0x1f, 0x8b, ..] => bail!("it is compressed; unpack it first"),
+        [_, 0, _, 0, ..] | [0, _, 0, _, ..] => {
+            bail!("it seems to be UTF-16 without a byte order mark; save it as UTF-8")
+        }
         _ => Ok(crate::text::decode(bytes)),
     }
 }

@@ -110,6 +110,7 @@ fn strategy(name: &str, scenarios: &[Scenario], caches: &[Cache]) -> Vec<Strateg
         name: name.to_owned(),
         tasks: tasks.clone(),
         cache,
+        slow_storage: false,
     };
     match caches {
         [] => vec![one(None)],

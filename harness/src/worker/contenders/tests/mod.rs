@@ -203,7 +203,9 @@ fn raw_has_one_or_two_strategies_for_every_read() {
         // A remote file has no views.
         let can = |cache: &&Cache| (scenario, **cache) != (Scenario::ZeroCopy, Cache::Remote);
         for &cache in Cache::ALL.iter().filter(can) {
-            let count = raw.strategies_for(Some(scenario), Some(cache)).count();
+            let count = raw
+                .strategies_for(Some(scenario), Some(cache), Default::default())
+                .len();
             assert!((1..=2).contains(&count), "{scenario} {cache}: {count}");
         }
     }
