@@ -21,7 +21,7 @@ mod native {
     #[pymodule_export]
     use crate::array::Array;
     #[pymodule_export]
-    use crate::open::traffic;
+    use crate::open::{display_name, fetch, is_url, traffic};
     #[pymodule_export]
     use crate::reader::Reader;
     #[pymodule_export]

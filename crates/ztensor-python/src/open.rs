@@ -34,7 +34,7 @@ pub(crate) struct Model {
     pub(crate) io_mode: IoMode,
 }
 
-pub(crate) fn open(py: Python, location: Location, io_mode: &str) -> PyResult<Model> {
+pub(crate) fn open(py: Python, location: Location, io_mode: &str, select: &str) -> PyResult<Model> {
     let name = match &location {
         Location::Bytes(_) => BYTES_NAME.to_owned(),
         Location::Path(path) => ztensor::display_name(path),
@@ -53,6 +53,7 @@ pub(crate) fn open(py: Python, location: Location, io_mode: &str) -> PyResult<Mo
     let progress = Progress::new();
     let options = ReadOptions::new()
         .io_mode(io_mode)
+        .select(select)
         .progress(progress.clone());
     // With the GIL, so that no fork finds it half made.
     #[cfg(feature = "remote")]
@@ -82,6 +83,12 @@ pub(crate) fn open(py: Python, location: Location, io_mode: &str) -> PyResult<Mo
     })
 }
 
+/// What messages may call a path or a URL.
+#[pyfunction]
+pub(crate) fn display_name(path: PathBuf) -> String {
+    ztensor::display_name(path)
+}
+
 /// The requests that this process has made, and the bytes of their replies.
 #[pyfunction]
 pub(crate) fn traffic() -> (u64, u64) {
@@ -89,6 +96,43 @@ pub(crate) fn traffic() -> (u64, u64) {
     return (CLIENT.traffic().requests, CLIENT.traffic().bytes);
     #[cfg(not(feature = "remote"))]
     (0, 0)
+}
+
+#[pyfunction]
+pub(crate) fn is_url(path: PathBuf) -> bool {
+    ztensor::is_url(path)
+}
+
+/// The start of any file at a URL, such as a model's settings.
+#[pyfunction]
+#[cfg_attr(not(feature = "remote"), allow(unused_variables))]
+pub(crate) fn fetch(py: Python, url: &str, max_len: u64) -> PyResult<Vec<u8>> {
+    let (name, progress) = (ztensor::display_name(url), Progress::new());
+    #[cfg(feature = "remote")]
+    let client = CLIENT.clone().with_env().cancelled_by(progress.clone());
+    interrupt::run(py, &name, interrupt::UNKNOWN, &progress, || {
+        #[cfg(feature = "remote")]
+        {
+            let named = |error: io::Error| io::Error::new(error.kind(), format!("{name}: {error}"));
+            let mut content = Vec::new();
+            if let Some(path) = client.local_path(url.as_ref())? {
+                let file = std::fs::File::open(path).map_err(named)?;
+                io::Read::read_to_end(&mut io::Read::take(file, max_len), &mut content)?;
+                return Ok(content);
+            }
+            let location = client.locate(url)?;
+            let file = location.source().open(location.name()).map_err(named)?;
+            content.resize(file.size().min(max_len) as usize, 0);
+            if !content.is_empty() {
+                file.read_at(0, &mut content).map_err(named)?;
+            }
+            Ok(content)
+        }
+        #[cfg(not(feature = "remote"))]
+        Err(ztensor::Error::Unsupported(format!(
+            "{name}: only a build with the feature `remote` reads URLs"
+        )))
+    })
 }
 
 /// A source of one file.

@@ -61,9 +61,15 @@ pub(crate) struct Reader {
 #[pymethods]
 impl Reader {
     #[new]
-    #[pyo3(signature = (location, read_ahead, io_mode = "auto"))]
-    fn new(py: Python, location: Location, read_ahead: bool, io_mode: &str) -> PyResult<Self> {
-        let model = Arc::new(open(py, location, io_mode)?);
+    #[pyo3(signature = (location, read_ahead, io_mode = "auto", select = ""))]
+    fn new(
+        py: Python,
+        location: Location,
+        read_ahead: bool,
+        io_mode: &str,
+        select: &str,
+    ) -> PyResult<Self> {
+        let model = Arc::new(open(py, location, io_mode, select)?);
         let read_ahead = (read_ahead && !model.has_latency).then(|| ReadAhead::new(model.clone()));
         Ok(Self {
             model,

@@ -83,6 +83,20 @@ class FormatsTest(Case):
         with self.assertRaisesRegex(ztensor.ZTensorError, "m.npz: no entry can be read. 'words'"):
             load_file(self.folder / "m.npz")
 
+    def test_select_opens_what_lies_under_one_key(self):
+        weight, path = noise((2, 2)), self.folder / "m.zt"
+        save_file({"model.weight": weight, "model_ema.weight": -weight, "step": np.ones(1)}, path)
+        self.assert_same(load_file(path, select="model"), {"weight": weight})
+        self.assertEqual(ztensor.safe_open(path, "np", select="model").keys(), ["weight"])
+        with self.assertRaisesRegex(ValueError, r"m\.zt.*state_dict"):
+            load_file(path, select="state_dict")
+        if HAS_TORCH:
+            import torch
+
+            ztensor.torch.load_model(layer := torch.nn.Linear(2, 2, False), path, select="model")
+            self.assert_same(layer.weight, ztensor.torch.load_file(path, select="model")["weight"])
+            self.assertEqual(bits(layer.weight), bits(weight))
+
     def test_each_written_format_by_its_extension_and_as_bytes(self):
         tensors = {"b": noise((3, 5)), "a": noise((4,), "i8")}
         for kind in "zt", "safetensors", "gguf", "npz":

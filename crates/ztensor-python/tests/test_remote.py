@@ -33,14 +33,19 @@ class Handler(http.server.BaseHTTPRequestHandler):
         pass
 
 
+def serve(case):
+    """The URL of a test's folder."""
+    case.server = case.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+    case.server.folder, case.server.silent_from = case.folder, float("inf")
+    threading.Thread(target=case.server.serve_forever, args=[0.01], daemon=True).start()
+    case.addCleanup(case.server.shutdown)
+    return f"http://127.0.0.1:{case.server.server_port}"
+
+
 class Remote(Case):
     def setUp(self):
         super().setUp()
-        self.server = self.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler))
-        self.server.folder, self.server.silent_from = self.folder, float("inf")
-        threading.Thread(target=self.server.serve_forever, args=[0.01], daemon=True).start()
-        self.addCleanup(self.server.shutdown)
-        self.root = f"http://127.0.0.1:{self.server.server_port}"
+        self.root = serve(self)
         self.url = f"{self.root}/model.safetensors"
         self.tensors = {name: noise((256, 1024), seed=seed) for seed, name in enumerate("abc")}
         save_file(self.tensors, self.folder / "model.safetensors")

@@ -24,9 +24,11 @@ class Loader(Protocol):
         """What `selection` wants of its box, contiguous."""
 
 
-def open_model(path: StrPath, io_mode: IoMode, read_ahead: bool = True) -> _native.Reader:
+def open_model(
+    path: StrPath, io_mode: IoMode, read_ahead: bool = True, select: str | None = None
+) -> _native.Reader:
     # To the native reader, `bytes` are a file's content.
-    return _native.Reader(os.fsdecode(path), read_ahead, io_mode)
+    return _native.Reader(os.fsdecode(path), read_ahead, io_mode, select or "")
 
 
 def open_bytes(data: bytes) -> _native.Reader:

@@ -27,15 +27,17 @@ def load_file(
     copy: bool | None = None,
     *,
     backend: str | None = None,
+    select: str | None = None,
     io_mode: IoMode = "auto",
 ) -> dict[str, Array]:
     """Every tensor of a file in any format, a shard index or a model's folder.
 
     The arrays own their memory, and stored checksums are checked. `copy=False`, or
-    `backend="mmap"`, asks for views of the file. `Reader` describes those, and `io_mode`.
+    `backend="mmap"`, asks for views of the file. `Reader` describes those, and `io_mode`,
+    and `safe_open` describes `select`.
     """
     loader = _numpy.Loader(wants_copies(copy, backend))
-    return read_all(open_model(filename, io_mode), loader)
+    return read_all(open_model(filename, io_mode, select=select), loader)
 
 
 def load(data: bytes) -> dict[str, Array]:

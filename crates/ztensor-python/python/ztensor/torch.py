@@ -39,15 +39,17 @@ def load_file(
     copy: bool | None = None,
     *,
     backend: str | None = None,
+    select: str | None = None,
     io_mode: IoMode = "auto",
 ) -> dict[str, torch.Tensor]:
     """Every tensor of a file in any format, a shard index or a model's folder.
 
     The tensors own their memory, and stored checksums are checked. On the CPU, `copy=False`, or
-    `backend="mmap"`, asks for views of the file. `Reader` describes those, and `io_mode`.
+    `backend="mmap"`, asks for views of the file. `Reader` describes those, and `io_mode`,
+    and `safe_open` describes `select`.
     """
     loader = _torch.Loader(device, wants_copies(copy, backend))
-    return read_all(open_model(filename, io_mode), loader)
+    return read_all(open_model(filename, io_mode, select=select), loader)
 
 
 def load(data: bytes, device: Device = "cpu") -> dict[str, torch.Tensor]:
@@ -63,6 +65,7 @@ def load_model(
     copy: bool | None = None,
     *,
     backend: str | None = None,
+    select: str | None = None,
     io_mode: IoMode = "auto",
 ) -> tuple[list[str], list[str]]:
     """Loads a file into `model`, and returns the missing and the unexpected names.
@@ -74,7 +77,9 @@ def load_model(
     only to what a module with loading code of its own is handed.
     """
     loader = _torch.Loader(device, wants_copies(copy, backend))
-    return _model_loading.load_model(model, open_model(filename, io_mode), loader, strict)
+    return _model_loading.load_model(
+        model, open_model(filename, io_mode, select=select), loader, strict
+    )
 
 
 def save_file(
