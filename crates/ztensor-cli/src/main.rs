@@ -61,7 +61,11 @@ Example:
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
+    let command = Command::try_parse().unwrap_or_else(|error| {
+        // The message quotes arguments, so it is made again of ones without secrets.
+        let shown = std::env::args_os().map(ztensor::display_name);
+        Command::try_parse_from(shown).err().unwrap_or(error).exit()
+    });
     run(&command).unwrap_or_else(|error| {
         let hint = match error.downcast_ref() {
             Some(ztensor::Error::LimitExceeded { limit, .. }) => {

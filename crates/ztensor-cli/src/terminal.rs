@@ -29,6 +29,7 @@ pub fn escape_with(text: impl Display, escape: fn(char) -> String) -> String {
 
 /// Prints a line to standard error. If that fails, there is nowhere left to say so.
 pub fn report(message: impl Display) {
+    let message = ztensor::without_secrets(&message.to_string());
     let _ = writeln!(io::stderr(), "{}", escape(message));
 }
 

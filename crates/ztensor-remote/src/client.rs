@@ -105,7 +105,7 @@ impl Client {
                 "http" | "https" => boxed(Web::at(url, transport)?),
                 "s3" => boxed(Bucket::at(rest, &self.variables, transport)?),
                 "hf" => boxed(Hub::at(rest, &self.variables, transport)?),
-                _ => return Err(invalid("only http://, https://, s3:// and hf:// are read")),
+                _ => return Err(unknown_scheme(url)),
             };
             let remote = Arc::new(Remote { files, connections });
             Ok(Location { remote, name })
@@ -119,7 +119,7 @@ impl Client {
             (scheme, rest) if scheme == "s3" => {
                 Bucket::at(rest, &self.variables, self.transport()?)
             }
-            _ => Err(invalid("only s3:// can be written to")),
+            _ => Err(invalid("only s3://BUCKET/PREFIX can be written to")),
         };
         bucket().map_err(|error| named(url, error))
     }
@@ -176,6 +176,19 @@ impl fmt::Debug for Location {
 fn split(url: &str) -> (String, &str) {
     let (scheme, rest) = url.split_once("://").unwrap_or(("", url));
     (scheme.to_ascii_lowercase(), rest)
+}
+
+fn unknown_scheme(url: &str) -> io::Error {
+    let lacks_slash = (url.split_once(':')).is_some_and(|it| !it.1.starts_with("//"));
+    invalid(match url.chars().next() {
+        Some(first) if !first.is_ascii_alphanumeric() => {
+            format!("remove the {first:?} before this URL")
+        }
+        _ if lacks_slash && is_url(url) => "this URL has lost a slash after its colon, as it does \
+            in a path such as pathlib's; pass it as a string"
+            .into(),
+        _ => "only http://, https://, s3:// and hf:// are read".into(),
+    })
 }
 
 fn boxed((files, name): (impl Files + 'static, String)) -> (Box<dyn Files>, String) {

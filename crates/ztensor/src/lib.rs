@@ -49,7 +49,7 @@ pub use model::{
 };
 pub use progress::{Counters, Progress};
 pub use reader::*;
-pub use source::{Source, SourceEntry, SourceFile, display_name, is_url};
+pub use source::{Source, SourceEntry, SourceFile, display_name, is_url, without_secrets};
 pub use writer::*;
 
 /// Runs the manual's examples. It lies outside the crate, so nothing but its doctests may need it.

@@ -73,7 +73,12 @@ pub fn main() -> Exit {
         arg.ignore_case(takes_values)
     };
     let command = Cli::command().mut_subcommands(|it| it.mut_args(any_case));
-    let cli = Cli::from_arg_matches(&command.get_matches()).unwrap_or_else(|error| error.exit());
+    let matches = command.clone().try_get_matches().unwrap_or_else(|error| {
+        // The message quotes arguments, so it is made again of ones without secrets.
+        let shown = command.try_get_matches_from(std::env::args_os().map(ztensor::display_name));
+        shown.err().unwrap_or(error).exit()
+    });
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     execute(cli.command).unwrap_or_else(|error| {
         for line in format!("error: {error:#}").lines() {
             output::say(line);

@@ -24,5 +24,6 @@ pub fn warn(warnings: impl IntoIterator<Item = impl AsRef<str>>) {
 
 /// A line on standard error. Unlike `eprintln!`, it outlasts a terminal or pipe that has closed.
 pub fn say(line: &str) {
-    writeln!(io::stderr(), "{}", text::visible(line)).ok();
+    let line = ztensor::without_secrets(line);
+    writeln!(io::stderr(), "{}", text::visible(&line)).ok();
 }

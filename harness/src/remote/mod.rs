@@ -7,10 +7,11 @@ mod fetch;
 use std::path::Path;
 
 use anyhow::Result;
-use ztensor::{ReadOptions, Reader, display_name, is_url};
+use ztensor::{ReadOptions, Reader, is_url};
 
 pub use client::{Bucket, Location, bucket, local_path, locate, traffic};
 pub use fetch::{fetch, open_files};
+pub use ztensor::without_secrets;
 
 /// What this process has fetched.
 #[derive(Clone, Copy, Debug, Default)]
@@ -51,40 +52,4 @@ pub fn kind_of_store(model: &Path) -> Option<String> {
         _ => "a web server",
     };
     Some(words.to_owned())
-}
-
-/// `text` without the passwords and queries of its URLs. Other libraries quote signed ones.
-pub fn without_secrets(text: &str) -> String {
-    let clean = |word: &str| {
-        let Some((before, _)) = word.split_once("://") else {
-            return word.to_owned();
-        };
-        let start = before
-            .trim_end_matches(|c: char| c.is_ascii_alphanumeric())
-            .len();
-        let url =
-            word[start..].trim_end_matches(|c: char| c.is_whitespace() || ":,'\")".contains(c));
-        format!(
-            "{}{}{}",
-            &word[..start],
-            display_name(url),
-            &word[start + url.len()..]
-        )
-    };
-    text.split_inclusive(char::is_whitespace)
-        .map(clean)
-        .collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn signatures_and_passwords_are_cut_out_of_any_text() {
-        assert_eq!(
-            without_secrets("curl('http://me:pw@h/a?sig=x&b=y'): no\ns3://b/k?x: why? ://"),
-            "curl('http://h/a'): no\ns3://b/k: why? ://"
-        );
-    }
 }

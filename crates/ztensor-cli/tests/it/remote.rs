@@ -53,3 +53,25 @@ fn a_local_file_with_the_name_of_the_remote_one_is_no_input() {
     assert!(run.unwrap().status.success());
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }
+
+#[test]
+fn a_url_that_is_mistyped_or_misplaced_shows_no_secret() {
+    let server = Server::start();
+    let url = server.url.replace("//", "//me:SECRET@") + "/m.zt?signature=SECRET";
+    let local = fixture(MODEL);
+    for (arguments, url) in [
+        (&["info"][..], format!(" {url}")),
+        (&["info"], url.replace("//", "/")),
+        (&["info"], url.replace("http://", "")),
+        (&["info"], format!("/tmp/{url}")),
+        (&["info", "m.zt"], url.clone()),
+        (&["info", "m.zt"], format!("--limit={url}")),
+        (&["convert", local.to_str().unwrap(), "-o"], format!(" {url}")),
+        (&[], url.clone()),
+    ] {
+        let run = zt(arguments, Path::new(&url));
+        let said = run.stdout + &run.stderr;
+        assert!(said.contains("127.0.0.1") && !said.contains("SECRET"), "{said}");
+    }
+    assert!(server.take_log().is_empty());
+}

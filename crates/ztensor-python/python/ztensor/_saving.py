@@ -68,7 +68,7 @@ class Save:
     ) -> None:
         """`describe` is given the tensors and the file's name. Bytes have no `path`."""
         self.path = "<bytes>" if path is None else os.fsdecode(path)
-        name = self.path.encode(errors="replace").decode()
+        name = _native.display_name(self.path)
         if not isinstance(tensors, Mapping):
             kind = type(tensors).__name__
             raise InvalidArgumentError(f"{name}: the tensors must be a dict, not a {kind}")

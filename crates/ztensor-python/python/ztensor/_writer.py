@@ -112,7 +112,7 @@ def replace_tensor(path: StrPath, name: str, data: "ArrayLike | torch.Tensor") -
 
     The file is replaced as a whole, so views of it keep the old values.
     """
-    place = f"{os.fsdecode(path)}: the new {name!r}"
+    place = f"{_native.display_name(os.fsdecode(path))}: the new {name!r}"
     stored: object = data
     if hasattr(data, "untyped_storage"):
         from . import _torch

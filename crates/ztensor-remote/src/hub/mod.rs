@@ -192,7 +192,7 @@ impl Files for Hub {
     }
 
     fn describe(&self, name: &str) -> String {
-        self.url_at(self.repository.revision.as_ref(), name)
+        ztensor::display_name(self.url_at(self.repository.revision.as_ref(), name))
     }
 }
 

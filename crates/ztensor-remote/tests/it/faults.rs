@@ -264,6 +264,8 @@ fn a_bad_url_or_setting_is_refused_before_any_request() {
             "only http://, https://, s3:// and hf://",
         ),
         ("http://?hunter2", "", "", "bad URL"),
+        ("s3:/id:hunter2@a/b?hunter2", "", "", "has lost a slash"),
+        (" s3://id:hunter2@a/b?hunter2", "", "", "remove the ' '"),
         ("s3://", "", "", "expected s3://BUCKET/KEY"),
         (
             "s3://id:hunter2/x@a/b",

@@ -258,7 +258,7 @@ impl Files {
     pub(crate) fn describe(&self, path: &Path) -> String {
         match &self.source {
             Some(source) => source.describe(&name_in_source(path)),
-            None => path.display().to_string(),
+            None => super::display_name(path),
         }
     }
 

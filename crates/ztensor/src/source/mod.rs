@@ -20,7 +20,7 @@ pub(crate) use input::Input;
 pub(crate) use local::LocalFile;
 pub(crate) use supplied::{Link, SuppliedFile};
 pub use supplied::{Source, SourceEntry, SourceFile};
-pub use url::{display_name, is_url};
+pub use url::{display_name, is_url, without_secrets};
 pub(crate) use window::Window;
 
 /// A disk reads through a gap this small faster than it serves another request.
