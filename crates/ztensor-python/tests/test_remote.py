@@ -2,8 +2,10 @@
 
 import http.server
 import os
+import pathlib
 import threading
 import urllib.parse
+import zlib
 
 from support import MIB, Case, needs_linux, needs_torch, noise
 
@@ -26,6 +28,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_response(206)
         self.send_header("Content-Range", f"bytes {first}-{first + len(part) - 1}/{len(content)}")
         self.send_header("Content-Length", str(len(part)))
+        self.send_header("ETag", f'"{zlib.crc32(content)}"')
         self.end_headers()
         return self.wfile.write(part)
 
@@ -88,6 +91,21 @@ class Remote(Case):
             file.get_tensor("c")
         with self.assertRaisesRegex(OSError, "this is a URL"):
             save_file(self.tensors, "s3://bucket/model.zt")
+
+    def test_a_misused_url_is_named_without_its_secrets(self):
+        url = self.url.replace("//", "//me:secret@") + "?signature=secret"
+        for call in (
+            lambda: load_file(pathlib.Path(url)),
+            lambda: load_file(os.path.abspath(url)),
+            lambda: save_file(self.tensors, pathlib.Path(url)),
+            lambda: save_file({"a": 1}, url),
+            lambda: save_file({1: 1}, url),
+            lambda: ztensor.Writer(url),
+            lambda: ztensor.replace_tensor(url, "a", "text"),
+        ):
+            with self.assertRaisesRegex(Exception, "model.safetensors") as raised:
+                call()
+            self.assertNotIn("secret", str(raised.exception))
 
     @needs_torch
     def test_a_model_that_does_not_fit_is_named_without_its_signature(self):

@@ -8,10 +8,11 @@ use ztensor::{Error, Progress, ReadOptions, Reader, Result, Source, is_url};
 
 use crate::failure::{invalid, named};
 use crate::files::{Files, Remote};
-use crate::hub::{Hub, Repository};
+use crate::hub::{self, Hub};
 use crate::s3::Bucket;
 use crate::settings::{Settings, Variables};
 use crate::transport::{Counters, Traffic, Transport};
+use crate::untagged::Copies;
 use crate::web::Web;
 
 /// Opens URLs with one set of variables, and counts the traffic. Clones share their counts.
@@ -25,6 +26,7 @@ pub struct Client {
 /// A model's place in a folder, a bucket or a repository.
 pub struct Location {
     remote: Arc<Remote>,
+    copies: Arc<Copies>,
     name: String,
 }
 
@@ -89,7 +91,7 @@ impl Client {
         }
         let url = model.to_string_lossy();
         let cached = || match split(&url) {
-            (scheme, rest) if scheme == "hf" => Repository::parse(rest)?.offline(&self.variables),
+            (scheme, rest) if scheme == "hf" => hub::offline_copy(rest, &self.variables),
             _ => Ok(None),
         };
         cached().map_err(|error| named(&url, error))
@@ -99,7 +101,7 @@ impl Client {
     pub fn locate(&self, url: &str) -> Result<Location> {
         let locate = || {
             let transport = self.transport()?;
-            let connections = transport.settings.connections;
+            let (connections, copies) = (transport.settings.connections, transport.copies.clone());
             let (scheme, rest) = split(url);
             let (files, name) = match scheme.as_str() {
                 "http" | "https" => boxed(Web::at(url, transport)?),
@@ -108,7 +110,11 @@ impl Client {
                 _ => return Err(unknown_scheme(url)),
             };
             let remote = Arc::new(Remote { files, connections });
-            Ok(Location { remote, name })
+            Ok(Location {
+                remote,
+                copies,
+                name,
+            })
         };
         locate().map_err(|error| named(url, error))
     }
@@ -130,8 +136,10 @@ impl Client {
     }
 
     fn transport(&self) -> io::Result<Transport> {
+        let settings = Settings::of(&self.variables)?;
         Ok(Transport {
-            settings: Settings::of(&self.variables)?,
+            settings,
+            copies: Arc::new(Copies::new(settings.connections)),
             counters: self.counters.clone(),
             cancel: self.cancel.clone(),
         })
@@ -141,7 +149,7 @@ impl Client {
 impl Location {
     /// Reads the model's headers.
     pub fn open(&self, options: &ReadOptions) -> Result<Reader> {
-        options.open_source(self.source(), &self.name)
+        (self.copies).while_opening(|| options.open_source(self.source(), &self.name))
     }
 
     /// The files around the model, as bytes.

@@ -19,6 +19,7 @@ mod object;
 mod s3;
 mod settings;
 mod transport;
+mod untagged;
 mod web;
 
 use std::path::Path;

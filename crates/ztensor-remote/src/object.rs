@@ -8,13 +8,17 @@ use bytes::{Buf, Bytes};
 use futures_util::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{GetOptions, GetResult, ObjectStore};
-use ztensor::{Progress, SourceFile};
+use tokio::time::sleep;
+use ztensor::SourceFile;
 
 use crate::failure::{Failure, Hints};
-use crate::transport::{Version, block_on, run_briefly};
+use crate::transport::{Transport, Version, block_on, lock, run_briefly};
+use crate::untagged::Untagged;
 
 /// What the reader asks for first. The request that finds a file's size brings it along.
 const HEAD_LEN: u64 = 64 << 10;
+
+type Chunks<'a> = BoxStream<'a, Result<Bytes, Failure>>;
 
 /// Where an object lies.
 #[derive(Clone)]
@@ -22,7 +26,7 @@ pub(crate) struct Address {
     pub(crate) store: Arc<dyn ObjectStore>,
     pub(crate) path: Path,
     pub(crate) hints: Hints,
-    pub(crate) cancel: Progress,
+    pub(crate) transport: Transport,
 }
 
 pub(crate) struct Object {
@@ -44,6 +48,48 @@ impl Address {
             failure => failure,
         })
     }
+
+    /// The version that the store has now, and its first bytes.
+    async fn head(&self) -> Result<(Version, Bytes), Failure> {
+        let result = match self.clone().get(0..HEAD_LEN, None).await {
+            Err(failure) if failure.status() == Some(416) => {
+                return Ok((Version::new(0, None), Bytes::new()));
+            }
+            result => result?,
+        };
+        let version = result.extensions.get::<Version>().cloned();
+        let version = version.expect("the transport gives every range its version");
+        let head = result.bytes().await;
+        Ok((version, head.map_err(|error| Failure::within(&error))?))
+    }
+
+    /// As [`head`](Self::head), but with a tag only if any change from now on will show in it.
+    async fn settled_head(&self) -> Result<(Version, Bytes), Failure> {
+        let (first, head) = self.head().await?;
+        let Some(pause) = first.settles_in.filter(|_| first.size > head.len() as u64) else {
+            return Ok((first, head));
+        };
+        sleep(pause).await;
+        let (mut version, head) = self.head().await?;
+        if version.settles_in.is_some() && !first.matches(&version) {
+            version.tag = None;
+        }
+        Ok((version, head))
+    }
+
+    fn wait<T>(&self, future: impl Future<Output = Result<T, Failure>>) -> io::Result<T> {
+        let outcome = block_on(&self.transport.cancel, async { Ok(future.await) })?;
+        outcome.map_err(|failure| failure.explain(self.hints))
+    }
+
+    /// The bytes of `chunk`, and then those of `rest` as they arrive.
+    pub(crate) fn download<'a>(&'a self, chunk: Bytes, rest: Chunks<'a>) -> Box<dyn Read + 'a> {
+        Box::new(Download {
+            chunk,
+            rest,
+            address: self,
+        })
+    }
 }
 
 /// A file that was there and has been removed or shortened.
@@ -56,22 +102,29 @@ fn gone_is_changed(failure: Failure) -> Failure {
 
 impl Object {
     /// Takes the version that the store has now, with one request.
-    pub(crate) fn open(address: Address) -> io::Result<Self> {
-        let (hints, cancel) = (address.hints, address.cancel.clone());
-        block_on(&cancel, async {
-            let result = match address.clone().get(0..HEAD_LEN, None).await {
-                Err(failure) if failure.status() == Some(416) => {
-                    return Ok(Self::known(address, Version::new(0, None)));
-                }
-                result => result.map_err(|failure| failure.explain(hints))?,
-            };
-            let version = result.extensions.get::<Version>().cloned();
-            let version = version.expect("the transport gives every range its version");
-            let head = result.bytes().await.map_err(|error| hints.explain(error))?;
-            Ok(Self {
-                head: Mutex::new(head),
-                ..Self::known(address, version)
-            })
+    pub(crate) fn open(address: Address) -> io::Result<Box<dyn SourceFile>> {
+        let (version, head) = address.wait(address.settled_head())?;
+        let is_untagged = version.tag.is_none() && version.size > head.len() as u64;
+        let object = Self {
+            head: Mutex::new(head.clone()),
+            ..Self::known(address, version)
+        };
+        Ok(match is_untagged {
+            true => Box::new(Untagged::new(object, &head)),
+            false => Box::new(object),
+        })
+    }
+
+    /// For an address that names its content, as a commit does. Without a `size`, it asks for that.
+    pub(crate) fn immutable(address: Address, size: Option<u64>) -> io::Result<Self> {
+        let (size, head) = match size {
+            Some(size) => (size, Bytes::new()),
+            None => (address.wait(address.head())).map(|(it, head)| (it.size, head))?,
+        };
+        Ok(Self {
+            head: Mutex::new(head),
+            can_change: false,
+            ..Self::known(address, Version::new(size, None))
         })
     }
 
@@ -85,15 +138,18 @@ impl Object {
         }
     }
 
-    /// For an address that names its content, as a commit does.
-    pub(crate) fn immutable(self) -> Self {
-        Self {
-            can_change: false,
-            ..self
-        }
+    pub(crate) fn address(&self) -> &Address {
+        &self.address
     }
 
-    fn chunks(&self, range: Range<u64>) -> BoxStream<'static, Result<Bytes, Failure>> {
+    /// All of it, from one reply.
+    pub(crate) async fn whole(&self) -> Result<Bytes, Failure> {
+        let version = Some(self.version.clone());
+        let result = self.address.clone().get(0..self.size(), version).await?;
+        (result.bytes().await).map_err(|error| Failure::within(&error))
+    }
+
+    fn chunks(&self, range: Range<u64>) -> Chunks<'static> {
         if range.is_empty() {
             return stream::empty().boxed();
         }
@@ -114,53 +170,41 @@ impl SourceFile for Object {
     }
 
     fn stream(&self, offset: u64, len: u64) -> io::Result<Box<dyn Read + '_>> {
-        let mut chunk = match self.head.lock() {
-            Ok(head) if head.len() as u64 == self.size() => {
-                return Ok(Box::new(
-                    head.slice(offset as usize..(offset + len) as usize)
-                        .reader(),
-                ));
+        let mut chunk = match lock(&self.head) {
+            head if head.len() as u64 == self.size() => {
+                let part = head.slice(offset as usize..(offset + len) as usize);
+                return Ok(Box::new(part.reader()));
             }
-            Ok(mut head) if offset == 0 => std::mem::take(&mut *head),
+            mut head if offset == 0 => std::mem::take(&mut *head),
             _ => Bytes::new(),
         };
         chunk.truncate(len.min(HEAD_LEN) as usize);
-        Ok(Box::new(Download {
-            rest: self.chunks(offset + chunk.len() as u64..offset + len),
-            chunk,
-            address: &self.address,
-        }))
+        let rest = self.chunks(offset + chunk.len() as u64..offset + len);
+        Ok(self.address.download(chunk, rest))
     }
 
     fn has_changed(&self) -> io::Result<bool> {
         if !self.can_change {
             return Ok(false);
         }
-        // Such a file may come from a server that takes no ranges.
-        if self.size() == 0
-            || self
-                .head
-                .lock()
-                .is_ok_and(|it| it.len() as u64 == self.size())
-        {
-            return Ok(!self
-                .version
-                .matches(&Self::open(self.address.clone())?.version));
+        // Such a file may come from a server that takes no ranges, or sends no tags.
+        let head = lock(&self.head).clone();
+        if head.len() as u64 == self.size() {
+            let (version, found) = self.address.wait(self.address.head())?;
+            return Ok(version.size != self.size() || found != head);
         }
-        let mut first_byte = self.chunks(0..1);
-        match block_on(&self.address.cancel, async {
-            Ok(first_byte.try_next().await)
-        })? {
-            Err(Failure::Changed) => Ok(true),
-            Err(failure) => Err(failure.explain(self.address.hints)),
-            Ok(_) => Ok(false),
-        }
+        self.address.wait(async {
+            match self.chunks(0..1).try_next().await {
+                Err(Failure::Changed) => Ok(true),
+                first_byte => first_byte.map(|_| false),
+            }
+        })
     }
 }
 
 struct Download<'a> {
     chunk: Bytes,
-    rest: BoxStream<'static, Result<Bytes, Failure>>,
+    rest: Chunks<'a>,
     address: &'a Address,
 }
 
@@ -168,7 +212,7 @@ struct Download<'a> {
 impl Read for Download<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.chunk.is_empty() && !buffer.is_empty() {
-            let next = run_briefly(self.rest.try_next(), &self.address.cancel)?;
+            let next = run_briefly(self.rest.try_next(), &self.address.transport.cancel)?;
             match next.map_err(|failure| failure.explain(self.address.hints))? {
                 Some(chunk) => self.chunk = chunk,
                 None => return Ok(0),

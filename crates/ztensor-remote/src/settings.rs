@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use object_store::{BackoffConfig, RetryConfig};
@@ -32,13 +33,20 @@ impl Variables {
         self.0.get(name).map(String::as_str)
     }
 
+    /// With `~` and `$NAME` expanded, which a Dockerfile or a `.env` file leaves as they are.
+    pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
+        let (home, value) = (|| self.get("HOME"), |name: &str| self.get(name));
+        let path = shellexpand::full_with_context_no_errors(self.get(name)?, home, value);
+        Some(path.into_owned().into())
+    }
+
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&String, &String)> {
         self.0.iter()
     }
 
     pub(crate) fn is_on(&self, name: &str) -> bool {
         let value = self.get(name).unwrap_or_default().to_ascii_lowercase();
-        ["1", "on", "true", "yes"].contains(&value.as_str())
+        ["1", "on", "true", "y", "yes"].contains(&value.as_str())
     }
 
     fn number<T>(&self, name: &str, default: T, [low, high]: [T; 2]) -> io::Result<T>

@@ -54,6 +54,7 @@ impl WorkerCommand {
         let target = target.filter(|target| self.program.starts_with("/proc") && target.exists());
         let mut command = Command::new(target.as_ref().unwrap_or(&self.program));
         command.args(&self.args).envs(self.env.iter().cloned());
+        command.env(crate::remote::IGNORE_CACHE, "1");
         if let Some(folder) = &self.folder {
             command.current_dir(folder);
         }

@@ -49,9 +49,10 @@ fn repository(given: &Path) -> Option<&str> {
 
 fn cache_folder() -> Option<PathBuf> {
     let set = |name| {
-        env::var_os(name)
-            .filter(|it| !it.is_empty())
-            .map(PathBuf::from)
+        let value = |name: &str| env::var(name).ok().filter(|it| !it.is_empty());
+        let path = value(name)?;
+        let path = shellexpand::full_with_context_no_errors(&path, || value("HOME"), value);
+        Some(PathBuf::from(&*path))
     };
     let user_cache = || set("XDG_CACHE_HOME").or_else(|| Some(dirs::home_dir()?.join(".cache")));
     let home = || set("HF_HOME").or_else(|| Some(user_cache()?.join("huggingface")));

@@ -7,9 +7,9 @@ use anyhow::Result;
 use ztensor_remote::Client;
 pub use ztensor_remote::{Bucket, Location};
 
-use super::Traffic;
+use super::{IGNORE_CACHE, Traffic};
 
-static CLIENT: LazyLock<Client> = LazyLock::new(Client::from_env);
+static CLIENT: LazyLock<Client> = LazyLock::new(|| Client::from_env().with(IGNORE_CACHE, "1"));
 
 pub fn locate(url: &Path) -> Result<Location> {
     Ok(CLIENT.locate(&url.to_string_lossy())?)

@@ -13,6 +13,9 @@ pub use client::{Bucket, Location, bucket, local_path, locate, traffic};
 pub use fetch::{fetch, open_files};
 pub use ztensor::without_secrets;
 
+/// Set for every load, since one from the Hugging Face cache must not pass for one from the hub.
+pub const IGNORE_CACHE: &str = "ZTENSOR_IGNORE_HF_CACHE";
+
 /// What this process has fetched.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Traffic {

@@ -66,12 +66,18 @@ fn a_url_that_is_mistyped_or_misplaced_shows_no_secret() {
         (&["info"], format!("/tmp/{url}")),
         (&["info", "m.zt"], url.clone()),
         (&["info", "m.zt"], format!("--limit={url}")),
-        (&["convert", local.to_str().unwrap(), "-o"], format!(" {url}")),
+        (
+            &["convert", local.to_str().unwrap(), "-o"],
+            format!(" {url}"),
+        ),
         (&[], url.clone()),
     ] {
         let run = zt(arguments, Path::new(&url));
         let said = run.stdout + &run.stderr;
-        assert!(said.contains("127.0.0.1") && !said.contains("SECRET"), "{said}");
+        assert!(
+            said.contains("127.0.0.1") && !said.contains("SECRET"),
+            "{said}"
+        );
     }
     assert!(server.take_log().is_empty());
 }

@@ -1,11 +1,12 @@
-//! `hf://`: one commit of a repository on the Hugging Face hub.
+//! `hf://`: one commit of a repository, or a bucket, on the Hugging Face hub.
 
+mod cache;
 mod repository;
 
 use std::io;
 use std::sync::OnceLock;
 
-use http::header::{CONTENT_LENGTH, LINK};
+use http::header::{CONTENT_LENGTH, ETAG, LINK};
 use http::{HeaderValue, Method};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
@@ -16,10 +17,11 @@ use crate::failure::{Hints, invalid};
 use crate::files::Files;
 use crate::object::Object;
 use crate::settings::Variables;
-use crate::transport::{Transport, Version, header};
-use crate::web::Site;
-use repository::MODELS;
-pub(crate) use repository::Repository;
+use crate::transport::{Transport, header, is_encoded};
+use crate::web::{LINKED_SIZE, Site};
+use cache::Cache;
+pub(crate) use cache::offline_copy;
+use repository::{BUCKETS, MODELS, Repository};
 
 const ENDPOINT: &str = "https://huggingface.co";
 /// A page of a listing has up to a thousand entries.
@@ -38,6 +40,7 @@ pub(crate) struct Hub {
     site: Site,
     endpoint: Url,
     repository: Repository,
+    cache: Option<Cache>,
     /// What the revision stood for when the hub was first asked.
     commit: OnceLock<String>,
 }
@@ -63,7 +66,7 @@ impl Hub {
         transport: Transport,
     ) -> io::Result<(Self, String)> {
         let repository = Repository::parse(place)?;
-        if repository::is_offline(variables) {
+        if cache::is_offline(variables) {
             return Err(invalid("HF_HUB_OFFLINE is set, so the hub cannot be asked"));
         }
         let endpoint = Url::parse(variables.get("HF_ENDPOINT").unwrap_or(ENDPOINT)).ok();
@@ -76,18 +79,20 @@ impl Hub {
             value.set_sensitive(true);
             io::Result::Ok((endpoint.origin(), value))
         };
-        let token = repository::token(variables).map(bearer).transpose()?;
+        let token = cache::token(variables).map(bearer).transpose()?;
         let site = Site {
             transport,
             hints: token.as_ref().map_or(WITHOUT_TOKEN, |_| WITH_TOKEN),
             token,
         };
-        let revision = Some(repository.revision().to_owned()).filter(|it| is_commit(it));
+        let revision = Some(repository.revision().to_owned()).filter(|it| is_hash(it));
         let file = repository.file.clone();
         let hub = Self {
             site,
             endpoint,
             commit: revision.map_or_else(OnceLock::new, OnceLock::from),
+            cache: Cache::of(&repository, variables)
+                .filter(|_| !variables.is_on("ZTENSOR_IGNORE_HF_CACHE")),
             repository,
         };
         Ok((hub, file))
@@ -98,11 +103,13 @@ impl Hub {
         let Repository { owner, name, .. } = &self.repository;
         let revision = (self.commit.get()).map_or(self.repository.revision(), String::as_str);
         let mut url = self.endpoint.clone();
+        let path = path.split('/').filter(|step| !step.is_empty());
         (url.path_segments_mut().expect("a web address has a path"))
             .pop_if_empty()
             .extend(prefix)
-            .extend([owner, name, action, revision])
-            .extend(path.split('/').filter(|step| !step.is_empty()));
+            .extend([owner, name, action])
+            .extend((!self.is_bucket()).then_some(revision))
+            .extend(path);
         url
     }
 
@@ -123,6 +130,10 @@ impl Hub {
         format!("hf://{}", steps.join("/"))
     }
 
+    fn is_bucket(&self) -> bool {
+        self.repository.kind == BUCKETS
+    }
+
     fn kind_prefix(&self) -> Option<&str> {
         Some(self.repository.kind).filter(|kind| *kind != MODELS)
     }
@@ -140,7 +151,7 @@ impl Hub {
         if let Some(pinned) = self.commit.get() {
             return Ok(pinned);
         }
-        let commit = commit.filter(|it| is_commit(it)).ok_or_else(no_hub)?;
+        let commit = commit.filter(|it| is_hash(it)).ok_or_else(no_hub)?;
         Ok(self.commit.get_or_init(|| commit.to_owned()))
     }
 }
@@ -148,33 +159,57 @@ impl Hub {
 impl Files for Hub {
     /// The hub limits these calls, so each file takes one, and its reads go where that leads.
     fn open(&self, name: &str) -> io::Result<Box<dyn SourceFile>> {
+        if self.is_bucket() {
+            return Object::open(self.site.address(self.file_url(name), None)?);
+        }
         let (trail, _) = self.site.fetch(Method::HEAD, self.file_url(name))?;
-        let commit = self.pin(header(&trail.headers, "x-repo-commit"))?;
-        let linked_size = header(&trail.headers, "x-linked-size");
-        let size = linked_size.or(header(&trail.headers, CONTENT_LENGTH));
-        let size = size.and_then(|it| it.parse().ok()).ok_or_else(no_hub)?;
+        let headers = &trail.headers;
+        let commit = self.pin(header(headers, "x-repo-commit"))?;
+        let linked_size = header(headers, LINKED_SIZE);
+        // Some proxies answer a `HEAD` with no length, or with that of its empty body.
+        let length =
+            header(headers, CONTENT_LENGTH).filter(|it| *it != "0" && !is_encoded(headers));
+        let size = linked_size.or(length).and_then(|it| it.parse().ok());
         // Any other address may stand for a branch, and so for another commit by the next read.
         let is_fixed = linked_size.is_some() || trail.url.path().contains(commit);
-        let address = (self.site).address(self.file_url(name), is_fixed.then_some(trail.url))?;
-        Ok(Box::new(
-            Object::known(address, Version::new(size, None)).immutable(),
-        ))
+        let resolved = is_fixed.then(|| trail.url.clone());
+        let object = Object::immutable(self.site.address(self.file_url(name), resolved)?, size)?;
+
+        let hash = header(headers, "x-linked-etag").or(header(headers, ETAG));
+        let hash = hash.map(|it| it.trim_start_matches("W/").trim_matches('"'));
+        let hash = hash.filter(|it| is_hash(it));
+        let cached =
+            (self.cache.as_ref()).and_then(|it| it.file(commit, name, hash, object.size()));
+        Ok(match cached {
+            Some(file) => Box::new(file),
+            None => Box::new(object),
+        })
     }
 
     fn list(&self, folder: &str) -> io::Result<Vec<SourceEntry>> {
-        if self.commit.get().is_none() {
+        if self.commit.get().is_none() && !self.is_bucket() {
             let (Revision { sha }, _) = self.ask(self.api_url("revision", ""))?;
             self.pin(Some(&sha))?;
         }
+        let folder = folder.trim_end_matches('/');
         let (mut entries, mut url) = (Vec::new(), self.api_url("tree", folder));
+        if self.is_bucket() {
+            // As the hub's own client asks: with the folder as one step of the path.
+            url = self.api_url("tree", "");
+            (url.path_segments_mut().expect("a web address has a path"))
+                .extend(Some(folder).filter(|it| !it.is_empty()));
+            url.set_query(Some("recursive=false"));
+        }
         for _ in 0..MAX_PAGES {
             let (page, next): (Vec<Entry>, _) = self.ask(url)?;
-            entries.extend(page.iter().map(|entry| {
-                let name = entry.path.rsplit('/').next().unwrap_or_default();
-                match entry.r#type.as_str() {
+            entries.extend(page.iter().filter_map(|entry| {
+                let path = entry.path.trim_end_matches('/');
+                let (parent, name) = path.rsplit_once('/').unwrap_or(("", path));
+                // A bucket also lists `logs2/a` for `logs`.
+                (parent == folder).then(|| match entry.r#type.as_str() {
                     "directory" => SourceEntry::folder(name),
                     _ => SourceEntry::file(name, entry.size),
-                }
+                })
             }));
             match next {
                 Some(next) => url = next,
@@ -196,8 +231,9 @@ impl Files for Hub {
     }
 }
 
-fn is_commit(revision: &str) -> bool {
-    revision.len() == 40 && revision.bytes().all(|byte| byte.is_ascii_hexdigit())
+/// A SHA-1 or a SHA-256, as the hub names commits and contents.
+fn is_hash(text: &str) -> bool {
+    [40, 64].contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 fn no_hub() -> io::Error {

@@ -36,7 +36,33 @@ pub(super) fn builder(bucket: &str, variables: &Variables) -> io::Result<AmazonS
     if !(has(Key::AccessKeyId) || has_identity || variables.is_on(INSTANCE_CREDENTIALS)) {
         builder = builder.with_skip_signature(true);
     }
+    let endpoint = [Key::S3Endpoint, Key::Endpoint].map(|key| builder.get_config_value(&key));
+    if let Some(endpoint) = endpoint.iter().flatten().next()
+        && variables.is_on("AWS_VIRTUAL_HOSTED_STYLE_REQUEST")
+    {
+        builder = match host_of_bucket(endpoint, bucket) {
+            Some(url) => builder.with_config(Key::S3Endpoint, url),
+            None => builder.with_virtual_hosted_style_request(false),
+        };
+    }
     Ok(builder.with_bucket_name(bucket))
+}
+
+/// The endpoint with the bucket before its host, which object_store leaves to its caller. `None`
+/// where that gives no host name, so that the bucket goes into the path, as in the clients of AWS.
+fn host_of_bucket(endpoint: &str, bucket: &str) -> Option<String> {
+    let mut url = Url::parse(endpoint).ok()?;
+    let host = url.domain().filter(|host| *host != "localhost")?;
+    if !host.starts_with(&format!("{bucket}.")) {
+        // A certificate for `*.HOST` covers no name with a dot.
+        let fits = |byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+        let host = bucket
+            .bytes()
+            .all(fits)
+            .then(|| format!("{bucket}.{host}"))?;
+        url.set_host(Some(&host)).ok()?;
+    }
+    Some(url.as_str().trim_end_matches('/').to_owned())
 }
 
 pub(super) fn is_signed(builder: &AmazonS3Builder) -> bool {
@@ -77,6 +103,27 @@ mod tests {
             .iter()
             .for_each(|(name, value)| variables.set(name, value));
         is_signed(&builder("bucket", &variables).unwrap())
+    }
+
+    #[test]
+    fn a_virtual_host_always_names_the_bucket() {
+        for (endpoint, bucket, host) in [
+            ("https://s.test/", "b", Some("https://b.s.test")),
+            ("http://s.test:81/x", "b", Some("http://b.s.test:81/x")),
+            ("https://b.s.test", "b", Some("https://b.s.test")),
+            ("https://ab.s.test", "a", Some("https://a.ab.s.test")),
+            ("https://s.test", "a.b", None),
+            ("http://[::1]:81", "b", None),
+        ] {
+            let mut variables = Variables::default();
+            variables.set("AWS_ENDPOINT_URL", endpoint);
+            variables.set("AWS_VIRTUAL_HOSTED_STYLE_REQUEST", "true");
+            let builder = builder(bucket, &variables).unwrap();
+            let value = |key| builder.get_config_value(&key);
+            assert_eq!(value(Key::S3Endpoint).as_deref(), host);
+            let is_virtual = host.is_some().to_string();
+            assert_eq!(value(Key::VirtualHostedStyleRequest), Some(is_virtual));
+        }
     }
 
     #[test]

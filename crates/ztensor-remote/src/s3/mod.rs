@@ -1,21 +1,22 @@
 //! `s3://`, at any endpoint that speaks its protocol.
 
 mod config;
+mod listing;
 mod write;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
 use object_store::ObjectStore;
 use object_store::path::Path;
-use ztensor::{Progress, SourceEntry, SourceFile};
+use ztensor::{SourceEntry, SourceFile};
 
 use crate::failure::{Hints, invalid};
 use crate::files::Files;
 use crate::object::{Address, Object};
 use crate::settings::Variables;
-use crate::transport::{Connector, Transport, Version, block_on};
+use crate::transport::{Connector, Transport, Version, block_on, lock};
 
 const SIGNED: Hints = Hints {
     denied: "check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_REGION, what those keys may \
@@ -35,7 +36,7 @@ pub struct Bucket {
     given: Path,
     store: Arc<dyn ObjectStore>,
     hints: Hints,
-    cancel: Progress,
+    transport: Transport,
     /// A file that was listed opens as that version, so the files of a folder are of one moment.
     listed: Mutex<HashMap<Path, Version>>,
 }
@@ -53,24 +54,19 @@ impl Bucket {
             true => SIGNED,
             false => UNSIGNED,
         };
-        let cancel = transport.cancel.clone();
         let store = builder
             .with_retry(transport.settings.retry())
-            .with_http_connector(Connector::to(transport))
+            .with_http_connector(Connector::to(listing::NameableKeys(transport.clone())))
             .build();
         let bucket = Self {
             name: name.to_owned(),
             given: path_of(key)?,
             store: Arc::new(store.map_err(|error| hints.explain(error))?),
             hints,
-            cancel,
+            transport,
             listed: Mutex::default(),
         };
         Ok((bucket, key.to_owned()))
-    }
-
-    fn listed(&self) -> MutexGuard<'_, HashMap<Path, Version>> {
-        self.listed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -80,18 +76,18 @@ impl Files for Bucket {
             store: self.store.clone(),
             path: path_of(name)?,
             hints: self.hints,
-            cancel: self.cancel.clone(),
+            transport: self.transport.clone(),
         };
-        let listed = self.listed().remove(&address.path);
-        Ok(Box::new(match listed {
-            Some(version) => Object::known(address, version),
-            None => Object::open(address)?,
-        }))
+        let listed = lock(&self.listed).remove(&address.path);
+        match listed.filter(|version| version.tag.is_some()) {
+            Some(version) => Ok(Box::new(Object::known(address, version))),
+            None => Object::open(address),
+        }
     }
 
     fn list(&self, folder: &str) -> io::Result<Vec<SourceEntry>> {
         let prefix = path_of(folder)?;
-        let listing = block_on(&self.cancel, async {
+        let listing = block_on(&self.transport.cancel, async {
             let listing = self.store.list_with_delimiter(Some(&prefix)).await;
             listing.map_err(|error| self.hints.explain(error))
         })?;
@@ -99,7 +95,7 @@ impl Files for Bucket {
         let name_of = |path: &Path| Some(path.filename().filter(|_| *path != prefix)?.to_owned());
         let folders = listing.common_prefixes.iter().filter_map(name_of);
         let mut entries = Vec::from_iter(folders.map(SourceEntry::folder));
-        let mut listed = self.listed();
+        let mut listed = lock(&self.listed);
         for object in listing.objects {
             entries.extend(name_of(&object.location).map(|it| SourceEntry::file(it, object.size)));
             let version = Version::new(object.size, object.e_tag.as_deref());

@@ -43,7 +43,7 @@ impl Bucket {
                     .map_or_else(|it| it, |it| self.hints.explain(it))
             })
         };
-        block_on(&self.cancel, upload).map_err(|error| named(&self.url(key), error))
+        block_on(&self.transport.cancel, upload).map_err(|error| named(&self.url(key), error))
     }
 
     /// Removes every object whose key starts with `folder` and a slash. The whole bucket is refused.
@@ -58,6 +58,6 @@ impl Bucket {
             let outcome = removed.try_for_each(async |_| Ok(())).await;
             outcome.map_err(|error| self.hints.explain(error))
         };
-        block_on(&self.cancel, remove).map_err(|error| named(&self.url(folder), error))
+        block_on(&self.transport.cancel, remove).map_err(|error| named(&self.url(folder), error))
     }
 }

@@ -41,14 +41,20 @@ impl Watched {
         let frame = frame.transpose().map_err(Failure::of_reqwest)?;
         let len = (frame.as_ref().and_then(Frame::data_ref)).map_or(0, |data| data.len() as u64);
         self.transport.count_bytes(len);
-        self.left = self.left.checked_sub(len).ok_or_else(|| {
-            Failure::Unusable("the server sent more than the range that it named".into())
-        })?;
+        self.left = self.left.checked_sub(len).ok_or_else(too_long)?;
         Poll::Ready(match frame {
-            None if self.left > 0 => Err(Failure::Cut("the reply ended early".into())),
+            None if self.left > 0 => Err(too_short()),
             frame => Ok(frame),
         })
     }
+}
+
+pub(super) fn too_long() -> Failure {
+    Failure::Unusable("the server sent more than the range that it named".into())
+}
+
+pub(super) fn too_short() -> Failure {
+    Failure::Cut("the reply ended early".into())
 }
 
 impl Body for Watched {

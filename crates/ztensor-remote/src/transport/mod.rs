@@ -4,6 +4,7 @@ mod body;
 mod range;
 mod runtime;
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -11,7 +12,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use http::header::{ACCEPT_ENCODING, AsHeaderName, CONTENT_LENGTH, RANGE, RETRY_AFTER};
-use http::{HeaderMap, HeaderValue};
+use http::{HeaderMap, HeaderValue, StatusCode};
 use object_store::ClientOptions;
 use object_store::client::{HttpClient, HttpConnector, HttpService};
 use object_store::client::{HttpError, HttpRequest, HttpResponse};
@@ -22,13 +23,16 @@ use ztensor::Progress;
 
 use crate::failure::Failure;
 use crate::settings::{RETRY_TIME, Settings};
-pub(crate) use range::Version;
-pub(crate) use runtime::{block_on, run_briefly};
+use crate::untagged::Copies;
+pub(crate) use range::{Version, is_encoded};
+pub(crate) use runtime::{ForkSafeLock, block_on, lock, run_briefly};
 
 /// An upload gets the time that it takes at this rate, in bytes a second, on top of the timeout.
 const SLOWEST_UPLOAD: u64 = 50_000;
 /// A listing or an error is never this long.
-const MAX_DOCUMENT: usize = 64 << 20;
+const MAX_DOCUMENT: u64 = 64 << 20;
+/// Twice the window in which the hub counts requests.
+const MAX_RATE_LIMIT_SECONDS: u64 = 600;
 
 /// What a [`Client`](crate::Client) has sent and received.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -55,16 +59,50 @@ impl Counters {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Transport {
     pub(crate) settings: Settings,
+    pub(crate) copies: Arc<Copies>,
     pub(crate) counters: Arc<Counters>,
     pub(crate) cancel: Progress,
 }
 
 impl Transport {
-    /// Sends `request` to `url`, once. A status from 400 on is a failure.
+    /// Sends `request` to `url`. A status from 400 on is a failure.
+    ///
+    /// A rate limit is waited out here, since it lasts longer than object_store goes on retrying.
     pub(crate) async fn send(
+        &self,
+        url: &Url,
+        request: &HttpRequest,
+        extra_headers: HeaderMap,
+    ) -> Result<Response, Failure> {
+        let mut response = self.send_once(url, request, extra_headers.clone()).await?;
+        let mut retries = 0..self.settings.retries;
+        while let Some(seconds) = rate_limit(&response) {
+            if seconds > MAX_RATE_LIMIT_SECONDS || retries.next().is_none() {
+                return Err(Failure::Unusable(format!(
+                    "the server answered 429 Too Many Requests, and takes more in {seconds} \
+                     seconds; on the hub, HF_TOKEN raises the limit"
+                )));
+            }
+            drop(response);
+            // The seconds are rounded.
+            sleep(Duration::from_secs(seconds + 1)).await;
+            response = self.send_once(url, request, extra_headers.clone()).await?;
+        }
+        if response.status().as_u16() < 400 {
+            return Ok(response);
+        }
+        let pause = header(response.headers(), RETRY_AFTER).and_then(|it| it.parse().ok());
+        let failure = self.refusal(response).await;
+        if let (Some(seconds), true) = (pause, failure.is_transient()) {
+            sleep(Duration::from_secs(seconds).min(RETRY_TIME / 2)).await;
+        }
+        Err(failure)
+    }
+
+    async fn send_once(
         &self,
         url: &Url,
         request: &HttpRequest,
@@ -81,16 +119,7 @@ impl Transport {
         }
         self.counters.requests.fetch_add(1, Relaxed);
         let limit = self.settings.timeout + Duration::from_secs(len / SLOWEST_UPLOAD);
-        let response = within(limit, builder.send()).await?;
-        if response.status().as_u16() < 400 {
-            return Ok(response);
-        }
-        let pause = header(response.headers(), RETRY_AFTER).and_then(|it| it.parse().ok());
-        let failure = self.refusal(response).await;
-        if let (Some(seconds), true) = (pause, failure.is_transient()) {
-            sleep(Duration::from_secs(seconds).min(RETRY_TIME / 2)).await;
-        }
-        Err(failure)
+        within(limit, builder.send()).await
     }
 
     /// The final reply to `request`, for object_store.
@@ -100,7 +129,7 @@ impl Transport {
         response: Response,
     ) -> Result<HttpResponse, Failure> {
         if request.headers().contains_key(RANGE) {
-            return range::checked(request, response, self);
+            return range::checked(request, response, self).await;
         }
         // Read here, so that a cut is retried like any other failure of the request.
         let mut headers = response.headers().clone();
@@ -126,20 +155,45 @@ impl Transport {
         Failure::Status { status, code }
     }
 
-    async fn document(&self, mut response: Response) -> Result<Vec<u8>, Failure> {
-        let mut body = Vec::new();
+    async fn document(&self, response: Response) -> Result<Vec<u8>, Failure> {
+        let body = self.read_up_to(response, MAX_DOCUMENT).await?;
+        body.ok_or_else(|| Failure::Unusable("the server's reply does not end".into()))
+    }
+
+    /// A whole body. `None` if it is longer than `max_len`.
+    async fn read_up_to(
+        &self,
+        mut response: Response,
+        max_len: u64,
+    ) -> Result<Option<Vec<u8>>, Failure> {
+        let (mut body, len) = (Vec::new(), response.content_length().unwrap_or(0));
+        if len > max_len {
+            return Ok(None);
+        }
+        if (body.try_reserve_exact(len.try_into().unwrap_or(usize::MAX))).is_err() {
+            return Err(Failure::Unusable(format!(
+                "the server sends no ETag and no Last-Modified, and the file's {len} bytes do not \
+                 fit in memory; download it"
+            )));
+        }
         while let Some(chunk) = within(self.settings.timeout, response.chunk()).await? {
             self.count_bytes(chunk.len() as u64);
             body.extend_from_slice(&chunk);
-            if body.len() > MAX_DOCUMENT {
-                return Err(Failure::Unusable("the server's reply does not end".into()));
+            if body.len() as u64 > max_len {
+                return Ok(None);
             }
         }
-        Ok(body)
+        Ok(Some(body))
     }
 
     fn count_bytes(&self, bytes: u64) {
         self.counters.bytes.fetch_add(bytes, Relaxed);
+    }
+}
+
+impl fmt::Debug for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.settings.fmt(f)
     }
 }
 
@@ -179,6 +233,19 @@ impl HttpConnector for Connector {
 
 pub(crate) fn header(headers: &HeaderMap, name: impl AsHeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
+}
+
+/// The seconds until a used-up quota is renewed, from a header such as `"api";r=0;t=55`.
+fn rate_limit(response: &Response) -> Option<u64> {
+    let quotas = header(response.headers(), "ratelimit")?.split(',');
+    let waits = quotas.filter_map(|quota| {
+        let number = |name: &str| {
+            let mut fields = quota.split(';').filter_map(|field| field.split_once('='));
+            fields.find(|it| it.0.trim() == name)?.1.trim().parse().ok()
+        };
+        number("t").filter(|_| number("r") == Some(0))
+    });
+    (waits.max()).filter(|_| response.status() == StatusCode::TOO_MANY_REQUESTS)
 }
 
 async fn within<T>(

@@ -1,13 +1,14 @@
 //! The threads and the connection pools, which each process has to itself.
 
 use std::pin::pin;
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 use std::{io, process};
 
 use tokio::runtime::{Builder, Runtime};
 use tokio::task::coop::unconstrained;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use url::{Host, Url};
 use ztensor::Progress;
 
@@ -76,6 +77,36 @@ pub(crate) fn block_on<T>(
             outcome => return outcome?,
         }
     }
+}
+
+/// A lock that is held while waiting for a server. It is free in a forked process, which lacks the
+/// thread that would release it.
+#[derive(Default)]
+pub(crate) struct ForkSafeLock {
+    /// The process that holds it, or 0.
+    holder: AtomicU32,
+}
+
+pub(crate) struct Guard<'a>(&'a ForkSafeLock);
+
+impl ForkSafeLock {
+    pub(crate) async fn lock(&self) -> Guard<'_> {
+        while self.holder.swap(process::id(), SeqCst) == process::id() {
+            sleep(Duration::from_millis(5)).await;
+        }
+        Guard(self)
+    }
+}
+
+impl Drop for Guard<'_> {
+    fn drop(&mut self) {
+        self.0.holder.store(0, SeqCst);
+    }
+}
+
+/// For a lock that is held only to read or replace its value.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(super) fn client_for(url: &Url) -> Result<&'static reqwest::Client, Failure> {

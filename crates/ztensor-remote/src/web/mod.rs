@@ -12,7 +12,7 @@ use crate::failure::{Hints, invalid};
 use crate::files::Files;
 use crate::object::Object;
 use crate::transport::Transport;
-pub(crate) use resource::Site;
+pub(crate) use resource::{LINKED_SIZE, Site};
 
 const HINTS: Hints = Hints {
     denied: "check that the file is public, or that the URL's password or signature is right \
@@ -60,7 +60,7 @@ impl Web {
 impl Files for Web {
     fn open(&self, name: &str) -> io::Result<Box<dyn SourceFile>> {
         let address = self.site.address(self.url_of(name), None)?;
-        Ok(Box::new(Object::open(address)?))
+        Object::open(address)
     }
 
     fn list(&self, _: &str) -> io::Result<Vec<ztensor::SourceEntry>> {

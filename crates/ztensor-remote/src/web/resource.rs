@@ -1,24 +1,25 @@
 //! One URL on a web server, whose redirects are followed once and then remembered.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use http::header::{AUTHORIZATION, LAST_MODIFIED, LOCATION};
+use http::header::{AUTHORIZATION, CONTENT_LENGTH, LAST_MODIFIED, LOCATION};
 use http::{HeaderMap, HeaderValue, Method};
-use object_store::client::{HttpError, HttpRequest, HttpResponse, HttpService};
+use object_store::client::{HttpError, HttpRequest, HttpRequestBody, HttpResponse, HttpService};
 use object_store::http::HttpBuilder;
 use object_store::{GetOptions, ObjectStore, path::Path};
 use reqwest::Response;
-use tokio::sync::Mutex;
 use url::{Origin, Url};
 
 use crate::failure::{Failure, Hints};
 use crate::object::Address;
-use crate::transport::{Connector, Transport, block_on, header};
+use crate::transport::{Connector, ForkSafeLock, Transport, block_on, header, lock};
 
 const MAX_REDIRECTS: usize = 10;
+/// In a redirect of the hub, the size of the file that it leads to.
+pub(crate) const LINKED_SIZE: &str = "x-linked-size";
 
 /// How to talk to one web server.
 #[derive(Clone)]
@@ -41,8 +42,17 @@ pub(crate) struct Trail {
 struct Resource {
     site: Site,
     url: Url,
-    /// Where `url` has led. Only one request at a time finds that out.
-    resolved: Mutex<Option<Url>>,
+    route: Mutex<Route>,
+    /// Only one request at a time finds out where `url` leads.
+    resolving: ForkSafeLock,
+}
+
+#[derive(Clone, PartialEq)]
+enum Route {
+    Unknown,
+    /// The hub signs its redirect for the range that was asked for, so it has to be asked for none.
+    ForOneRange,
+    Known(Url),
 }
 
 impl Site {
@@ -55,14 +65,15 @@ impl Site {
             .with_http_connector(Connector::to(Resource {
                 site: self.clone(),
                 url,
-                resolved: Mutex::new(resolved),
+                route: Mutex::new(resolved.map_or(Route::Unknown, Route::Known)),
+                resolving: ForkSafeLock::default(),
             }))
             .build();
         Ok(Address {
             store: Arc::new(store.map_err(|error| self.hints.explain(error))?),
             path: Path::default(),
             hints: self.hints,
-            cancel: self.transport.cancel.clone(),
+            transport: self.transport.clone(),
         })
     }
 
@@ -72,7 +83,7 @@ impl Site {
             store,
             path,
             hints,
-            cancel,
+            transport,
         } = self.address(url, None)?;
         let options = GetOptions::new().with_head(method == Method::HEAD);
         let fetch = async {
@@ -80,7 +91,7 @@ impl Site {
             let trail = result.extensions.remove().expect("every reply has a trail");
             Ok((trail, result.bytes().await?))
         };
-        block_on(&cancel, async {
+        block_on(&transport.cancel, async {
             fetch.await.map_err(|error| hints.explain(error))
         })
     }
@@ -95,6 +106,7 @@ impl Site {
             if !response.status().is_redirection() {
                 return Ok((response, Trail { url, headers }));
             }
+            headers.remove(CONTENT_LENGTH);
             let next = header(response.headers(), LOCATION).and_then(|it| url.join(it).ok());
             url = next
                 .filter(|next| ["http", "https"].contains(&next.scheme()))
@@ -102,7 +114,7 @@ impl Site {
                     Failure::Unusable("the server redirects to no web address".into())
                 })?;
             // The hub's redirect says all that the file's own reply would.
-            if request.method() == Method::HEAD && headers.contains_key("x-linked-size") {
+            if request.method() == Method::HEAD && headers.contains_key(LINKED_SIZE) {
                 return Ok((response, Trail { url, headers }));
             }
         }
@@ -112,23 +124,57 @@ impl Site {
 
 impl Resource {
     async fn send(&self, request: &HttpRequest) -> Result<(Response, Trail), Failure> {
-        let known = self.resolved.lock().await.clone();
-        if let Some(url) = &known {
+        let tried = lock(&self.route).clone();
+        if let Route::Known(url) = &tried {
             match self.site.follow(url, request).await {
                 // The signature in a redirect expires.
-                Err(it) if *url != self.url && matches!(it.status(), Some(400..=404 | 410)) => {}
+                Err(failure) if *url != self.url && is_refusal(&failure) => {}
                 outcome => return outcome,
             }
         }
-        let mut resolved = self.resolved.lock().await;
-        if let Some(url) = resolved.clone().filter(|_| *resolved != known) {
-            drop(resolved);
-            return self.site.follow(&url, request).await;
+        let guard = self.resolving.lock().await;
+        let route = lock(&self.route).clone();
+        let url = match route {
+            Route::Unknown => {
+                let (response, trail) = self.site.follow(&self.url, request).await?;
+                *lock(&self.route) = match trail.headers.contains_key(LINKED_SIZE) {
+                    true if trail.url != self.url => Route::ForOneRange,
+                    _ => Route::Known(trail.url.clone()),
+                };
+                return Ok((response, trail));
+            }
+            Route::Known(url) if tried != Route::Known(url.clone()) => url,
+            _ => self.resolve().await?,
+        };
+        drop(guard);
+        match self.site.follow(&url, request).await {
+            // This server signs for a single request, so each has to follow a redirect of its own.
+            Err(failure) if url != self.url && is_refusal(&failure) => {
+                *lock(&self.route) = Route::Known(self.url.clone());
+                self.site.follow(&self.url, request).await
+            }
+            outcome => outcome,
         }
-        let (response, trail) = self.site.follow(&self.url, request).await?;
-        *resolved = Some(trail.url.clone());
-        Ok((response, trail))
     }
+
+    /// Finds where the URL leads for any range.
+    async fn resolve(&self) -> Result<Url, Failure> {
+        let mut head = HttpRequest::new(HttpRequestBody::empty());
+        *head.method_mut() = Method::HEAD;
+        let url = match self.site.follow(&self.url, &head).await {
+            Ok((_, trail)) => trail.url,
+            Err(failure) if failure.status().is_some_and(|it| it < 500 || it == 501) => {
+                self.url.clone()
+            }
+            Err(failure) => return Err(failure),
+        };
+        *lock(&self.route) = Route::Known(url.clone());
+        Ok(url)
+    }
+}
+
+fn is_refusal(failure: &Failure) -> bool {
+    matches!(failure.status(), Some(400..=404 | 410))
 }
 
 #[async_trait]

@@ -50,8 +50,8 @@ fn a_passing_fault_is_retried_in_headers_and_in_data() {
         for url in both_urls(&server) {
             let count = AtomicUsize::new(0);
             server.hook(move |_, reply| match count.fetch_add(1, SeqCst) {
-                0 | 2 | 3 => fault(reply.with("etag", "")),
-                _ => reply.with("etag", ""),
+                0 | 2 | 3 => fault(reply),
+                _ => reply,
             });
             assert!(
                 load(&impatient(&server), &url).unwrap() == expected,
@@ -59,6 +59,23 @@ fn a_passing_fault_is_retried_in_headers_and_in_data() {
             );
             assert!(server.take_log().len() >= 6);
         }
+    });
+}
+
+#[test]
+fn a_passing_fault_starts_a_reply_without_a_tag_again() {
+    let (file, expected) = safetensors(2, 700_000, 0);
+    each_transient(|server, fault, words| {
+        server.put("a/model", &file);
+        let count = AtomicUsize::new(0);
+        server.hook(move |_, reply| match count.fetch_add(1, SeqCst) {
+            0 | 2 => fault(reply.with("etag", "")),
+            _ => reply.with("etag", ""),
+        });
+        let found = load(&impatient(&server), &both_urls(&server)[0]);
+        assert!(found.unwrap() == expected, "{words}");
+        let asked = server.take_log();
+        assert!(asked.len() >= 4 && asked.iter().all(|it| it.range().unwrap().start == 0));
     });
 }
 
@@ -109,45 +126,6 @@ fn random_faults_give_the_right_bytes_or_an_error() {
     };
     std::thread::scope(|scope| (0..16).for_each(|seed| drop(scope.spawn(move || run(seed)))));
     assert!(loaded.into_inner() >= 4);
-}
-
-#[test]
-fn a_file_that_changes_is_an_error_and_never_a_mix() {
-    let versions =
-        [(2, 1), (3, 0), (1, 0)].map(|(count, seed)| safetensors(count, 1 << 20, seed).0);
-    let (server, (first, _)) = (Server::start(), safetensors(2, 1 << 20, 0));
-    for url in both_urls(&server) {
-        for replacement in versions.iter().map(Some).chain([None]) {
-            server.put("a/model", &first);
-            let reader = open(&client(&server), &url).unwrap();
-            reader.check_unchanged().unwrap();
-            match replacement {
-                Some(file) => server.put("a/model", file),
-                None => server.remove("a/model"),
-            }
-            for outcome in [contents(&reader).map(drop), reader.check_unchanged()] {
-                assert!(matches!(outcome, Err(Error::Changed { file, .. }) if file == url));
-            }
-        }
-    }
-}
-
-#[test]
-fn a_change_shows_between_a_cut_and_its_retry_and_by_the_date_alone() {
-    let (server, (first, _)) = (Server::start(), safetensors(1, 500_000, 0));
-    for url in both_urls(&server) {
-        server.hook(|_, reply| reply.with("etag", "").with("last-modified", "then"));
-        server.put("a/model", &first);
-        let reader = open(&client(&server), &url).unwrap();
-        let count = AtomicUsize::new(0);
-        server.hook(
-            move |_, reply| match (count.fetch_add(1, SeqCst), reply.with("etag", "")) {
-                (0, reply) => reply.with("last-modified", "then").failing(Fault::Cut),
-                (_, reply) => reply.with("last-modified", "now"),
-            },
-        );
-        assert!(matches!(contents(&reader), Err(Error::Changed { .. })));
-    }
 }
 
 #[test]
@@ -275,6 +253,7 @@ fn a_bad_url_or_setting_is_refused_before_any_request() {
         ),
         ("s3://a/b//c", "", "", "no empty part"),
         ("hf://owner", "", "", "expected hf://OWNER/REPO"),
+        ("hf://buckets/a/b@main", "", "", "has no revisions"),
         ("hf://a/b@../c", "", "", "expected hf://OWNER/REPO"),
         ("hf://a/b/../c", "", "", "expected hf://OWNER/REPO"),
         (

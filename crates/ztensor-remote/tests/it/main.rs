@@ -6,6 +6,7 @@ mod reading;
 mod real;
 mod s3;
 mod server;
+mod versions;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

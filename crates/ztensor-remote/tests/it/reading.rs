@@ -218,6 +218,23 @@ fn a_redirect_is_followed_once_and_again_when_it_has_expired() {
 }
 
 #[test]
+fn a_redirect_that_holds_for_one_method_and_range_is_followed_for_each() {
+    let (server, storage) = (Server::start(), Server::start());
+    let (file, expected) = safetensors(4, 1 << 20, 0);
+    storage.put("blob", &file);
+    let sign =
+        |it: &crate::server::Request| format!("{}{}", it.method, it.range().map_or(0, |it| it.end));
+    let target = format!("{}/blob", storage.url);
+    server
+        .hook(move |it, _| Reply::status(302).with("location", &format!("{target}?{}", sign(it))));
+    storage.hook(move |request, reply| match request.query == sign(request) {
+        true => reply,
+        false => Reply::status(403),
+    });
+    assert!(load(&client(&server), &format!("{}/model", server.url)).unwrap() == expected);
+}
+
+#[test]
 fn a_call_from_within_a_runtime_works() {
     let (server, (file, expected)) = (Server::start(), safetensors(2, 1 << 20, 0));
     server.put("a/model", &file);

@@ -1,6 +1,6 @@
 //! Signing, folders and writing.
 
-use ztensor::Error;
+use ztensor::{Error, SourceEntry};
 
 use crate::server::{Reply, Server};
 use crate::{client, failure, load, open, safetensors};
@@ -74,4 +74,47 @@ fn only_the_named_folder_is_removed() {
         .unwrap_err()
         .to_string();
     assert!(message.starts_with("s3://a/b: the server answered 403 Forbidden; check AWS_"));
+}
+
+#[test]
+fn an_encoding_that_only_names_the_upload_is_no_compression() {
+    let (server, (file, expected)) = (Server::start(), safetensors(1, 100_000, 0));
+    server.put("a/model", &file);
+    for encoding in [" ", "aws-chunked", "Identity, aws-chunked"] {
+        server.hook(move |_, reply| reply.with("content-encoding", encoding));
+        assert!(load(&client(&server), "s3://a/model").unwrap() == expected);
+    }
+    server.hook(|_, reply| reply.with("content-encoding", "aws-chunked,gzip"));
+    assert!(failure(&client(&server), "s3://a/model").contains("compresses"));
+}
+
+#[test]
+fn virtual_hosts_at_an_endpoint_keep_the_bucket() {
+    let (server, (file, expected)) = (Server::start(), safetensors(1, 8, 0));
+    server.put("a/b/model", &file);
+    server.put("b/model", &safetensors(1, 8, 1).0);
+    let client = client(&server).with("AWS_VIRTUAL_HOSTED_STYLE_REQUEST", "true");
+    assert!(load(&client, "s3://a/b/model").unwrap() == expected);
+}
+
+#[test]
+fn a_key_that_no_url_can_name_does_not_fail_its_folder() {
+    let (server, (file, expected)) = (Server::start(), safetensors(1, 8, 0));
+    server.put("a/m/model.safetensors", &file);
+    for key in [
+        "/log.txt",
+        "./log.txt",
+        "..",
+        "log&#13;",
+        "log\t",
+        "R&amp;D",
+    ] {
+        server.put(&format!("a/m/{key}"), b"text");
+    }
+    assert!(load(&client(&server), "s3://a/m").unwrap() == expected);
+    let location = client(&server).locate("s3://a/m").unwrap();
+    let names = [("model.safetensors", file.len() as u64), ("R&D", 4)];
+    let mut listed = location.source().list("m").unwrap();
+    listed.sort_by(|a, b| b.cmp(a));
+    assert_eq!(listed, names.map(|it| SourceEntry::file(it.0, it.1)));
 }
