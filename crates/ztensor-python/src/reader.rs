@@ -132,6 +132,16 @@ impl Reader {
         skipped.map(|it| (&*it.name, &*it.reason)).collect()
     }
 
+    /// The text of the state's tree.
+    fn state(&self) -> String {
+        self.model.reader.state().to_text()
+    }
+
+    /// Whether two tensors start at the same place of one file.
+    fn same_bytes(&self, py: Python, a: &str, b: &str) -> PyResult<bool> {
+        Ok(place(self.object(py, a)?) == place(self.object(py, b)?))
+    }
+
     /// A tensor's most exact type, and its shape.
     fn header(&self, py: Python, name: &str) -> PyResult<(&str, Vec<u64>)> {
         let object = self.object(py, name)?;

@@ -47,6 +47,7 @@ pub use limits::Limits;
 pub use model::{
     Attributes, DType, ElementType, Format, GgmlType, LogicalType, Shape, TensorElement, Value,
 };
+pub use model::{Instance, SkippedState, State, StateTensor, TensorKind};
 pub use progress::{Counters, Progress};
 pub use reader::*;
 pub use source::{Source, SourceEntry, SourceFile, display_name, is_url, without_secrets};

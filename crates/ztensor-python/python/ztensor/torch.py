@@ -10,6 +10,7 @@ from typing import Unpack
 import torch
 
 from . import _model_loading, _tied, _torch
+from ._checkpoint import load_checkpoint, save_checkpoint, save_checkpoint_async
 from ._errors import InvalidArgumentError
 from ._loading import IoMode, StrPath, open_bytes, open_model, read_all, wants_copies
 from ._safe_open import safe_open
@@ -18,10 +19,13 @@ from ._torch import Device
 
 __all__ = [
     "load",
+    "load_checkpoint",
     "load_file",
     "load_model",
     "safe_open",
     "save",
+    "save_checkpoint",
+    "save_checkpoint_async",
     "save_file",
     "save_file_async",
     "save_model",

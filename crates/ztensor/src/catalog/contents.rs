@@ -26,7 +26,8 @@ impl Contents {
 
     /// Lists the tensors for which `reason` gives one as skipped.
     pub(crate) fn leave_out(&mut self, reason: impl Fn(&str) -> Option<&'static str>) {
-        let Catalog { names, objects } = mem::take(&mut self.catalog);
+        let names = mem::take(&mut self.catalog.names);
+        let objects = mem::take(&mut self.catalog.objects);
         for (index, object) in objects.into_iter().enumerate() {
             let name = names.at(index);
             if let Some(reason) = reason(name) {
@@ -54,17 +55,18 @@ impl Builder {
     /// Adds entries to the model, as `FOLDER/NAME` unless `folder` is empty.
     pub(crate) fn absorb(&mut self, contents: Contents, folder: &str) -> Outcome<()> {
         let Contents {
-            catalog,
+            mut catalog,
             skipped,
-            attributes,
+            mut attributes,
             mut gguf_types,
         } = contents;
         let prefix = match folder {
             "" => String::new(),
             _ => format!("{folder}/"),
         };
+        self.absorb_state(catalog.tree.take(), &mut attributes, folder)?;
         if self.catalog.is_empty() && prefix.is_empty() {
-            self.catalog = catalog;
+            (self.catalog.names, self.catalog.objects) = (catalog.names, catalog.objects);
         } else {
             let mut name = prefix.clone();
             for (index, object) in catalog.objects.into_iter().enumerate() {

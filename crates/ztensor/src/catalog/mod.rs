@@ -6,6 +6,7 @@ mod object;
 mod recipe;
 mod rules;
 mod select;
+mod state;
 mod stored_crc;
 mod tiles;
 
@@ -17,6 +18,7 @@ pub(crate) use builder::Builder;
 pub(crate) use contents::Contents;
 pub(crate) use recipe::{Arrangement, Chunk, Chunks, Filters, Fixups, Recipe};
 pub(crate) use rules::{PartSummary, check_part_count, check_parts, component_from, dense_len};
+pub(crate) use state::{Tree, stored_state};
 pub(crate) use stored_crc::{CrcOwner, StoredCrc};
 pub(crate) use tiles::Tile;
 
@@ -28,6 +30,8 @@ pub use object::{Component, Components, Object};
 pub struct Catalog {
     names: Names,
     objects: Vec<Object>,
+    /// The containers and plain values around them, where a file has such.
+    tree: Option<Tree>,
 }
 
 impl Catalog {

@@ -4,10 +4,10 @@ use std::mem;
 
 use hashbrown::HashSet;
 
-use super::{Builder, Catalog};
+use super::{Builder, Catalog, Tree};
 use crate::fault::Outcome;
 use crate::model::DATA_ROLE;
-use crate::{Error, Skipped};
+use crate::{Error, Skipped, State};
 
 /// Pickles join keys with the first. HDF5, Zarr and folders of modules use the second.
 const SEPARATORS: [char; 2] = ['.', '/'];
@@ -25,7 +25,17 @@ impl Builder {
             let message = format!("{file}: no tensor lies under {key:?}; {advice}");
             return Err(Error::InvalidArgument(message).into());
         }
-        let Catalog { names, objects } = mem::take(&mut self.catalog);
+        let Catalog {
+            names,
+            objects,
+            tree,
+        } = mem::take(&mut self.catalog);
+        self.attributes.remove(State::KEY);
+        self.catalog.tree = tree.and_then(|tree| {
+            let mut root = part_under(key, tree.root)?;
+            root.rename(|name| below(key, name).map(str::to_owned));
+            Some(Tree { root, ..tree })
+        });
         for (index, object) in objects.into_iter().enumerate() {
             if let Some(name) = below(key, names.at(index)) {
                 self.insert(name, object)?;
@@ -70,4 +80,30 @@ fn below<'n>(key: &str, name: &'n str) -> Option<&'n str> {
         "" => Some(DATA_ROLE),
         rest => rest.strip_prefix(SEPARATORS),
     }
+}
+
+/// What a tree has under `key`. Its own keys may have dots, so that can be several of its entries.
+fn part_under(key: &str, mut state: State) -> Option<State> {
+    let children = match state.plain_mut() {
+        State::Dict(entries) => mem::take(entries),
+        State::List(items) | State::Tuple(items) => {
+            (0..).map(State::Int).zip(mem::take(items)).collect()
+        }
+        _ => return None,
+    };
+    let (mut parts, mut entries) = (Vec::new(), Vec::new());
+    for (own, child) in children {
+        let own = own.as_key();
+        match (own == key, below(key, &own), below(&own, key)) {
+            (true, ..) => parts.push(child),
+            (_, Some(rest), _) => entries.push((State::Text(rest.to_owned()), child)),
+            (_, _, Some(rest)) => parts.extend(part_under(rest, child)),
+            _ => {}
+        }
+    }
+    parts.extend((!entries.is_empty()).then_some(State::Dict(entries)));
+    parts.into_iter().reduce(|mut all, part| {
+        all.merge(part);
+        all
+    })
 }

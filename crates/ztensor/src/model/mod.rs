@@ -5,6 +5,7 @@ mod element;
 mod format;
 mod ggml;
 mod shape;
+mod state;
 mod value;
 
 pub use dtype::{DType, ElementType, LogicalType};
@@ -15,5 +16,6 @@ pub(crate) use format::{DATA_ROLE, PACKED_FORMAT};
 pub use ggml::GgmlType;
 pub use shape::Shape;
 pub(crate) use shape::element_count;
+pub use state::{Instance, SkippedState, State, StateTensor, TensorKind};
 pub(crate) use value::GgufTypes;
 pub use value::{Attributes, Value};

@@ -7,6 +7,7 @@ mod owned_tensor;
 mod placement;
 mod request;
 mod slice;
+mod state;
 mod tensors;
 mod views;
 

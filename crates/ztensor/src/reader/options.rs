@@ -130,7 +130,7 @@ impl ReadOptions {
 
     fn narrow(&self, format: Result<FileFormat>, builder: &mut Builder) -> Result<FileFormat> {
         let format = format?;
-        let selected = builder.select(&self.select);
+        let selected = (builder.finish_state()).and_then(|()| builder.select(&self.select));
         selected.map_err(|fault| fault.in_file(&builder.files.name(0)))?;
         Ok(format)
     }

@@ -26,6 +26,7 @@ mod select;
 mod shards;
 mod slices;
 mod sources;
+mod state;
 mod stored;
 mod supplied;
 mod upstream_api;

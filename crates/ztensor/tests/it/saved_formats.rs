@@ -22,6 +22,7 @@ fn every_tensor_of_every_fixture_is_kept_or_refused_by_name() {
         for format in [FileFormat::SafeTensors, FileFormat::Gguf, FileFormat::Npz] {
             let mut model = Checkpoint::from_reader(&reader);
             let options = SaveOptions::new().format(format);
+            model.attributes_mut().remove(ztensor::State::KEY);
             let mut expected = tensors.clone();
             model.retain(|name| {
                 let alone = Checkpoint::from_iter(NewTensor::from_reader(&reader, name));

@@ -18,6 +18,7 @@ pub(super) mod plain;
 mod quantized;
 mod raw;
 mod sparse;
+mod state;
 mod storage;
 mod tensor;
 pub(super) mod torch;

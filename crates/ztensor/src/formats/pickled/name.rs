@@ -66,6 +66,12 @@ pub(super) fn write(
     }
 }
 
+pub(super) fn of_key(heap: &Heap, key: Id) -> String {
+    let (mut name, keys) = (String::new(), [Key::Object(key)]);
+    write(&mut name, heap, None, keys.into_iter(), u64::MAX);
+    name
+}
+
 /// One index for each axis, as nested lists would have.
 fn write_position(name: &mut String, heap: &Heap, shape: Id, index: u32) {
     /// numpy's own bound.

@@ -136,7 +136,7 @@ pub(super) fn bytes(heap: &Heap, id: Id) -> Outcome<Text> {
 }
 
 /// Steps into `bytearray(..)` and `encode(.., "latin1")`. Gives the empty tuple for `bytes()`.
-fn unwrap_bytes(heap: &Heap, mut id: Id) -> Id {
+pub(super) fn unwrap_bytes(heap: &Heap, mut id: Id) -> Id {
     for _ in 0..2 {
         let Some(call) = heap.call(id) else { break };
         id = match (heap.global(call.callee), heap.arguments(call)) {
@@ -166,8 +166,8 @@ pub(super) fn short_bytes(heap: &Heap, id: Id) -> Option<Vec<u8>> {
         .collect()
 }
 
-/// The value of a little-endian numpy integer.
-pub(super) fn integer_scalar(heap: &Heap, id: Id) -> Option<i128> {
+/// The type and the bytes of a little-endian numpy number.
+pub(super) fn scalar(heap: &Heap, id: Id) -> Option<(ElementType, Vec<u8>)> {
     let call = heap.call(id)?;
     let ((_, b"scalar"), &[dtype, data]) = (heap.global(call.callee)?, heap.arguments(call)) else {
         return None;
@@ -176,6 +176,12 @@ pub(super) fn integer_scalar(heap: &Heap, id: Id) -> Option<i128> {
         return None;
     };
     let bytes = short_bytes(heap, data).filter(|bytes| bytes.len() as u64 * 8 == element.bits())?;
+    Some((element, bytes))
+}
+
+/// The value of a little-endian numpy integer.
+pub(super) fn integer_scalar(heap: &Heap, id: Id) -> Option<i128> {
+    let (element, bytes) = scalar(heap, id)?;
     let sign = match element.as_str().as_bytes() {
         [b'i', ..] => -i128::from(bytes.last()? >> 7),
         [b'u', ..] => 0,

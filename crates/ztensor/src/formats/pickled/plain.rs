@@ -66,6 +66,6 @@ pub(crate) fn add_pickle(
         source: Member::stored(input.extent(0, input.len())),
         storages: &Storages::default(),
     };
-    walk::add_tensors(&document, prefix, pickle.root, builder)?;
+    walk::add_saved(&document, prefix, pickle.root, builder)?;
     Ok(pickle.end)
 }

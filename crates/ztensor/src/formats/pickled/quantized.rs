@@ -4,7 +4,7 @@ use super::children::sequence;
 use super::{Described, Document, misshapen, tensor};
 use crate::catalog::{Arrangement, Builder, Recipe};
 use crate::fault::{Fault, Outcome};
-use crate::framing::pickle::{Id, Made, Node};
+use crate::framing::pickle::{Heap, Id, Made, Node};
 use crate::limits::Limits;
 use crate::{Attributes, DType, Format, Shape, Value};
 
@@ -36,6 +36,20 @@ pub(super) fn add(
     super::add_object(name, shape, Format::Dense, parts, attributes, builder)?;
     scale.add_to(&format!("{name}.q_scale"), builder)?;
     zero_point.add_to(&format!("{name}.q_zero_point"), builder)
+}
+
+/// The attributes of a quantized layer that are numbers, and tensors in its state dict.
+pub(super) fn output_parameters(heap: &Heap, layer: Id) -> impl Iterator<Item = Id> {
+    let state = heap.call(layer).and_then(|call| {
+        let (module, _) = heap.global(call.callee)?;
+        let mut words = module.strip_prefix(b"torch.")?.split(|&byte| byte == b'.');
+        words.any(|word| word == b"quantized").then_some(call.state)
+    });
+    let attributes = heap.entries(state.unwrap_or(Id::NONE));
+    attributes.filter_map(|(key, value)| match (heap.text(key)?, heap.node(value)) {
+        (b"scale" | b"zero_point", Node::Float(_) | Node::Int(_)) => Some(key),
+        _ => None,
+    })
 }
 
 /// A number, a tensor, or in early files a list of numbers.

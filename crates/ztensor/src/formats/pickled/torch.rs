@@ -48,7 +48,7 @@ fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
     if !zip::is_zip(&input.read_array::<4>(0, "its header")?) {
         let end = legacy::with_saved(input, builder, |document, root, builder| {
             builder.reserve_about(document.storages.by_key.len() as u64, input.len());
-            walk::add_tensors(document, None, root, builder)
+            walk::add_saved(document, None, root, builder)
         })?
         .1;
         return match input.len() - end {
@@ -69,7 +69,7 @@ fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
     builder.reserve_about(parts.main.storages.by_key.len() as u64, input.len());
     let is_frozen = parts.main.with(input, builder, |document, root, builder| {
         let before = builder.catalog.len();
-        walk::add_tensors(document, None, root, builder)?;
+        walk::add_saved(document, None, root, builder)?;
         Ok(builder.catalog.len() == before || !has_training_flag(document, root))
     })?;
     if parts.constants.pickle.is_none() {

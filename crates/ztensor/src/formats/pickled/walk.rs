@@ -6,6 +6,7 @@
 use super::children::{Children, Holder};
 use super::kind::{self, Kind, Leaf};
 use super::name::{self, Key};
+use super::state::{self, Container, Visit};
 use super::{Document, quantized, raw, sparse};
 use crate::catalog::Builder;
 use crate::fault::Outcome;
@@ -33,11 +34,19 @@ pub(super) fn add_tensors(
     root: Id,
     builder: &mut Builder,
 ) -> Outcome<()> {
-    let mut walk = Walk::new(document, prefix, builder);
-    walk.run(Key::Transparent, root, Pass::Named)?;
-    if walk.has_rest || !document.heap.dropped.is_empty() {
-        walk.sweep_all(root, UNNAMED)?;
-    }
+    Walk::new(document, prefix, builder).add_all(root).map(drop)
+}
+
+/// As [`add_tensors`], and keeps the containers and the plain values around them too.
+pub(super) fn add_saved(
+    document: &Document,
+    prefix: Option<&str>,
+    root: Id,
+    builder: &mut Builder,
+) -> Outcome<()> {
+    let visits = Walk::new(document, prefix, builder).add_all(root)?;
+    let tree = state::tree(document, root, &visits, prefix.is_none(), builder)?;
+    builder.add_state(prefix, tree);
     Ok(())
 }
 
@@ -83,6 +92,8 @@ struct Frame {
     mark_before: Mark,
     /// It is an object of some class, or lies in one.
     in_object: bool,
+    /// It is one of the containers that the state's tree keeps, as is all of the path.
+    in_tree: bool,
     /// Something in it leads back to the current path.
     has_cycle: bool,
     /// Why it is listed as skipped if it leads to no tensor.
@@ -104,6 +115,9 @@ struct Walk<'a> {
     tensors: u64,
     tensor_costs: u64,
     has_rest: bool,
+    visits: Vec<Visit>,
+    /// Tensors whose keys joined to the name of an earlier one.
+    clashes: u64,
 }
 
 impl<'a> Walk<'a> {
@@ -121,7 +135,17 @@ impl<'a> Walk<'a> {
             tensors: 0,
             tensor_costs: 0,
             has_rest: false,
+            visits: Vec::new(),
+            clashes: 0,
         }
+    }
+
+    fn add_all(mut self, root: Id) -> Outcome<Vec<Visit>> {
+        self.run(Key::Transparent, root, Pass::Named)?;
+        if self.has_rest || !self.document.heap.dropped.is_empty() {
+            self.sweep_all(root, UNNAMED)?;
+        }
+        Ok(self.visits)
     }
 
     fn sweep_all(&mut self, root: Id, reason: &'static str) -> Outcome<()> {
@@ -153,7 +177,9 @@ impl<'a> Walk<'a> {
             _ => {}
         }
         let first_child = self.pending.found.len();
-        let (holder, if_barren) = match kind::of(self.document.heap, id) {
+        let kind = kind::of(self.document.heap, id);
+        let in_tree = self.note_visit(id, kind);
+        let (holder, if_barren) = match kind {
             Kind::Plain => return Ok(()),
             Kind::Leaf(leaf, attributes) => {
                 self.has_rest |= attributes != Id::NONE;
@@ -178,7 +204,7 @@ impl<'a> Walk<'a> {
         self.has_rest |= holder != Holder::Container;
         let frame = self.enter(key, id, first_child, Mark::Open);
         frame.in_object |= holder == Holder::Object;
-        frame.if_barren = if_barren;
+        (frame.if_barren, frame.in_tree) = (if_barren, in_tree);
         let in_object = frame.in_object;
         let depth = self.path.len() as u64;
         match self.builder.limits.check(Limit::Nesting, depth) {
@@ -187,6 +213,20 @@ impl<'a> Walk<'a> {
             checked => checked?,
         }
         self.check_expansion()
+    }
+
+    /// Returns whether it is a container of the state's tree.
+    fn note_visit(&mut self, id: Id, kind: Kind) -> bool {
+        let is_container = match kind {
+            _ if self.path.last().is_some_and(|parent| !parent.in_tree) => return false,
+            Kind::Plain => return false,
+            Kind::Leaf(..) => false,
+            _ => Container::of(self.document.heap, id).is_some(),
+        };
+        if !is_container {
+            self.visits.push((id, self.builder.catalog.len()));
+        }
+        is_container
     }
 
     fn sweep(&mut self, key: Key, id: Id, reason: &str) -> Outcome<()> {
@@ -236,6 +276,11 @@ impl<'a> Walk<'a> {
             ) && !matches!(heap.global(call.callee), Some((b"collections", _)))
         });
         self.enter(key, id, first_child, Mark::Swept).in_object |= is_object;
+        for key in quantized::output_parameters(heap, id) {
+            self.write_name(Key::Object(key))?;
+            let reason = "it is a number, which only its layer's code makes a tensor";
+            self.builder.skip(&self.name, reason)?;
+        }
         self.check_expansion()
     }
 
@@ -251,6 +296,7 @@ impl<'a> Walk<'a> {
             tensors_before: self.tensors,
             mark_before: std::mem::replace(&mut self.marks[id.index()], mark),
             in_object: self.path.last().is_some_and(|parent| parent.in_object),
+            in_tree: false,
             has_cycle: false,
             if_barren: None,
         });
@@ -291,12 +337,10 @@ impl<'a> Walk<'a> {
             name,
             ..
         } = self;
-        if builder
-            .catalog
-            .position(name)
-            .is_some_and(|position| position >= self.inherited)
-        {
-            return builder.skip(name, "an earlier tensor's keys join to the same name");
+        let joined = name.len();
+        while (builder.catalog.position(name)).is_some_and(|it| it >= self.inherited) {
+            self.clashes += 1;
+            name.replace_range(joined.., &format!("#{}", self.clashes));
         }
         let added = match leaf {
             Leaf::Quantized(arguments) => quantized::add(document, name, arguments, builder),

@@ -27,6 +27,8 @@ pub(crate) enum Node {
     None,
     Bool(bool),
     Int(i64),
+    /// An integer of more than eight bytes, which this string holds.
+    BigInt(Id),
     Float(f64),
     Text(Text),
     Tuple {
@@ -42,7 +44,7 @@ pub(crate) enum Node {
     Persistent(Id),
     /// A buffer that was passed beside the pickle, and so is not in the file.
     OutOfBand,
-    /// A huge integer or a registered extension.
+    /// A huge integer in decimal, or a registered extension.
     Opaque,
 }
 

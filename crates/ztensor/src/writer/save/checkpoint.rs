@@ -43,7 +43,7 @@ impl<'a> Checkpoint<'a> {
         let positions = 0..reader.tensors().len();
         Self {
             tensors: positions.map(|at| NewTensor::copy_of(reader, at)).collect(),
-            attributes: reader.attributes().clone(),
+            attributes: super::state::attributes_of(reader),
             gguf_types: reader.gguf_types().clone(),
             declares_attributes: reader.has_attributes() && reader.attributes().is_empty(),
             origins: vec![reader],

@@ -5,6 +5,7 @@ mod checkpoint;
 mod plan;
 mod queue;
 mod shards;
+mod state;
 
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};

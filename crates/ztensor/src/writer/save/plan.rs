@@ -32,6 +32,7 @@ impl<'t> Plan<'t> {
         }
         let mut warnings = Warnings::default();
         let files = check_tensors(model, options)
+            .and_then(|()| super::state::check(model, format, &options.write.limits))
             .and_then(|()| lay_out(model, format, options, &mut warnings))
             .map_err(|fault| fault.in_file(name))?;
         Ok(Self {

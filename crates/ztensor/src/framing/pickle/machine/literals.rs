@@ -12,7 +12,8 @@ impl<S: Source> Machine<'_, S> {
     pub(super) fn long<const N: usize>(&mut self) -> Outcome<Node> {
         let len = self.cursor.unsigned::<N>()?;
         if len > 8 {
-            return self.cursor.skip(len).map(|_| Node::Opaque);
+            let bytes = Text::new(Encoding::Bytes, self.cursor.skip(len)?, len);
+            return self.text(bytes).map(Node::BigInt);
         }
         let bytes = self.cursor.take(len as usize)?;
         let mut wide = [if bytes.last().is_some_and(|&last| last >= 0x80) {
