@@ -17,7 +17,7 @@ pub(crate) mod latin1;
 mod lz4;
 #[cfg(feature = "hdf5")]
 mod lzf;
-#[cfg(any(feature = "hdf5", feature = "zarr"))]
+#[cfg(any(feature = "pickle", feature = "hdf5", feature = "zarr"))]
 pub(crate) mod numeric;
 mod planes;
 mod probe;

@@ -36,7 +36,7 @@ pub(super) fn known_impostor(head: &[u8]) -> Option<&'static str> {
     } else if head.starts_with(b"\x1F\x8B\x08") {
         "this is a gzip archive; unpack it first"
     } else if head.get(257..262) == Some(b"ustar") {
-        "this is a tar archive; unpack it, or if the earliest torch wrote it, load and save it with torch"
+        "this is a tar archive that is truncated or damaged, or that this build does not read"
     } else if is_matlab_5(head) {
         "this is a MATLAB 5 file, as `save` writes up to -v7; save it again in MATLAB with -v7.3, \
          or read it with scipy.io.loadmat and write it with numpy.savez"

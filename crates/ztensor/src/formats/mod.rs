@@ -15,6 +15,8 @@ mod name;
 mod numpy;
 #[cfg(feature = "onnx")]
 mod onnx;
+#[cfg(any(feature = "pickle", feature = "safetensors"))]
+mod parts;
 #[cfg(feature = "pickle")]
 mod pickled;
 #[cfg(feature = "safetensors")]
@@ -141,7 +143,8 @@ const PARSERS: &[Parser] = &[
 pub(crate) fn parse_path(path: &Path, builder: &mut Builder) -> Result<FileFormat> {
     let opened = builder.files.open_unless_folder(path);
     let parsed = opened.and_then(|input| match input {
-        Some(input) => parse_model(&input, builder),
+        Some(input) => parse_model(&input, builder)
+            .and_then(|format| shards::note_other_slices(&input, builder).map(|()| format)),
         None => shards::parse_folder(path, builder),
     });
     parsed.map_err(|fault| fault.in_file(&builder.files.describe(path)))
@@ -170,6 +173,12 @@ pub(crate) fn parse_file(input: &Input, builder: &mut Builder) -> Result<FileFor
 fn parse_within(input: &Input, depth: u64, builder: &mut Builder) -> Outcome<FileFormat> {
     builder.limits.check(Limit::Nesting, depth)?;
     let head = input.read(0, input.len().min(HEAD_LEN), "its header")?;
+    // Before the parsers, since HDF5 would take the archive's first header for a user block.
+    #[cfg(any(feature = "pickle", feature = "hdf5"))]
+    if containers::is_tar(&head) {
+        let inner = containers::tar_member(input, builder)?;
+        return parse_within(&inner, depth + 1, builder);
+    }
     let mut plausible = Vec::new();
     let certain = PARSERS.iter().find(|&parser| {
         let fit = (parser.sniff)(&head, input);

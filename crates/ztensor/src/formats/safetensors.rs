@@ -7,6 +7,7 @@ use std::fmt;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 
+use super::parts::safetensors::{SHARDING_KEY, refuse_one_rank};
 use super::{FileFormat, Fit, Parser};
 use crate::catalog::Builder;
 use crate::fault::{Fault, Outcome};
@@ -41,6 +42,11 @@ fn sniff(head: &[u8], _: &Input) -> Fit {
 }
 
 fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
+    add_tensors(input, builder)?.map_or(Ok(()), |sharding| refuse_one_rank(input, &sharding))
+}
+
+/// Returns what a distributed checkpoint says of where the tensors belong, if one wrote the file.
+pub(super) fn add_tensors(input: &Input, builder: &mut Builder) -> Outcome<Option<String>> {
     /// About the least that a real writer spends on one tensor.
     const ENTRY_LEN: u64 = 72;
     let len = u64::from_le_bytes(input.read_array(0, "its header")?);
@@ -50,18 +56,19 @@ fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
     let header = str::from_utf8(&header).map_err(damaged)?;
     builder.reserve_about(len / ENTRY_LEN, len);
 
-    let (mut fault, mut ranges) = (None, Vec::new());
+    let (mut fault, mut ranges, mut sharding) = (None, Vec::new(), None);
     let visitor = Header {
         input,
         builder,
         data_start: HEADER_START + len,
         fault: &mut fault,
         ranges: &mut ranges,
+        sharding: &mut sharding,
     };
     let mut json = serde_json::Deserializer::from_str(header.trim_end_matches('\0'));
     let parsed = json.deserialize_map(visitor).and_then(|()| json.end());
     parsed.map_err(|error| fault.unwrap_or_else(|| damaged(error)))?;
-    check_tiling(ranges, input.len() - HEADER_START - len)
+    check_tiling(ranges, input.len() - HEADER_START - len).map(|()| sharding)
 }
 
 /// The tensors must cover the data exactly. The format has no checksum, so this is the only sign
@@ -105,6 +112,7 @@ struct Header<'a> {
     builder: &'a mut Builder,
     data_start: u64,
     ranges: &'a mut Vec<[u64; 2]>,
+    sharding: &'a mut Option<String>,
     /// Carries our own error past serde's.
     fault: &'a mut Option<Fault>,
 }
@@ -122,12 +130,13 @@ impl<'de> Visitor<'de> for Header<'_> {
                 let metadata: Option<BTreeMap<String, serde_json::Value>> = map.next_value()?;
                 self.builder.declares_attributes |= metadata.is_some();
                 for (key, value) in metadata.unwrap_or_default() {
-                    self.builder.set_attribute(
-                        key,
-                        value
-                            .as_str()
-                            .map_or_else(|| value.to_string(), str::to_owned),
-                    );
+                    let text = value
+                        .as_str()
+                        .map_or_else(|| value.to_string(), str::to_owned);
+                    if key == SHARDING_KEY && !text.is_empty() {
+                        *self.sharding = Some(text.clone());
+                    }
+                    self.builder.set_attribute(key, text);
                 }
             } else if let Err(fault) = self.add(&name, &map.next_value()?) {
                 *self.fault = Some(fault);

@@ -16,6 +16,7 @@ mod layers;
 mod limits;
 mod metadata;
 mod one_version;
+mod parts;
 mod planes;
 mod requests;
 mod round_trip;

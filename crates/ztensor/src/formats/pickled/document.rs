@@ -38,7 +38,7 @@ impl Document<'_> {
             Leaf::BufferArray(arguments) => ndarray::from_buffer(self, arguments, limits),
             Leaf::JoblibArray(wrapper) => ndarray::from_joblib(self, wrapper, limits),
             Leaf::Unreadable(reason) => Err(Fault::unsupported(reason)),
-            Leaf::Quantized(_) | Leaf::Sparse(_) => Err(not_dense()),
+            Leaf::Quantized(_) | Leaf::Sparse(_) | Leaf::Distributed(_) => Err(not_dense()),
         }
     }
 

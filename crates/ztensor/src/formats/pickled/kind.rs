@@ -33,6 +33,8 @@ pub(super) enum Leaf {
     BufferArray(Id),
     /// A numpy array as joblib describes it.
     JoblibArray(Call),
+    /// One rank's part of a `DTensor` or `ShardedTensor`, rebuilt with these arguments.
+    Distributed(Id),
     /// Why it cannot be read.
     Unreadable(&'static str),
 }
@@ -66,9 +68,12 @@ fn of_call(heap: &Heap, call: Call, module: &[u8], name: &[u8]) -> Option<Kind> 
     let leaf = match (module, name) {
         (b"torch._utils", _) => return rebuilt(heap, name, call.arguments, call.state),
         (b"torch._tensor" | b"torch.tensor", b"_rebuild_from_type" | b"_rebuild_from_type_v2") => {
-            let &[function, _, arguments, state] = arguments else {
+            let &[function, class, arguments, state] = arguments else {
                 return None;
             };
+            if super::distributed::is_class(heap, class) {
+                return Some(Kind::Leaf(Leaf::Distributed(call.arguments), Id::NONE));
+            }
             return rebuilt(heap, heap.global(function)?.1, arguments, state);
         }
         (b"torch.nn.parameter", b"Parameter") | (b"torch.autograd.variable", b"Variable") => {

@@ -7,7 +7,7 @@ use super::children::{Children, Holder};
 use super::kind::{self, Kind, Leaf};
 use super::name::{self, Key};
 use super::state::{self, Container, Visit};
-use super::{Document, quantized, raw, sparse};
+use super::{Document, distributed, quantized, raw, sparse};
 use crate::catalog::Builder;
 use crate::fault::Outcome;
 use crate::framing::pickle::{Id, Made};
@@ -48,6 +48,21 @@ pub(super) fn add_saved(
     let tree = state::tree(document, root, &visits, prefix.is_none(), builder)?;
     builder.add_state(prefix, tree);
     Ok(())
+}
+
+/// Takes the name of a [`Leaf::Distributed`] and its arguments.
+pub(super) type OnPart<'a> = &'a mut dyn FnMut(&str, Id, &mut Builder) -> Outcome<()>;
+
+/// As [`add_tensors`], for one rank's file. Its parts of distributed tensors go to `on_part`.
+pub(super) fn add_rank<'a>(
+    document: &'a Document<'a>,
+    root: Id,
+    on_part: OnPart<'a>,
+    builder: &'a mut Builder,
+) -> Outcome<()> {
+    let mut walk = Walk::new(document, None, builder);
+    walk.on_part = Some(on_part);
+    walk.add_all(root).map(drop)
 }
 
 /// Lists the tensors that `root` leads to as skipped, with names that start with `prefix`.
@@ -104,6 +119,7 @@ struct Walk<'a> {
     document: &'a Document<'a>,
     prefix: Option<&'a str>,
     builder: &'a mut Builder,
+    on_part: Option<OnPart<'a>>,
     /// Tensors of earlier shards.
     inherited: usize,
     marks: Vec<Mark>,
@@ -127,6 +143,7 @@ impl<'a> Walk<'a> {
             prefix,
             inherited: builder.catalog.len(),
             builder,
+            on_part: None,
             marks: vec![Mark::Fresh(0); document.heap.nodes().len()],
             path: Vec::new(),
             keys: Vec::new(),
@@ -141,6 +158,7 @@ impl<'a> Walk<'a> {
     }
 
     fn add_all(mut self, root: Id) -> Outcome<Vec<Visit>> {
+        distributed::refuse_one_rank(self.document, root, &self.builder.limits)?;
         self.run(Key::Transparent, root, Pass::Named)?;
         if self.has_rest || !self.document.heap.dropped.is_empty() {
             self.sweep_all(root, UNNAMED)?;
@@ -345,6 +363,12 @@ impl<'a> Walk<'a> {
         let added = match leaf {
             Leaf::Quantized(arguments) => quantized::add(document, name, arguments, builder),
             Leaf::Sparse(arguments) => sparse::add(document, name, arguments, builder),
+            Leaf::Distributed(arguments) => {
+                return match &mut self.on_part {
+                    Some(on_part) => on_part(name, arguments, builder),
+                    None => distributed::add_if_whole(document, name, arguments, builder),
+                };
+            }
             _ => match document.describe(leaf, &builder.limits) {
                 Ok(dense) => return dense.add_to(name, builder),
                 Err(fault) => Err(fault),

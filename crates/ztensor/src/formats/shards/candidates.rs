@@ -1,14 +1,20 @@
 //! Judges by their names which of a folder's files may be its model, and in what order.
 
-use super::series::Series;
-use crate::formats::PARSERS;
+use super::pointers::LATEST;
+use super::ranks::{self, Ranks};
+use super::series::{self, Series};
+use crate::formats::name::is_zarr_document;
+use crate::formats::{PARSERS, Parser};
 
 /// Hugging Face folders often hold one model in several formats, beside a trainer's files. Its
 /// libraries take the first of these.
 const USUAL_NAMES: &[(&str, &str)] = &[
     ("model", "safetensors"),
+    ("model", "zt"),
     ("diffusion_pytorch_model", "safetensors"),
+    ("diffusion_pytorch_model", "zt"),
     ("adapter_model", "safetensors"),
+    ("adapter_model", "zt"),
     ("pytorch_model", "bin"),
     ("diffusion_pytorch_model", "bin"),
     ("adapter_model", "bin"),
@@ -20,15 +26,14 @@ const TRAINER_SETTINGS: &[&str] = &["training_args", "scheduler", "scaler", "sam
 /// Formats that Keras users keep a training history or data in.
 const ARRAYS: &[&str] = &["pkl", "pickle", "npy", "npz"];
 /// Formats that usually hold a preprocessor or an export, where there is another model.
-const SECONDARY: &[&str] = &["joblib", "pt2"];
-const COMPRESSED: &[&str] = &["gz", "z", "bz2", "xz", "lzma", "lz4", "zst"];
+const SECONDARY: &[&str] = &["joblib", "pt2", "nemo"];
+const COMPRESSED: &[&str] = &["gz", "z", "bz2", "xz", "lzma", "lz4", "zst", "tar", "tgz"];
 /// Weights that never open by themselves.
 const OTHER_WEIGHTS: &[&str] = &[
     "caffemodel",
     "distcp",
     "ggml",
     "mlmodel",
-    "nemo",
     "onnx_data",
     "ot",
     "pdiparams",
@@ -45,6 +50,9 @@ pub(super) enum Candidate<'a> {
     File(&'a str),
     Index(&'a str),
     Series(Series<'a>),
+    Ranks(Ranks<'a>),
+    /// The sub-folder that the file `latest` names.
+    Latest,
 }
 
 /// The first of these that has tensors is the model.
@@ -56,6 +64,8 @@ pub(super) enum Rank {
         form: Form,
     },
     Distributed,
+    InParts,
+    Latest,
     Index,
     Other,
     Secondary,
@@ -75,6 +85,8 @@ impl Candidate<'_> {
         match self {
             Self::File(name) | Self::Index(name) => name,
             Self::Series(series) => series.present().next().unwrap_or_default(),
+            Self::Ranks(ranks) => ranks.names().next().unwrap_or_default(),
+            Self::Latest => LATEST,
         }
     }
 
@@ -84,6 +96,9 @@ impl Candidate<'_> {
             Self::Index(name) => (name.replace(".index", "").replace(".json", ""), Form::Index),
             Self::Series(it) if it.missing().is_none() => (it.plain_name(), Form::Series),
             Self::Series(it) => (it.plain_name(), Form::BrokenSeries),
+            Self::Ranks(ranks) if ranks.is_certain() => return Rank::InParts,
+            Self::Ranks(_) => return Rank::Other,
+            Self::Latest => return Rank::Latest,
         };
         // A variant adds a word, before the extension or, in the name of an index, after it.
         let name = name.to_ascii_lowercase();
@@ -111,14 +126,10 @@ impl Candidate<'_> {
 }
 
 /// The candidates among the files, best first.
-pub(super) fn among<'a>(files: &[&'a str]) -> Vec<(Rank, Candidate<'a>)> {
+pub(super) fn among<'a>(files: &[&'a str], has_latest: bool) -> Vec<(Rank, Candidate<'a>)> {
     let visible = || files.iter().copied().filter(|name| !name.starts_with('.'));
-    let may_be_model = |name: &&str| {
-        has_readable_extension(name)
-            && !is_one_of(name, TRAINER_STATE)
-            && !is_one_of(name, TRAINER_SETTINGS)
-    };
-    let (series, singles) = Series::among(visible().filter(may_be_model));
+    let (by_rank, others) = Ranks::among(visible().filter(|name| may_be_model(name)));
+    let (series, singles) = Series::among(others.into_iter());
     let has_keras = visible().any(|name| extension(name) == "keras");
     let found = (singles.into_iter().map(Candidate::File))
         .chain(
@@ -126,7 +137,9 @@ pub(super) fn among<'a>(files: &[&'a str]) -> Vec<(Rank, Candidate<'a>)> {
                 .filter(|name| is_index(name))
                 .map(Candidate::Index),
         )
-        .chain(series.into_iter().map(Candidate::Series));
+        .chain(series.into_iter().map(Candidate::Series))
+        .chain(by_rank.into_iter().map(Candidate::Ranks))
+        .chain(has_latest.then_some(Candidate::Latest));
     let mut ranked = Vec::from_iter(found.map(|it| (it.rank(has_keras), it)));
 
     // Data without its metadata is an incomplete checkpoint, and is reported as one.
@@ -141,8 +154,24 @@ pub(super) fn among<'a>(files: &[&'a str]) -> Vec<(Rank, Candidate<'a>)> {
     ranked
 }
 
+pub(crate) fn may_be_model(name: &str) -> bool {
+    has_readable_extension(name)
+        && !is_one_of(name, TRAINER_STATE)
+        && !is_one_of(name, TRAINER_SETTINGS)
+}
+
+/// Whether the name shows that the file's model needs other files too.
+pub(crate) fn is_one_of_several(name: &str) -> bool {
+    let extension = extension(name);
+    ["distcp", "onnx_data"].contains(&&*extension)
+        || extension.starts_with(TENSORFLOW_DATA)
+        || is_zarr_document(name)
+        || ranks::is_of_one_rank(name)
+        || has_readable_extension(name) && series::is_numbered(name)
+}
+
 /// Whether a file that is left unopened is worth a word.
-pub(super) fn may_hold_weights(name: &str) -> bool {
+pub(crate) fn may_hold_weights(name: &str) -> bool {
     let extension = extension(name);
     let is_weights = has_readable_extension(name)
         || OTHER_WEIGHTS.contains(&&*extension)
@@ -152,9 +181,8 @@ pub(super) fn may_hold_weights(name: &str) -> bool {
 
 pub(crate) fn has_readable_extension(name: &str) -> bool {
     let extension = extension(name);
-    PARSERS
-        .iter()
-        .any(|parser| parser.extensions.contains(&&*extension))
+    let is_named = |parser: &Parser| parser.extensions.contains(&&*extension);
+    extension == "nemo" || PARSERS.iter().any(is_named)
 }
 
 fn is_index(name: &str) -> bool {

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use super::candidates::{self, Candidate, Rank};
 use super::series::Series;
-use super::{index, modules};
-use crate::Error;
+use super::{index, modules, pointers};
 use crate::catalog::{Builder, Contents};
 use crate::fault::{Cause, Fault, Outcome};
 use crate::formats::name::is_zarr_document;
 use crate::formats::{FileFormat, HEAD_LEN, diagnose, parse_file, parse_model};
 use crate::source::{Input, SourceEntry};
+use crate::{Attributes, Error, Value};
 
 /// Names in one message.
 const MAX_LISTED: usize = 8;
@@ -26,6 +26,7 @@ pub(super) struct Folder {
 
 pub(crate) fn parse_folder(path: &Path, builder: &mut Builder) -> Outcome<FileFormat> {
     let folder = Folder::list(path.to_owned(), builder)?;
+    let folder = pointers::snapshot(&folder, builder)?.unwrap_or(folder);
     if folder.is_unzipped_torch() {
         return Err(Fault::unsupported(diagnose::UNZIPPED_TORCH));
     }
@@ -35,7 +36,9 @@ pub(crate) fn parse_folder(path: &Path, builder: &mut Builder) -> Outcome<FileFo
     let format = match modules::parse(&folder, builder)? {
         Some(format) => format,
         #[cfg(feature = "zarr")]
-        None if folder.opens_as_zarr(builder) => crate::formats::zarr::parse_folder(path, builder)?,
+        None if folder.opens_as_zarr(builder) => {
+            crate::formats::zarr::parse_folder(&folder.path, builder)?
+        }
         None => match folder.parse_model(folder.candidates(), builder)? {
             Some((format, contents)) => builder.absorb(contents, "").map(|()| format)?,
             None => return Err(folder.no_model(builder)),
@@ -89,7 +92,11 @@ impl Folder {
     }
 
     pub(super) fn named_candidates(&self) -> Vec<(Rank, Candidate<'_>)> {
-        candidates::among(&Vec::from_iter(self.files()))
+        let is_latest = |entry: &SourceEntry| {
+            entry.name == pointers::LATEST && entry.size.is_some_and(|it| it <= pointers::MAX_LEN)
+        };
+        let has_latest = self.entries.iter().any(is_latest);
+        candidates::among(&Vec::from_iter(self.files()), has_latest)
     }
 
     /// Reads the best candidate that has tensors.
@@ -102,14 +109,18 @@ impl Folder {
         let mut passed_over: Vec<(&str, Fault)> = Vec::new();
         let mut has_stale_index = false;
         for equals in candidates.chunk_by(|a, b| a.0 == b.0) {
-            let mut found = None;
+            let (mut models, mut companions) = (Vec::new(), Vec::new());
             for (rank, candidate) in equals {
                 let (name, is_usual) = (candidate.name(), matches!(rank, Rank::Usual { .. }));
                 // The index shows what kind of model is meant, and a stray file is not that.
                 if has_stale_index && !is_usual && matches!(candidate, Candidate::File(_)) {
                     continue;
                 }
-                match builder.apart(|builder| self.parse(candidate, builder)) {
+                let parsed = builder.apart(|builder| {
+                    let format = self.parse(candidate, builder)?;
+                    Ok((format, is_companion(format, &builder.attributes)))
+                });
+                match parsed {
                     Ok((_, contents)) if contents.catalog.is_empty() => {
                         let reason = contents.skipped.first().map(|entry| {
                             let problem =
@@ -118,10 +129,21 @@ impl Folder {
                         });
                         passed_over.extend(reason);
                     }
-                    Ok(_) if found.is_some() => return Err(several_models(equals)),
-                    Ok(model) => found = Some(model),
+                    Ok(((format, true), contents)) => companions.push((name, format, contents)),
+                    // Which GGUF files are models is known only once all have been read.
+                    Ok(((format, _), _)) if !models.is_empty() && format != FileFormat::Gguf => {
+                        return Err(several_models(equals.iter().map(|(_, it)| it.name())));
+                    }
+                    Ok(((format, false), contents)) => models.push((name, format, contents)),
                     Err(fault) if self.is_stale(candidate, builder) => {
                         has_stale_index = true;
+                        passed_over.push((name, fault));
+                    }
+                    // People delete the steps once they have the weights from them.
+                    Err(fault)
+                        if *rank == Rank::Latest
+                            && pointers::latest_step(self, builder).is_err() =>
+                    {
                         passed_over.push((name, fault));
                     }
                     Err(fault) if !is_usual && self.is_foreign(name, &fault, builder) => {
@@ -130,7 +152,16 @@ impl Folder {
                     Err(fault) => return Err(fault),
                 }
             }
-            if let Some((format, mut contents)) = found {
+            if models.is_empty() {
+                std::mem::swap(&mut models, &mut companions);
+            }
+            if models.len() > 1 {
+                return Err(several_models(models.iter().map(|it| it.0)));
+            }
+            if let Some((_, format, mut contents)) = models.pop() {
+                for (name, ..) in companions {
+                    contents.skip(name, "it goes with the model, and is not a part of it");
+                }
                 for (name, fault) in passed_over {
                     contents.skip(name, fault);
                 }
@@ -149,6 +180,16 @@ impl Folder {
                 parse_model(&self.open(name, builder)?, builder)
             }
             Candidate::Series(series) => self.parse_series(series, builder),
+            Candidate::Ranks(ranks) => ranks.parse(self, builder),
+            Candidate::Latest => {
+                let step = pointers::latest_step(self, builder)?;
+                let candidates = candidates::among(&Vec::from_iter(step.files()), false);
+                let parsed = step.parse_model(candidates, builder);
+                let parsed = parsed.and_then(|it| it.ok_or_else(|| step.no_model(builder)));
+                let located = |fault: Fault| fault.in_file(&builder.files.describe(&step.path));
+                let (format, contents) = parsed.map_err(located)?;
+                builder.absorb(contents, "").map(|()| format)
+            }
         }
     }
 
@@ -156,6 +197,10 @@ impl Folder {
     fn parse_series(&self, series: &Series, builder: &mut Builder) -> Outcome<FileFormat> {
         if let Some(missing) = series.missing() {
             self.open(&missing, builder)?;
+        }
+        if let Some(last) = series.possibly_missing() {
+            let reason = "a series that counts from 0 may end with this file, so it may be lost";
+            builder.skip(&last, reason)?;
         }
         builder.files.prefetch_files(&self.path, series.present());
         let mut first = None;
@@ -262,11 +307,19 @@ impl Folder {
     }
 }
 
-fn several_models(equals: &[(Rank, Candidate)]) -> Fault {
-    let names = equals.iter().map(|(_, candidate)| candidate.name());
+/// llama.cpp keeps a model's projector, adapters and importance matrix in GGUF files beside it.
+fn is_companion(format: FileFormat, attributes: &Attributes) -> bool {
+    let text = |key: &str| attributes.get(key).and_then(Value::as_str);
+    let has_type = matches!(text("general.type"), Some("mmproj" | "adapter" | "imatrix"));
+    // Projectors had no type at first.
+    format == FileFormat::Gguf && (has_type || text("general.architecture") == Some("clip"))
+}
+
+pub(super) fn several_models<'a>(names: impl Iterator<Item = &'a str>) -> Fault {
+    let names = Vec::from_iter(names);
     Fault::malformed(format_args!(
         "this folder holds {} models, such as {:?}; open one of them",
-        equals.len(),
-        Vec::from_iter(names.take(MAX_LISTED)),
+        names.len(),
+        &names[..names.len().min(MAX_LISTED)],
     ))
 }

@@ -38,6 +38,11 @@ impl<'a> Pattern<'a> {
     }
 }
 
+/// Whether the name is that of one file in a series of several.
+pub(super) fn is_numbered(name: &str) -> bool {
+    Pattern::of(name).is_some_and(|(pattern, _)| pattern.count > 1)
+}
+
 impl<'a> Series<'a> {
     /// Sorts names into series, and those that are in none.
     pub(super) fn among(names: impl Iterator<Item = &'a str>) -> (Vec<Self>, Vec<&'a str>) {
@@ -64,16 +69,24 @@ impl<'a> Series<'a> {
     ///
     /// A series that starts at 0 ends either at its count or one before it. Both are in use.
     pub(super) fn missing(&self) -> Option<String> {
-        let Pattern {
-            stem,
-            count,
-            ending,
-        } = self.pattern;
+        let count = self.pattern.count;
         let last = match self.present.contains_key(&0) {
             true => count.saturating_sub(1),
             false => count,
         };
         let number = (1..=last).find(|number| !self.present.contains_key(number))?;
+        self.name(number)
+    }
+
+    /// The name of the file that a series from 0 lacks if it runs to its count.
+    pub(super) fn possibly_missing(&self) -> Option<String> {
+        let count = self.pattern.count;
+        self.name(count)
+            .filter(|_| !self.present.contains_key(&count))
+    }
+
+    fn name(&self, number: u32) -> Option<String> {
+        let Pattern { stem, ending, .. } = self.pattern;
         let digits = self.present().next()?.len() - stem.len() - "-of-".len() - ending.len();
         Some(format!("{stem}{number:0digits$}-of-{ending}"))
     }
