@@ -2,9 +2,11 @@
 
 mod convert;
 mod diff;
+mod folder;
 mod info;
 mod json;
 mod model;
+mod number;
 mod terminal;
 mod verify;
 
@@ -30,23 +32,26 @@ enum Command {
     Info(info::Args),
 
     /// Read every tensor and check every stored checksum
-    #[command(after_help = "Example:
-  zt verify checkpoint.pt")]
+    #[command(after_help = "Examples:
+  zt verify checkpoint.pt
+  zt verify runs/checkpoint-* --finite")]
     Verify(verify::Args),
 
     /// Write a model of any format as .zt, safetensors, GGUF or npz
     #[command(after_help = "Examples:
   zt convert pytorch_model.bin -o model.safetensors
   zt convert path/to/model -o out/model.safetensors --max-shard-size 5GB
-  zt convert model.gguf -o model.zt --planes")]
+  zt convert path/to/model -o smaller/ --planes
+  zt convert last.ckpt -o model.safetensors --select state_dict")]
     Convert(convert::Args),
 
     /// Compare the names, types, shapes and values of two models, in any formats
     #[command(
         after_help = "Exits with 0 if the tensors are equal, 1 if not, and 2 if a model cannot be read.
 
-Example:
-  zt diff pytorch_model.bin model.safetensors"
+Examples:
+  zt diff pytorch_model.bin model.safetensors
+  zt diff f32.safetensors bf16.safetensors --rtol 0.004"
     )]
     Diff(diff::Args),
 
@@ -67,13 +72,7 @@ fn main() -> ExitCode {
         Command::try_parse_from(shown).err().unwrap_or(error).exit()
     });
     run(&command).unwrap_or_else(|error| {
-        let hint = match error.downcast_ref() {
-            Some(ztensor::Error::LimitExceeded { limit, .. }) => {
-                format!("; if you trust the file, raise it with --limit {limit}=NUMBER")
-            }
-            _ => String::new(),
-        };
-        terminal::report(format_args!("error: {error:#}{hint}"));
+        terminal::report_error(&error);
         // As with cmp and diff, 1 says that the two differ.
         ExitCode::from(if let Command::Diff(_) = command { 2 } else { 1 })
     })
@@ -82,7 +81,7 @@ fn main() -> ExitCode {
 fn run(command: &Command) -> Result<ExitCode> {
     match command {
         Command::Info(args) => info::run(args)?,
-        Command::Verify(args) => verify::run(args)?,
+        Command::Verify(args) => return Ok(verify::run(args)),
         Command::Convert(args) => match args.conflict() {
             Some(problem) => clap::Error::raw(ErrorKind::ArgumentConflict, problem + "\n").exit(),
             None => convert::run(args)?,

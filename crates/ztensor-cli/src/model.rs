@@ -52,23 +52,30 @@ impl LimitArgs {
         limits
     }
 
-    pub fn open(&self, path: &Path) -> Result<Reader> {
-        let options = ReadOptions::new().limits(self.resolve());
-        #[cfg(feature = "remote")]
-        let reader = ztensor_remote::Client::from_env().open(path, &options);
-        #[cfg(not(feature = "remote"))]
-        let reader = options.open(path);
-        Ok(reader?)
+    pub fn options(&self) -> ReadOptions {
+        ReadOptions::new().limits(self.resolve())
     }
 
     pub fn open_and_warn(&self, path: &Path) -> Result<Reader> {
-        let reader = self.open(path)?;
-        if reader.tensors().is_empty() {
-            let (path, reason) = (display_name(path), why_empty(&reader));
-            terminal::report(format_args!("warning: {path} has no tensors: {reason}"));
-        }
-        Ok(reader)
+        open_and_warn(path, &self.options())
     }
+}
+
+pub fn open(path: &Path, options: &ReadOptions) -> Result<Reader> {
+    #[cfg(feature = "remote")]
+    let reader = ztensor_remote::Client::from_env().open(path, options);
+    #[cfg(not(feature = "remote"))]
+    let reader = options.open(path);
+    Ok(reader?)
+}
+
+pub fn open_and_warn(path: &Path, options: &ReadOptions) -> Result<Reader> {
+    let reader = open(path, options)?;
+    if reader.tensors().is_empty() {
+        let (path, reason) = (display_name(path), why_empty(&reader));
+        terminal::report(format_args!("warning: {path} has no tensors: {reason}"));
+    }
+    Ok(reader)
 }
 
 fn why_empty(reader: &Reader) -> String {

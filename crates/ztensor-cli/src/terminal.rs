@@ -48,8 +48,22 @@ pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+pub fn report_error(error: &anyhow::Error) {
+    let hint = match error.downcast_ref() {
+        Some(ztensor::Error::LimitExceeded { limit, .. }) => {
+            format!("; if you trust the file, raise it with --limit {limit}=NUMBER")
+        }
+        _ => String::new(),
+    };
+    report(format_args!("error: {error:#}{hint}"));
+}
+
 pub fn report_skipped(reader: &Reader) {
-    for entry in reader.skipped() {
+    report_some_skipped(reader, |_| true);
+}
+
+pub fn report_some_skipped(reader: &Reader, is_worth_it: impl Fn(&str) -> bool) {
+    for entry in reader.skipped().iter().filter(|it| is_worth_it(&it.name)) {
         report(format_args!(
             "warning: skipped {}: {}",
             entry.name, entry.reason

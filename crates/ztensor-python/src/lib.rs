@@ -8,6 +8,7 @@ mod dlpack;
 mod error;
 mod interrupt;
 mod metadata;
+mod new_bytes;
 mod new_tensor;
 mod open;
 mod process;
@@ -25,9 +26,9 @@ mod native {
     #[pymodule_export]
     use crate::reader::Reader;
     #[pymodule_export]
-    use crate::save::{BackgroundSave, Save};
+    use crate::save::{BackgroundSave, Save, release_snapshot_memory};
     #[pymodule_export]
-    use crate::writer::{Writer, remove_tensors, replace_tensor};
+    use crate::writer::{Writer, remove_tensors, replace_tensor, replace_values};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -132,7 +132,7 @@ fn write_pieces(function: &Py<PyAny>, out: &mut dyn Write) -> io::Result<()> {
     Ok(())
 }
 
-fn attached<T>(work: impl FnOnce(Python) -> PyResult<T>) -> io::Result<T> {
+pub(crate) fn attached<T>(work: impl FnOnce(Python) -> PyResult<T>) -> io::Result<T> {
     let outcome = Python::try_attach(|py| {
         let guard = StayOnExit;
         let outcome = work(py);

@@ -1,16 +1,17 @@
 //! Saves a whole model in one call.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict};
+use pyo3::types::{PyBytes, PyDict, PyString};
 use ztensor::{Checkpoint, FileFormat, Progress, SaveOptions, WriteOptions};
 
 use crate::error::{InvalidArgumentError, ZTensorError, exception};
 use crate::interrupt;
 use crate::metadata::ModelMetadata;
+use crate::new_bytes::NewBytes;
 use crate::new_tensor::{self, Entry, RawEntry};
 use crate::process::ProcessLocal;
 
@@ -26,7 +27,7 @@ const FORMATS: [FileFormat; 4] = [
 #[pyo3(from_item_all)]
 struct Choices<'py> {
     compression: Bound<'py, PyAny>,
-    checksum: String,
+    checksum: Option<String>,
     format: Option<String>,
     max_shard_size: Option<u64>,
     sync: bool,
@@ -54,10 +55,19 @@ impl Save {
     ) -> PyResult<Self> {
         let progress = Progress::new();
         let write = WriteOptions::new().sync(choices.sync);
+        let mut values = attributes.iter().flat_map(|it| it.values());
+        // Metadata that is not text is one more thing that only `.zt` has.
+        let fallback = match values.all(|value| value.is_instance_of::<PyString>()) {
+            true => FileFormat::SafeTensors,
+            false => FileFormat::Zt,
+        };
         let mut options = SaveOptions::new()
+            .fallback_format(fallback)
             .compress(new_tensor::compression(&choices.compression)?)
-            .checksum(new_tensor::checksum(&choices.checksum)?)
             .write_options(write.progress(progress.clone()));
+        if let Some(checksum) = choices.checksum {
+            options = options.checksum(new_tensor::checksum(&checksum)?);
+        }
         if let Some(wanted) = choices.format {
             let format = FORMATS.into_iter().find(|it| it.to_string() == wanted);
             options = options.format(format.ok_or_else(|| {
@@ -67,7 +77,7 @@ impl Save {
             })?);
         }
         if let Some(bytes) = choices.max_shard_size {
-            options = options.max_shard_size(bytes);
+            options = (options.max_shard_size(bytes)).fallback_format(FileFormat::SafeTensors);
         }
         let entries = entries.into_iter().map(|raw| Entry::new(raw, &name));
         Ok(Self {
@@ -85,14 +95,23 @@ impl Save {
             .warnings)
     }
 
-    fn to_bytes<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>, Vec<String>)> {
-        let mut out = Growing(Vec::new());
-        let saved = self.run(py, |model| self.options.save_to(model, &mut out))?;
-        let bytes = PyBytes::new_with(py, out.0.len(), |bytes| {
-            bytes.copy_from_slice(&out.0);
-            Ok(())
-        });
-        Ok((bytes?, saved.warnings))
+    fn to_bytes(&self, py: Python) -> PyResult<(Py<PyBytes>, Vec<String>)> {
+        let (mut sized, mut grown) = (None, Growing(Vec::new()));
+        let saved = self.run(py, |model| {
+            self.options.save_sized(model, |size| match size {
+                Some(len) => {
+                    let bytes = new_tensor::attached(|py| NewBytes::new(py, len))?;
+                    Ok(sized.insert(bytes) as &mut dyn Write)
+                }
+                None => Ok(&mut grown),
+            })
+        })?;
+        let copied = || {
+            let mut bytes = NewBytes::new(py, saved.bytes)?;
+            py.detach(|| bytes.write_all(&grown.0))?;
+            PyResult::Ok(bytes)
+        };
+        Ok((sized.map_or_else(copied, Ok)?.finish(), saved.warnings))
     }
 
     fn in_background(&self, py: Python, path: PathBuf) -> PyResult<BackgroundSave> {
@@ -110,8 +129,9 @@ impl Save {
         py: Python,
         save: impl FnOnce(&Checkpoint) -> ztensor::Result<T> + Send,
     ) -> PyResult<T> {
-        // Even a small save may wait for an earlier one, or for the disk to sync.
-        interrupt::run(py, &self.name, interrupt::UNKNOWN, &self.progress, || {
+        let lens = self.entries.iter().map(Entry::byte_len);
+        let bytes = lens.fold(0, u64::saturating_add);
+        interrupt::run(py, &self.name, bytes, &self.progress, || {
             let mut model = Checkpoint::from_iter(self.entries.iter().map(Entry::tensor));
             self.metadata.apply_to(&mut model);
             save(&model)
@@ -122,7 +142,7 @@ impl Save {
 /// A `Vec` for which running out of memory is an error, and not the end of the interpreter.
 struct Growing(Vec<u8>);
 
-impl io::Write for Growing {
+impl Write for Growing {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.try_reserve(bytes.len())?;
         self.0.write(bytes)
@@ -150,4 +170,9 @@ impl BackgroundSave {
             .map_err(|error| exception(py, error, &self.name))?
             .warnings)
     }
+}
+
+#[pyfunction]
+pub(crate) fn release_snapshot_memory(py: Python) {
+    py.detach(ztensor::release_snapshot_memory);
 }

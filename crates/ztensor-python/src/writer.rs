@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use ztensor::{Error, Progress, WriteOptions};
+use ztensor::{Error, NewTensor, Progress, WriteOptions};
 
 use crate::array::Memory;
 use crate::error::ZTensorError;
@@ -44,13 +44,14 @@ impl Writer {
         py: Python,
         entry: RawEntry,
         compression: &Bound<PyAny>,
-        checksum: &str,
+        checksum: Option<&str>,
     ) -> PyResult<()> {
         let compression = new_tensor::compression(compression)?;
-        let checksum = new_tensor::checksum(checksum)?;
+        let checksum = checksum.map(new_tensor::checksum).transpose()?;
         let entry = Entry::new(entry, &self.name)?;
         self.run(py, entry.byte_len(), |writer| {
-            let tensor = entry.tensor().compress(compression).checksum(checksum);
+            let tensor = entry.tensor().compress(compression);
+            let tensor = checksum.into_iter().fold(tensor, NewTensor::checksum);
             Some(writer.as_mut()?.add_tensor(&tensor))
         })
     }
@@ -106,6 +107,15 @@ pub(crate) fn remove_tensors(
     let names = Vec::from_iter(names.iter().map(String::as_str));
     edit(py, &input.display().to_string(), |options| {
         options.rewrite(&input, output, &names)?.finish().map(drop)
+    })
+}
+
+#[pyfunction]
+pub(crate) fn replace_values(py: Python, path: PathBuf, entry: RawEntry) -> PyResult<()> {
+    let file = ztensor::display_name(&path);
+    let entry = Entry::new(entry, &file)?;
+    edit(py, &file, |options| {
+        options.replace_values(&path, &entry.tensor())
     })
 }
 

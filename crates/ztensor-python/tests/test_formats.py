@@ -109,7 +109,9 @@ class FormatsTest(Case):
                 self.assertEqual(data, path.read_bytes())
                 self.assert_same(load(data), tensors)
                 self.assert_same(load(bytearray(data)), tensors)
-        self.assertEqual(ztensor.numpy.save(tensors), (self.folder / "model.zt").read_bytes())
+        self.assertEqual(
+            ztensor.numpy.save(tensors), (self.folder / "model.safetensors").read_bytes()
+        )
 
     def test_tensors_come_in_the_order_of_their_data(self):
         header = {

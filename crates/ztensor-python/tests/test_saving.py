@@ -132,6 +132,76 @@ class SavingTest(Case):
         """)
         self.assertEqual(load_file(self.path)["w"][-1], 3_999_999)
 
+    def test_a_background_save_that_starts_at_exit_is_finished(self):
+        save = "ztensor.numpy.save_file_async({'w': numpy.arange(4_000_000)}, 'm.zt', None, 9)"
+        # The second imports `threading` only once the interpreter has stopped waiting for threads.
+        for early in "import numpy, ztensor.numpy", "":
+            self.path.unlink()
+            self.run_python(f"""
+                import atexit
+                {early}
+                @atexit.register
+                def save():
+                    import numpy, ztensor.numpy
+                    {save}
+            """)
+            self.assertEqual(load_file(self.path)["w"][-1], 3_999_999)
+
+    def test_kept_snapshot_memory_shows_no_old_values_and_can_be_released(self):
+        for step, size in enumerate([300_000, 290_000, 310_000, 10]):
+            tensors = {"a": np.full(size, step), "b": np.full(size, -step)[::2]}
+            save_file_async(tensors, self.path).result()
+            self.assert_same(load_file(self.path), tensors)
+            if step == 1:
+                ztensor.release_snapshot_memory()
+
+    def test_other_names_and_bytes_get_safetensors_unless_only_zt_will_do(self):
+        for name, options, expected in [
+            ("m.safetensors.tmp", {}, "safetensors"),
+            ("m.zt.part", {}, "zt"),
+            ("weights", {"metadata": {"a": "b"}, "checksum": "none"}, "safetensors"),
+            ("weights", {"compression": True}, "zt"),
+            ("weights", {"checksum": "crc32c"}, "zt"),
+            ("weights", {"metadata": {"step": 3}}, "zt"),
+        ]:
+            save_file(OLD, self.folder / name, **options)
+            self.assertEqual(ztensor.open(self.folder / name).format, expected)
+            if name == "weights":
+                self.assertEqual(save(OLD, **options), (self.folder / name).read_bytes())
+        with self.assertWarnsRegex(UserWarning, "torch files, but this one holds safetensors"):
+            save_file(OLD, self.folder / "m.bin")
+        with self.assertRaisesRegex(ValueError, "writes only .zt"):
+            ztensor.Writer(self.folder / "new.safetensors")
+        large = {"w": noise((2_000_001,))}
+        self.assert_same(load(save(large)), large)
+
+    def test_compression_brings_a_checksum(self):
+        def add(**options):
+            with ztensor.Writer(self.path) as writer:
+                writer.add("w", noise((1000,)), compress="planes", **options)
+
+        def whole(**options):
+            save_file({"w": noise((1000,))}, self.path, compression="planes", **options)
+
+        for write in add, whole:
+            write()
+            self.assertIn(b"crc32c:", self.path.read_bytes())
+            write(checksum="none")
+            self.assertNotIn(b"crc32c", self.path.read_bytes())
+
+    def test_shards_load_by_the_name_that_they_were_saved_under(self):
+        path, tensors = self.folder / "m.safetensors", {"a": noise((99,)), "b": noise((99,))}
+        save_file(tensors, path, max_shard_size=600)
+        self.assert_same(load_file(path), tensors)
+
+    def test_new_values_of_another_type_or_shape_are_refused(self):
+        for values in np.ones(3, "i4"), np.ones(12, "u1"), np.ones((3, 1), "f4"), [1, 2, 3]:
+            with self.assertRaisesRegex(ValueError, r'm\.zt: tensor "old" (holds f32|has the)'):
+                ztensor.replace_tensor(self.path, "old", values)
+        self.assert_untouched()
+        ztensor.replace_tensor(self.path, "old", np.arange(6, dtype=">f4")[::2])
+        self.assertEqual(load_file(self.path)["old"].tolist(), [0, 2, 4])
+
 
 @needs_torch
 class TiedTest(Case):
@@ -164,6 +234,24 @@ class TiedTest(Case):
             self.assert_same(dict(fresh.state_dict()), dict(saved.state_dict()))
             path.unlink()
         self.assertEqual(metadata, {"format": "pt"})
+
+    def test_the_name_that_is_kept_is_the_one_that_the_others_borrow(self):
+        path, model = self.folder / "m.safetensors", torch.nn.Module()
+        model.shared = model.decoder = model.encoder = torch.nn.Embedding(6, 4)
+        ztensor.torch.save_model(model, path)
+        self.assertEqual(ztensor.open(path).keys(), ["shared.weight"])
+        outer = torch.nn.Sequential(model)
+        model._tied_weights_keys = ["shared.weight", r"^de.*r\.weight"]
+        ztensor.torch.save_model(outer, path)
+        self.assertEqual(ztensor.open(path).keys(), ["0.encoder.weight"])
+
+    def test_every_shard_says_that_it_is_for_torch(self):
+        ztensor.torch.save_model(self.model(), self.folder / "m.safetensors", max_shard_size=300)
+        ztensor.torch.save_file(
+            {"w": torch.ones(2)}, self.folder / "n.safetensors", max_shard_size=300
+        )
+        shards = self.folder.glob("*-of-*")
+        self.assertEqual([ztensor.open(it).attributes["format"] for it in shards], ["pt"] * 3)
 
     def test_a_file_may_hold_both_names_unless_they_differ(self):
         path, state = self.folder / "m.pt", self.model().state_dict()

@@ -46,7 +46,7 @@ class NumpyTest(Case):
             }
             tensors["transposed"] = tensors["(3, 4, 2)"].T
             with self.subTest(name):
-                self.assert_same(load(save(tensors)), tensors)
+                self.assert_same(load(save(tensors, format="zt")), tensors)
 
     def test_any_memory_order_and_byte_order(self):
         matrix = noise((3000, 1500))
@@ -57,7 +57,7 @@ class NumpyTest(Case):
             "broadcast": np.broadcast_to(matrix[0, :3], (4, 3)),
             "scalar": np.float32(2),
         }
-        self.assert_same(load(save(tensors)), tensors)
+        self.assert_same(load(save(tensors, format="zt")), tensors)
         for big_endian in np.arange(6, dtype=">i4").reshape(2, 3), np.array(7, ">i4"):
             self.assert_same(load(save({"w": big_endian}))["w"], big_endian.astype("<i4"))
 
@@ -140,7 +140,7 @@ class TorchTest(Case):
             "expanded": torch.randn(3, 1).expand(3, 5),
             "one of a row": torch.randn(4, 4)[:1, 2],
         }
-        self.assert_same(ztensor.torch.load(ztensor.torch.save(tensors)), tensors)
+        self.assert_same(ztensor.torch.load(ztensor.torch.save(tensors, format="zt")), tensors)
 
     def test_a_saved_tensor_can_still_be_resized(self):
         tensor = torch.ones(4)

@@ -11,7 +11,7 @@ use ztensor::{FileFormat, Reader};
 use crate::terminal;
 
 /// Whether the save replaces the model that is read. Fails if that would break a model or lose entries.
-pub fn replaces_input(reader: &Reader, output: &Path, sharded: bool) -> Result<bool> {
+pub fn replaces_input(reader: &Reader, output: &Path) -> Result<bool> {
     let name = output.display();
     let index = output.with_added_extension("index.json");
     if is_among(reader, output) {
@@ -23,8 +23,8 @@ pub fn replaces_input(reader: &Reader, output: &Path, sharded: bool) -> Result<b
             !is_a_shard(output),
             "{name}: it is a shard of a larger model, which replacing it would break; choose another output"
         );
-    } else if sharded && index.is_file() {
-        // Shards replace that index's model, and remove its files.
+    } else if index.is_file() {
+        // A save replaces that index's model, and remove its files.
         let old = Reader::open(&index).ok();
         let is_part = |old: &Reader| old.paths().any(|path| is_among(reader, path));
         if !is_among(reader, &index) {
@@ -45,19 +45,51 @@ pub fn replaces_input(reader: &Reader, output: &Path, sharded: bool) -> Result<b
 }
 
 /// Whether the file that is replaced has to be kept. A model of several files cannot be.
-pub fn would_lose_more_than_tensors(reader: &Reader, output: &Path, drops: bool) -> Result<bool> {
+pub fn would_lose_more_than_tensors(
+    reader: &Reader,
+    output: &Path,
+    drops: bool,
+    is_lossy: bool,
+) -> Result<bool> {
     use FileFormat::{Gguf, SafeTensors, Zt};
     // The other formats hold things that are neither tensors nor metadata: a graph, an epoch, a config.
-    let holds_more = !matches!(reader.file_format(), Zt | SafeTensors | Gguf);
+    let holds_more = is_lossy || !matches!(reader.file_format(), Zt | SafeTensors | Gguf);
     if is_among(reader, output) {
         return Ok(holds_more || drops);
     }
     ensure!(
         !holds_more && (!drops || reader.file_format() == SafeTensors),
-        "{}: the model that this would replace may hold more than safetensors can; choose another output",
+        "{}: the model that this would replace may hold more than the new one; choose another output",
         output.display()
     );
     Ok(false)
+}
+
+/// Refuses one file of a model of several, which would convert to a part that looks like the whole.
+/// An output that is named as a part does not.
+pub fn refuse_part(reader: &Reader, output: &Path) -> Result<()> {
+    let is_part = |path: &Path| is_numbered(path) || consolidated_number(path).is_some();
+    let (mut paths, is_meant) = (reader.paths(), is_part(output));
+    let (Some(input), None, false) = (paths.next(), paths.next(), is_meant) else {
+        return Ok(());
+    };
+    let has_others = |number: u32| {
+        let second = input.with_file_name("consolidated.01.pth");
+        number > 0 || reader.is_local() && second.exists()
+    };
+    ensure!(
+        !is_numbered(input) && !consolidated_number(input).is_some_and(has_others),
+        "{}: it is a shard of a larger model; convert its folder or index, \
+         or give the output a shard's name too",
+        input.display()
+    );
+    Ok(())
+}
+
+/// Meta's models come as `consolidated.00.pth` and so on, with a slice of each tensor in each.
+fn consolidated_number(path: &Path) -> Option<u32> {
+    let number = path.file_name()?.to_str()?.strip_prefix("consolidated.")?;
+    number.split('.').next()?.parse().ok()
 }
 
 fn is_among(reader: &Reader, path: &Path) -> bool {
@@ -77,7 +109,7 @@ fn is_a_shard(path: &Path) -> bool {
 }
 
 /// Such as `model-00002-of-00003.safetensors`.
-fn is_numbered(path: &Path) -> bool {
+pub fn is_numbered(path: &Path) -> bool {
     let numbers = || {
         let (start, end) = path.file_name()?.to_str()?.rsplit_once("-of-")?;
         let number: u32 = start.rsplit(['-', '_', '.']).next()?.parse().ok()?;

@@ -1,18 +1,19 @@
 //! `zt convert`
 
 mod in_place;
+mod whole_folder;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 use ztensor::{
-    Checkpoint, Checksum, Compression, FileFormat, Progress, Reader, SaveOptions, Saved,
-    WriteOptions,
+    Checkpoint, Checksum, Compression, FileFormat, Progress, ReadOptions, Reader, SaveOptions,
+    Saved, WriteOptions, display_name,
 };
 
 use self::in_place::Backup;
-use crate::model::Model;
+use crate::model::{self, Model};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -20,13 +21,18 @@ pub struct Args {
     #[command(flatten)]
     model: Model,
 
-    /// The file to write. It is replaced only once the new one is whole, so it may be the input
+    /// The file to write, which may be the input. Or a folder, as OUT/, for the converted weights of a
+    /// model's folder and a copy of its other files
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 
     /// The format to write [default: the one that OUT's extension names, or else zt]
     #[arg(long, value_enum, value_name = "FORMAT", ignore_case = true)]
     to: Option<Target>,
+
+    /// Only the tensors under this key, such as state_dict or model, without it in their names
+    #[arg(long, value_name = "PREFIX")]
+    select: Option<String>,
 
     /// Write safetensors as shards of at most this size, such as 5GB or 500MiB, with an index
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
@@ -79,8 +85,32 @@ impl Args {
             Some(Target::Safetensors) => FileFormat::SafeTensors,
             Some(Target::Gguf) => FileFormat::Gguf,
             Some(Target::Npz) => FileFormat::Npz,
-            None => SaveOptions::new().format_for(&self.output),
+            None if !self.is_to_folder() => SaveOptions::new().format_for(&self.output),
+            None if self.max_shard_size.is_some() => FileFormat::SafeTensors,
+            None => FileFormat::Zt,
         }
+    }
+
+    fn is_to_folder(&self) -> bool {
+        let name = self.output.to_string_lossy();
+        name.ends_with(std::path::is_separator) || self.output.is_dir()
+    }
+
+    fn read_options(&self) -> ReadOptions {
+        let options = self.model.limits.options();
+        options.select(self.select.as_deref().unwrap_or_default())
+    }
+
+    /// Whether the output is meant to hold less than the input.
+    fn is_lossy(&self) -> bool {
+        self.select.is_some()
+    }
+
+    fn write_options(&self, progress: Progress) -> WriteOptions {
+        WriteOptions::new()
+            .sync(!self.no_sync)
+            .limits(self.model.limits.resolve())
+            .progress(progress)
     }
 
     /// Options that the output's format has no use for.
@@ -113,15 +143,14 @@ impl Args {
             }
             _ => Checksum::None,
         };
-        let write = WriteOptions::new()
-            .sync(!self.no_sync)
-            .limits(self.model.limits.resolve())
-            .progress(progress);
-        let options = SaveOptions::new()
-            .format(self.format())
+        let mut options = SaveOptions::new()
             .compress(compression)
             .checksum(checksum)
-            .write_options(write);
+            .write_options(self.write_options(progress));
+        // Otherwise the library goes by the name, and refuses that of a format which it cannot write.
+        if self.to.is_some() {
+            options = options.format(self.format());
+        }
         match self.max_shard_size {
             Some(bytes) => options.max_shard_size(bytes),
             None => options,
@@ -130,24 +159,46 @@ impl Args {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let mut reader = args.model.open()?;
+    let mut reader = model::open_and_warn(&args.model.path, &args.read_options())?;
+    ensure!(
+        !reader.tensors().is_empty() || reader.skipped().is_empty(),
+        "{}: nothing is written, since no entry of the input can be read",
+        display_name(&args.output)
+    );
+    in_place::refuse_part(&reader, &args.output)?;
+    if args.is_to_folder() && !ztensor::is_url(&args.output) {
+        return whole_folder::convert(args, &reader);
+    }
     terminal::report_skipped(&reader);
     let _backup = match needs_backup(args, &reader)? {
         false => None,
         true => {
             let backup = Backup::keep(&args.output)?;
             // The new link counts as a change to the file that is open.
-            reader = args.model.limits.open(&args.model.path)?;
+            reader = model::open(&args.model.path, &args.read_options())?;
             needs_backup(args, &reader)?;
             backup.confirm()?;
             Some(backup)
         }
     };
-    // Covers the members that say what the tensors are, too.
-    let archive = reader.verify_archive();
-    reader.check_unchanged().and(archive)?;
+    check_archive(&reader)?;
+    let tally = terminal::tally(&reader);
+    save(
+        args,
+        &Checkpoint::from_reader(&reader),
+        &args.output,
+        &tally,
+    )
+}
 
-    let model = Checkpoint::from_reader(&reader);
+/// Covers the members that say what the tensors are, too.
+fn check_archive(reader: &Reader) -> Result<()> {
+    let archive = reader.verify_archive();
+    Ok(reader.check_unchanged().and(archive)?)
+}
+
+/// Writes one model, and says so. `tally` is what it holds, in words.
+fn save(args: &Args, model: &Checkpoint, output: &Path, tally: &str) -> Result<()> {
     let bar = terminal::progress(model.byte_len());
     let shown = bar.downgrade();
     let progress = Progress::with_observer(move |progress| {
@@ -155,45 +206,41 @@ pub fn run(args: &Args) -> Result<()> {
             bar.set_position(progress.done());
         }
     });
-    let saved = args.save_options(progress).save(&model, &args.output)?;
+    let saved = args.save_options(progress).save(model, output)?;
     drop(bar);
-    report(args, &reader, &saved)
+    report(&saved, output, tally)
 }
 
 /// Refuses an output that would destroy part of the input, and says whether the input must be kept.
 fn needs_backup(args: &Args, reader: &Reader) -> Result<bool> {
-    let sharded = args.max_shard_size.is_some();
-    if !reader.is_local() || !in_place::replaces_input(reader, &args.output, sharded)? {
+    if !reader.is_local() || !in_place::replaces_input(reader, &args.output)? {
         return Ok(false);
     }
     let options = args.save_options(Progress::new());
     let dropped = options.check(&Checkpoint::from_reader(reader), &args.output)?;
-    in_place::would_lose_more_than_tensors(reader, &args.output, !dropped.is_empty())
+    in_place::would_lose_more_than_tensors(
+        reader,
+        &args.output,
+        !dropped.is_empty(),
+        args.is_lossy(),
+    )
 }
 
-fn report(args: &Args, reader: &Reader, saved: &Saved) -> Result<()> {
+fn report(saved: &Saved, output: &Path, tally: &str) -> Result<()> {
     for warning in &saved.warnings {
-        let output = args.output.display();
-        terminal::report(format_args!("warning: {output}: {warning}"));
+        terminal::report(format_args!("warning: {}: {warning}", output.display()));
     }
     let Some((path, shards)) = saved.paths.split_last() else {
         return Ok(());
     };
     // Standard output may be where the file itself went.
-    if !path.is_file() || path.starts_with("/dev") {
+    if !path.is_file() || path.starts_with("/dev") && !path.starts_with("/dev/shm") {
         return Ok(());
     }
     let shards = match shards.len() {
         0 => String::new(),
         count => format!(", in {}", terminal::count(count as u64, "shard")),
     };
-    terminal::print(|out| {
-        writeln!(
-            out,
-            "{}: wrote {}, {}{shards}",
-            terminal::escape(path.display()),
-            terminal::tally(reader),
-            HumanBytes(saved.bytes)
-        )
-    })
+    let (path, size) = (terminal::escape(path.display()), HumanBytes(saved.bytes));
+    terminal::print(|out| writeln!(out, "{path}: wrote {tally}, {size}{shards}"))
 }

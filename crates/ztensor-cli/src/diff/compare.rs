@@ -4,11 +4,40 @@ use anyhow::Result;
 use indicatif::ProgressBar;
 use ztensor::{Component, ElementType, Format, Object};
 
-use super::number;
 use super::stream::Stream;
+use crate::number::{self, Number};
 
 /// Items compared at a time. A multiple of 8, so that packed values end on a byte.
 const STEP: u64 = 8 << 10;
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct Tolerance {
+    /// Count values as equal if |a - b| <= ATOL + RTOL * |b|, also across floating-point types
+    #[arg(long, value_parser = parse_tolerance)]
+    atol: Option<f64>,
+
+    /// The tolerance relative to B's value
+    #[arg(long, value_parser = parse_tolerance)]
+    rtol: Option<f64>,
+}
+
+fn parse_tolerance(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().parse::<f64>().ok();
+    (number.filter(|it| it.is_finite() && *it >= 0.0))
+        .ok_or("expected a number from 0 up, such as 0.001 or 1e-3")
+}
+
+impl Tolerance {
+    pub fn is_given(self) -> bool {
+        self.atol.or(self.rtol).is_some()
+    }
+
+    /// No tolerance covers NaN or infinity on one side.
+    fn covers(self, distance: f64, b: Number) -> bool {
+        let relative = self.rtol.map_or(0.0, |rtol| rtol * b.magnitude());
+        distance.is_finite() && distance <= self.atol.unwrap_or(0.0) + relative
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Values {
@@ -98,19 +127,29 @@ pub fn can_pair(objects @ [a, b]: [&Object; 2]) -> bool {
         && runs(objects).all(|runs| runs.is_some_and(pairs))
 }
 
+fn is_index(object: &Object, role: &str) -> bool {
+    let is_sparse = matches!(object.format, Format::SparseCsr | Format::SparseCoo);
+    is_sparse && matches!(role, "indices" | "indptr" | "coords")
+}
+
 /// The width of sparse indices is a matter of storage, which converting changes.
-pub fn same_types([a, b]: [&Object; 2]) -> bool {
-    let is_sparse = matches!(a.format, Format::SparseCsr | Format::SparseCoo);
+pub fn same_types([a, b]: [&Object; 2], tolerance: Tolerance) -> bool {
     a.components.iter().all(|(role, in_a)| {
-        let is_index = is_sparse && matches!(role, "indices" | "indptr" | "coords");
         let in_b = b.components.get(role);
-        is_index || in_b.is_some_and(|in_b| in_a.type_name() == in_b.type_name())
+        let are_alike = |in_b: &Component| {
+            let are_floats = [in_a, in_b]
+                .iter()
+                .all(|it| number::is_float(it.element_type()));
+            in_a.type_name() == in_b.type_name() || are_floats && tolerance.is_given()
+        };
+        is_index(a, role) || in_b.is_some_and(are_alike)
     })
 }
 
 /// Takes all bytes of two tensors that [`can_pair`] from their streams.
 pub fn values(
     objects: [&Object; 2],
+    tolerance: Tolerance,
     [stream_a, stream_b]: &mut [Stream; 2],
     progress: &ProgressBar,
 ) -> Result<Values> {
@@ -121,7 +160,9 @@ pub fn values(
         largest: Some(0.0),
         unit: if is_blocks { "block" } else { "value" },
     };
-    for [a, b] in runs(objects).flatten() {
+    for ([a, b], (role, _)) in runs(objects).flatten().zip(objects[0].components.iter()) {
+        // An index that is off by one is another place, not a close value.
+        let tolerance = (!is_index(objects[0], role)).then_some(tolerance);
         let mut left = [a.byte_len, b.byte_len];
         for start in (0..a.count).step_by(STEP as usize) {
             let count = STEP.min(a.count - start);
@@ -130,7 +171,7 @@ pub fn values(
                 stream_a.take(len_a as usize)?,
                 stream_b.take(len_b as usize)?,
             ];
-            values.add([a.item, b.item], bytes, count as usize);
+            values.add([a.item, b.item], bytes, count as usize, tolerance);
             left = [left[0] - len_a, left[1] - len_b];
             progress.inc(len_a);
         }
@@ -143,7 +184,13 @@ pub fn values(
 }
 
 impl Values {
-    fn add(&mut self, items: [Item; 2], [a, b]: [&[u8]; 2], count: usize) {
+    fn add(
+        &mut self,
+        items: [Item; 2],
+        [a, b]: [&[u8]; 2],
+        count: usize,
+        tolerance: Option<Tolerance>,
+    ) {
         self.count += count as u64;
         if items[0] == items[1] && a == b {
             return;
@@ -158,7 +205,7 @@ impl Values {
         for index in 0..count {
             let (a, b) = (number::at(type_a, a, index), number::at(type_b, b, index));
             if let Some(distance) = a.distance(b) {
-                self.differing += 1;
+                self.differing += u64::from(!tolerance.is_some_and(|it| it.covers(distance, b)));
                 // NaN stays, once it is there.
                 self.largest =
                     self.largest

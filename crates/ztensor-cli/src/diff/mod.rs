@@ -1,7 +1,6 @@
 //! `zt diff`
 
 mod compare;
-mod number;
 mod report;
 mod stream;
 
@@ -13,7 +12,7 @@ use std::thread;
 use anyhow::Result;
 use ztensor::{Attributes, Object, Reader, Value};
 
-use self::compare::Values;
+use self::compare::{Tolerance, Values};
 use self::stream::Stream;
 use crate::model::LimitArgs;
 use crate::terminal;
@@ -31,6 +30,9 @@ pub struct Args {
     json: bool,
 
     #[command(flatten)]
+    tolerance: Tolerance,
+
+    #[command(flatten)]
     limits: LimitArgs,
 }
 
@@ -38,6 +40,8 @@ pub struct Args {
 struct Diff<'a> {
     /// Tensors of the same name that are equal.
     equal: usize,
+    /// The largest difference within those, if there is a tolerance.
+    tolerated: Option<f64>,
     only: [Vec<&'a str>; 2],
     changed: Vec<Changed<'a>>,
     metadata: Vec<Metadata<'a>>,
@@ -68,7 +72,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
         args.limits.open_and_warn(&args.a)?,
         args.limits.open_and_warn(&args.b)?,
     ];
-    let diff = diff(&readers);
+    let diff = diff(&readers, args.tolerance);
     // First, since a file that changes while it is read looks damaged.
     readers.iter().try_for_each(Reader::check_unchanged)?;
     let diff = diff?;
@@ -81,7 +85,7 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     Ok(ExitCode::from(u8::from(!diff.is_equal())))
 }
 
-fn diff(readers @ [a, b]: &[Reader; 2]) -> Result<Diff<'_>> {
+fn diff(readers @ [a, b]: &[Reader; 2], tolerance: Tolerance) -> Result<Diff<'_>> {
     readers.iter().try_for_each(Reader::verify_archive)?;
     let only = [(a, b), (b, a)].map(|(this, other)| {
         Vec::from_iter(
@@ -99,6 +103,7 @@ fn diff(readers @ [a, b]: &[Reader; 2]) -> Result<Diff<'_>> {
     };
     let mut diff = Diff {
         equal: 0,
+        tolerated: tolerance.is_given().then_some(0.0),
         only,
         changed: Vec::new(),
         metadata: metadata(None, [a.attributes(), b.attributes()]).collect(),
@@ -113,10 +118,13 @@ fn diff(readers @ [a, b]: &[Reader; 2]) -> Result<Diff<'_>> {
         });
         for &(name, objects) in &pairs {
             let values = compare::can_pair(objects)
-                .then(|| compare::values(objects, &mut streams, &progress))
+                .then(|| compare::values(objects, tolerance, &mut streams, &progress))
                 .transpose()?;
-            if compare::same_types(objects) && values.is_some_and(|values| values.differing == 0) {
+            let same_types = compare::same_types(objects, tolerance);
+            if same_types && values.is_some_and(|values| values.differing == 0) {
                 diff.equal += 1;
+                let largest = values.and_then(|values| values.largest).unwrap_or(0.0);
+                diff.tolerated = diff.tolerated.map(|so_far| so_far.max(largest));
             } else {
                 diff.changed.push(Changed {
                     name,

@@ -46,6 +46,13 @@ pub fn text(
     let [only_a, only_b] = diff.only.each_ref().map(Vec::len);
     if diff.is_equal() {
         write!(out, "equal: {}", tensors(diff.equal))?;
+        if let Some(largest) = diff.tolerated {
+            write!(
+                out,
+                ", within the tolerance; largest difference {}",
+                rounded(largest)
+            )?;
+        }
     } else {
         let (changed, equal, [a, b]) = (tensors(diff.changed.len()), diff.equal, &paths);
         write!(

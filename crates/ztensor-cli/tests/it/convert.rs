@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use crate::{CHECKSUMMED, Run, assert_tensors, damaged_copy, fixture, hashed_info, zt};
 
-fn convert(from: &Path, to: &Path, options: &[&str]) -> Run {
+pub fn convert(from: &Path, to: &Path, options: &[&str]) -> Run {
     zt(
         &[
             &["convert", "--no-sync", "-o", to.to_str().unwrap()],
@@ -130,7 +130,8 @@ fn the_flag_or_else_the_extension_chooses_the_format() {
         ("a.GGUF", &[], "gguf", false),
         ("a.npz", &[], "npz", false),
         ("a.weights", &[], "zt", false),
-        ("a.pt", &[], "zt", true),
+        ("a.safetensors.tmp", &[], "safetensors", false),
+        ("a.pt", &["--to", "zt"], "zt", true),
         ("a", &["--to", "gguf"], "gguf", false),
         ("b.npz", &["--to", "zt", "--planes"], "zt", true),
     ] {
@@ -148,6 +149,8 @@ fn the_flag_or_else_the_extension_chooses_the_format() {
             Some(0)
         );
     }
+    let run = convert(&input, &folder.path().join("b.pt"), &[]);
+    assert!(run.status == Some(1) && run.stderr.contains("cannot be written"));
     for (name, options) in [
         ("c.safetensors", &["--zstd", "3"][..]),
         ("c.gguf", &["--checksum", "sha256"]),
@@ -164,7 +167,7 @@ fn the_flag_or_else_the_extension_chooses_the_format() {
 }
 
 /// Tensors `a` and `b`, of 1000 bytes each.
-fn small_model(folder: &Path, name: &str) -> PathBuf {
+pub fn small_model(folder: &Path, name: &str) -> PathBuf {
     let mut model = ztensor::Checkpoint::new();
     model.add("a", &[250], &[1f32; 250]);
     model.add("b", &[250], &[2i32; 250]);
@@ -307,4 +310,41 @@ fn a_source_that_is_replaced_meanwhile_fails_the_conversion() {
     let output = child.wait_with_output().unwrap();
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("in.zt: the file has changed"));
+}
+
+#[test]
+fn one_shard_is_not_taken_for_the_model() {
+    let folder = tempfile::tempdir().unwrap();
+    let shard = small_model(folder.path(), "x-00001-of-00002.safetensors");
+    let run = convert(&shard, &folder.path().join("x.zt"), &[]);
+    assert!(run.status == Some(1) && run.stderr.contains("a shard of"));
+    let part = folder.path().join("x-00001-of-00002.zt");
+    assert_eq!(convert(&shard, &part, &[]).status, Some(0));
+}
+
+#[test]
+fn a_selection_drops_its_prefix_and_keeps_the_original_that_it_replaces() {
+    let folder = tempfile::tempdir().unwrap();
+    let (path, mut model) = (folder.path().join("m.zt"), ztensor::Checkpoint::new());
+    model.add("model.w", &[1], &[1u8]);
+    model.add("optimizer.w", &[1], &[2u8]);
+    model.save(&path).unwrap();
+    assert_eq!(
+        convert(&path, &path, &["--select", "other"]).status,
+        Some(1)
+    );
+    assert_eq!(
+        convert(&path, &path, &["--select", "model"]).status,
+        Some(0)
+    );
+    let keys = |name| {
+        ztensor::Reader::open(folder.path().join(name))
+            .unwrap()
+            .keys()
+            .join(" ")
+    };
+    assert_eq!(
+        [keys("m.zt"), keys("m.zt.orig")],
+        ["w", "model.w optimizer.w"]
+    );
 }

@@ -126,3 +126,35 @@ fn a_model_that_cannot_be_read_gives_no_verdict() {
         }
     }
 }
+
+#[test]
+fn a_tolerance_covers_near_values_and_floating_point_types() {
+    let folder = tempfile::tempdir().unwrap();
+    let save = |name: &str, tensor: NewTensor| {
+        let saved = Checkpoint::from_iter([tensor]).save(folder.path().join(name));
+        saved.unwrap().paths.remove(0)
+    };
+    let wide = save("a.zt", NewTensor::new("w", &[2], &[100.25f32, 0.125]));
+    let narrow = save(
+        "b.zt",
+        NewTensor::new("w", &[2], &[100., 0.].map(bf16::from_f32)),
+    );
+    let infinite = save("c.zt", NewTensor::new("w", &[2], &[f32::INFINITY, 0.125]));
+    let whole = save("d.zt", NewTensor::new("w", &[2], &[100, 0]));
+    for (b, options, status) in [
+        (&narrow, &["--atol", "0.25"][..], 0),
+        (&narrow, &["--atol", "0.2"], 1),
+        (&narrow, &["--rtol", "0.5"], 1),
+        (&narrow, &["--atol", "0.125", "--rtol", "2e-3"], 0),
+        (&infinite, &["--rtol", "1"], 1),
+        (&whole, &["--atol", "1"], 1),
+        (&narrow, &["--atol", "nan"], 2),
+    ] {
+        assert_eq!(diff(&wide, b, options).status, Some(status), "{options:?}");
+    }
+    assert!(
+        diff(&wide, &narrow, &["--atol", "1"])
+            .stdout
+            .contains("largest difference 0.25")
+    );
+}

@@ -2,6 +2,7 @@
 
 mod convert;
 mod diff;
+mod folders;
 mod help;
 mod info;
 #[cfg(feature = "remote")]

@@ -81,3 +81,21 @@ fn a_url_that_is_mistyped_or_misplaced_shows_no_secret() {
     }
     assert!(server.take_log().is_empty());
 }
+
+#[test]
+fn a_folder_in_a_bucket_is_converted_with_its_other_files() {
+    use crate::folders::{CONVERTED, checkpoint, files_in};
+    let (server, parent) = (Server::start(), tempfile::tempdir().unwrap());
+    let input = checkpoint(parent.path());
+    for name in files_in(&input) {
+        server.put(
+            &format!("bucket/m/{name}"),
+            &fs::read(input.join(&name)).unwrap(),
+        );
+    }
+    let mut convert = command(&["convert", "-o", "out/"], Path::new("s3://bucket/m/"));
+    let run = (convert.envs(server.s3_variables()).current_dir(&parent)).output();
+    assert_eq!(files_in(&parent.path().join("out")), CONVERTED, "{run:?}");
+    let optimizer = |folder| fs::read(parent.path().join(folder).join("optimizer.pt")).unwrap();
+    assert_eq!(optimizer("out"), optimizer("in"));
+}

@@ -24,7 +24,7 @@ from ._errors import (
 from ._native import VERSION as __version__
 from ._reader import Reader, open
 from ._safe_open import TensorSlice, safe_open
-from ._saving import SaveOptions
+from ._saving import SaveOptions, release_snapshot_memory
 from ._tensor import Tensor, TensorMetadata
 from ._traffic import Traffic, traffic
 from ._writer import Writer, remove_tensors, replace_tensor
@@ -48,6 +48,7 @@ __all__ = [
     "ZTensorError",
     "__version__",
     "open",
+    "release_snapshot_memory",
     "remove_tensors",
     "replace_tensor",
     "safe_open",

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -16,7 +17,7 @@ from ._errors import InvalidArgumentError
 PIECE_BYTES = 16 << 20
 
 Compression = bool | int | Literal["planes"] | None
-Checksum = Literal["none", "crc32c", "sha256"]
+Checksum = Literal["none", "crc32c", "sha256"] | None
 Metadata = Mapping[str, Any] | None
 
 
@@ -24,16 +25,17 @@ class SaveOptions(TypedDict, total=False):
     """The keywords that every function that saves takes."""
 
     format: Literal["zt", "safetensors", "gguf", "npz"] | None
-    """By default the one that the extension names, and `.zt` for any other name and for bytes."""
+    """By default that of the last tensor extension in the name. Any other name, and bytes, get
+    safetensors, or `.zt` if compression, a checksum or metadata that is not text is given."""
     checksum: Checksum
-    """Stored with each tensor of a `.zt` file. The default is `"none"`."""
+    """Stored with each tensor of a `.zt` file. By default `"crc32c"` if it is compressed."""
     max_shard_size: int | str | None
     """Writes safetensors as shards and an index. In bytes, or as `"5GB"` or `"500MiB"`."""
     sync: bool
     """Whether to wait until the file is on disk, as is the default."""
 
 
-_DEFAULTS = SaveOptions(format=None, checksum="none", max_shard_size=None, sync=True)
+_DEFAULTS = SaveOptions(format=None, checksum=None, max_shard_size=None, sync=True)
 
 
 class Part(NamedTuple):
@@ -95,9 +97,25 @@ class Save:
         future: Future[None] = Future()
         future.set_running_or_notify_cancel()
         arguments = (self.native.in_background(self.path), self.path, future)
-        # Not a daemon, so that the interpreter waits for it before it exits.
-        threading.Thread(target=_finish, args=arguments, name="ztensor-save", daemon=False).start()
+        if not _start_thread(arguments):
+            _finish(*arguments)
         return future
+
+
+def release_snapshot_memory() -> None:
+    """Frees the memory that background saves keep for the next one."""
+    _native.release_snapshot_memory()
+
+
+def _start_thread(arguments: tuple[_native.BackgroundSave, str, Future[None]]) -> bool:
+    """Fails once the interpreter no longer waits for new threads, as in a handler of `atexit`."""
+    if sys.is_finalizing() or not threading.main_thread().is_alive():
+        return False
+    try:
+        threading.Thread(target=_finish, args=arguments, name="ztensor-save", daemon=False).start()
+    except RuntimeError:
+        return False
+    return True
 
 
 def _finish(saving: _native.BackgroundSave, path: str, future: Future[None]) -> None:

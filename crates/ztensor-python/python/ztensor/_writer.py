@@ -22,7 +22,8 @@ class Writer:
     The file appears whole when `finish` is called, or when a `with` block ends without an
     exception. Until then, and after any failure, the path holds what it held before.
 
-    `compress` is `True` for zstd, a level of zstd, or `"planes"` for byte planes.
+    `compress` is `True` for zstd, a level of zstd, or `"planes"` for byte planes. A compressed
+    tensor gets the checksum `"crc32c"`, unless `checksum` says otherwise.
     """
 
     def __init__(self, path: StrPath) -> None:
@@ -41,7 +42,7 @@ class Writer:
         self._is_open = True
 
     def write(
-        self, name: str, data: Tensor, *, compress: Compression = None, checksum: Checksum = "none"
+        self, name: str, data: Tensor, *, compress: Compression = None, checksum: Checksum = None
     ) -> None:
         """Adds a tensor of any layout, with its attributes."""
         if not isinstance(data, Tensor):
@@ -54,7 +55,7 @@ class Writer:
         data: ArrayLike,
         *,
         compress: Compression = None,
-        checksum: Checksum = "none",
+        checksum: Checksum = None,
     ) -> None:
         """Adds an array, contiguous or not."""
         self._native.add(_numpy.entry(name, np.asarray(data), self._path), compress, checksum)
@@ -65,7 +66,7 @@ class Writer:
         data: "torch.Tensor",
         *,
         compress: Compression = None,
-        checksum: Checksum = "none",
+        checksum: Checksum = None,
     ) -> None:
         """Adds a torch tensor from any device, contiguous or not."""
         from . import _torch
@@ -73,7 +74,7 @@ class Writer:
         self._native.add(_torch.entry(name, data, self._path), compress, checksum)
 
     def add(
-        self, name: str, data: ArrayLike, compress: Compression = None, checksum: Checksum = "none"
+        self, name: str, data: ArrayLike, compress: Compression = None, checksum: Checksum = None
     ) -> None:
         """The same as `write_numpy`."""
         self.write_numpy(name, data, compress=compress, checksum=checksum)
@@ -108,19 +109,18 @@ def remove_tensors(input: StrPath, output: StrPath, names: Sequence[str]) -> Non
 
 
 def replace_tensor(path: StrPath, name: str, data: "ArrayLike | torch.Tensor") -> None:
-    """Gives a dense tensor of a `.zt` file new bytes, as many as it had.
+    """Gives a dense tensor of a `.zt` file new values, of its type and in its shape or flat.
 
-    The file is replaced as a whole, so views of it keep the old values.
+    `bytes` are stored as they are. The file is replaced as a whole, so views of it keep the old
+    values.
     """
-    place = f"{_native.display_name(os.fsdecode(path))}: the new {name!r}"
-    stored: object = data
-    if hasattr(data, "untyped_storage"):
+    file = _native.display_name(os.fsdecode(path))
+    if isinstance(data, bytes | bytearray):
+        _native.replace_tensor(path, name, data)
+    elif hasattr(data, "untyped_storage"):
         from . import _torch
 
         tensor: Any = data
-        _torch.type_name(tensor, place)
-        stored = _torch.stored_bytes(tensor)
-    elif not isinstance(data, bytes):
-        array = np.asarray(data)
-        stored = _numpy.stored_bytes(array, _numpy.type_name(array, place))
-    _native.replace_tensor(path, name, stored)
+        _native.replace_values(path, _torch.entry(name, tensor, file))
+    else:
+        _native.replace_values(path, _numpy.entry(name, np.asarray(data), file))

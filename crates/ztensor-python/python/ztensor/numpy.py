@@ -54,7 +54,7 @@ def save_file(
     tensor_dict: Tensors | None = None,
     **options: Unpack[SaveOptions],
 ) -> None:
-    """Saves as `.zt`, safetensors, GGUF or npz, by the extension. Other names get `.zt`.
+    """Saves as `.zt`, safetensors, GGUF or npz, by the extension. Other names get safetensors.
 
     The file appears whole or not at all. `compression` is for `.zt`: `True` for zstd, a level of
     zstd, or `"planes"`. `tensor_dict` is safetensors' name for `tensors`. `SaveOptions` lists the
@@ -85,7 +85,7 @@ def save(
     tensor_dict: Tensors | None = None,
     **options: Unpack[SaveOptions],
 ) -> bytes:
-    """As `save_file`, to bytes. They are `.zt`, unless `format` says otherwise."""
+    """As `save_file`, to bytes. They are safetensors, unless the options ask for more."""
     given = _either(tensors, tensor_dict)
     return Save(_entries, given, None, metadata, compression, options).to_bytes()
 

@@ -93,13 +93,14 @@ def save_file(
     compression: Compression = False,
     **options: Unpack[SaveOptions],
 ) -> None:
-    """Saves as `.zt`, safetensors, GGUF or npz, by the extension. Other names get `.zt`.
+    """Saves as `.zt`, safetensors, GGUF or npz, by the extension. Other names get safetensors.
 
     The file appears whole or not at all. The tensors may be on any device, and need not be
     contiguous. Tensors that share memory are refused: `save_model` takes those. `compression` is
     for `.zt`: `True` for zstd, a level of zstd, or `"planes"`. `SaveOptions` lists the other
     keywords.
     """
+    metadata = _marked(metadata, options)
     Save(_untied_entries, tensors, filename, metadata, compression, options).to_file()
 
 
@@ -111,6 +112,7 @@ def save_file_async(
     **options: Unpack[SaveOptions],
 ) -> Future[None]:
     """As `save_file`, but it returns once it has copied the tensors, which may then change."""
+    metadata = _marked(metadata, options)
     return Save(_untied_entries, tensors, filename, metadata, compression, options).in_background()
 
 
@@ -120,7 +122,7 @@ def save(
     compression: Compression = False,
     **options: Unpack[SaveOptions],
 ) -> bytes:
-    """As `save_file`, to bytes. They are `.zt`, unless `format` says otherwise."""
+    """As `save_file`, to bytes. They are safetensors, unless the options ask for more."""
     return Save(_untied_entries, tensors, None, metadata, compression, options).to_bytes()
 
 
@@ -138,8 +140,7 @@ def save_model(
     The metadata gains each name that was left out, with the name that was kept. `force_contiguous`
     changes nothing, since any tensor can be saved.
     """
-    tensors, metadata = _without_duplicates(model, metadata)
-    Save(_entries, tensors, filename, metadata, compression, options).to_file()
+    _model_save(model, filename, metadata, compression, options).to_file()
 
 
 def save_model_async(
@@ -151,8 +152,7 @@ def save_model_async(
     **options: Unpack[SaveOptions],
 ) -> Future[None]:
     """As `save_model`, but it returns once it has copied the state, and training can go on."""
-    tensors, metadata = _without_duplicates(model, metadata)
-    return Save(_entries, tensors, filename, metadata, compression, options).in_background()
+    return _model_save(model, filename, metadata, compression, options).in_background()
 
 
 def storage_ptr(tensor: torch.Tensor) -> int:
@@ -179,15 +179,23 @@ def _untied_entries(tensors: Tensors, file: str) -> list[Entry]:
     return entries
 
 
-def _without_duplicates(model: torch.nn.Module, metadata: Metadata) -> tuple[Tensors, Metadata]:
-    """Tensors that overlap without one holding all the others are all kept."""
+def _marked(metadata: Metadata, options: SaveOptions, for_transformers: bool = False) -> Metadata:
+    """transformers and accelerate, which shards are meant for, need this key in every file."""
+    if for_transformers or options.get("max_shard_size") is not None:
+        return {"format": "pt", **(metadata or {})}
+    return metadata
+
+
+def _model_save(
+    model: torch.nn.Module,
+    filename: StrPath,
+    metadata: Metadata,
+    compression: Compression,
+    options: SaveOptions,
+) -> Save:
     state = model.state_dict()
-    kept_for = {
-        name: holders[0]
-        for group in _tied.overlapping(state)
-        if (holders := _tied.holders(state, group))
-        for name in group
-        if name != holders[0]
-    }
-    tensors = {name: tensor for name, tensor in state.items() if name not in kept_for}
-    return tensors, {**kept_for, **(metadata or {})} or metadata
+    left_out = _tied.left_out(model, state)
+    tensors = {name: tensor for name, tensor in state.items() if name not in left_out}
+    for_transformers = hasattr(model, "save_pretrained")
+    metadata = _marked({**left_out, **(metadata or {})} or metadata, options, for_transformers)
+    return Save(_entries, tensors, filename, metadata, compression, options)

@@ -26,10 +26,11 @@ mod shards;
 mod zarr;
 pub(crate) mod zt;
 
+use std::io::ErrorKind::NotFound;
 use std::path::Path;
 
 use crate::catalog::Builder;
-use crate::fault::Outcome;
+use crate::fault::{Cause, Outcome};
 use crate::limits::Limit;
 use crate::source::Input;
 use crate::{Error, Result};
@@ -141,7 +142,14 @@ const PARSERS: &[Parser] = &[
 
 /// Fills the catalog from a file, a shard index or a model's folder.
 pub(crate) fn parse_path(path: &Path, builder: &mut Builder) -> Result<FileFormat> {
-    let opened = builder.files.open_unless_folder(path);
+    let opened = builder.files.open_unless_folder(path).or_else(|fault| {
+        // A save with shards writes an index in place of the file that it was asked for.
+        let index = path.with_added_extension("index.json");
+        let is_absent =
+            matches!(fault.cause(), Cause::Located(Error::Io(it)) if it.kind() == NotFound);
+        let found = is_absent.then(|| builder.files.open(&index).ok()).flatten();
+        found.map(Some).ok_or(fault)
+    });
     let parsed = opened.and_then(|input| match input {
         Some(input) => parse_model(&input, builder)
             .and_then(|format| shards::note_other_slices(&input, builder).map(|()| format)),

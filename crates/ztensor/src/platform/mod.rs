@@ -15,7 +15,7 @@ mod memory;
 #[cfg_attr(target_os = "linux", allow(dead_code))]
 mod portable;
 mod positioned;
-mod process;
+pub(crate) mod process;
 mod threads;
 pub(crate) mod tier;
 

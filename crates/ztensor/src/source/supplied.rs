@@ -95,9 +95,10 @@ impl<T: AsRef<[u8]> + Send + Sync> SourceFile for T {
 /// A file or a folder that [`Source::list`] found.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SourceEntry {
-    pub(crate) name: String,
+    /// Its name within the listed folder.
+    pub name: String,
     /// `None` for a folder.
-    pub(crate) size: Option<u64>,
+    pub size: Option<u64>,
 }
 
 impl SourceEntry {

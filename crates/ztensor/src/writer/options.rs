@@ -1,10 +1,11 @@
 //! How a file is written.
 
-use std::io::{BufWriter, Write};
+use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
-use super::zt::{self, Existing};
-use super::{FileSink, Writer};
+use super::naming::refuse_unless_zt;
+use super::zt::{self, Existing, NewValues};
+use super::{FileSink, NewTensor, Writer};
 use crate::fault::Fault;
 use crate::source::STREAM_NAME;
 use crate::{IoMode, Limits, Progress, Result};
@@ -81,10 +82,26 @@ impl WriteOptions {
 
     /// As [`Writer::create`].
     pub fn create(&self, path: impl AsRef<Path>) -> Result<Writer> {
-        let name = crate::display_name(&path);
-        let sink = FileSink::create(path.as_ref(), self)
-            .map_err(|error| Fault::from(error).in_file(&name))?;
+        refuse_unless_zt(path.as_ref())?;
+        self.create_under_any_name(path.as_ref())
+    }
+
+    pub(super) fn create_under_any_name(&self, path: &Path) -> Result<Writer> {
+        let name = crate::display_name(path);
+        let sink =
+            FileSink::create(path, self).map_err(|error| Fault::from(error).in_file(&name))?;
         self.to_sink(name, sink, 0)
+    }
+
+    /// Writes any other file of a model, such as its configuration, as safely as a save writes the
+    /// weights. Returns its size.
+    pub fn write_file(&self, path: impl AsRef<Path>, mut content: impl Read) -> Result<u64> {
+        let mut write = || {
+            let mut sink = FileSink::create(path.as_ref(), self)?;
+            let len = io::copy(&mut content, &mut sink)?;
+            sink.publish().map(|()| len)
+        };
+        write().map_err(|error| Fault::from(error).in_file(&crate::display_name(&path)))
     }
 
     /// As [`Writer::append`].
@@ -103,12 +120,21 @@ impl WriteOptions {
         output: impl AsRef<Path>,
         without: &[&str],
     ) -> Result<Writer> {
+        if input.as_ref() != output.as_ref() {
+            refuse_unless_zt(output.as_ref())?;
+        }
         Existing::open(input.as_ref(), self)?.rewrite(output.as_ref(), without, self)
     }
 
     /// As [`replace_tensor`](crate::replace_tensor).
     pub fn replace_tensor(&self, path: impl AsRef<Path>, name: &str, bytes: &[u8]) -> Result<()> {
-        zt::replace(path.as_ref(), name, bytes, self)
+        zt::replace(path.as_ref(), name, NewValues::Bytes(bytes), self)
+    }
+
+    /// As [`replace_tensor`](crate::replace_tensor), with the name and the values of `tensor`. They
+    /// must have the stored type, and the stored shape or one dimension.
+    pub fn replace_values(&self, path: impl AsRef<Path>, tensor: &NewTensor) -> Result<()> {
+        zt::replace(path.as_ref(), tensor.name(), NewValues::Typed(tensor), self)
     }
 
     /// As [`Writer::new`].

@@ -53,6 +53,11 @@ impl<J: Job> Pipeline<J> {
         self.replies.len() > 2 * self.max_threads
     }
 
+    /// How many jobs have not been given back.
+    pub(super) fn len(&self) -> usize {
+        self.replies.len()
+    }
+
     pub(super) fn is_idle(&self) -> bool {
         self.replies.is_empty()
     }

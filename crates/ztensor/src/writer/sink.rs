@@ -3,19 +3,23 @@
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::mem;
+use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::WriteOptions;
 use super::original::Original;
 use super::pipeline::{Job, Pipeline};
-use super::publish::Draft;
+use super::publish::{Draft, Storage};
 use crate::platform::{self, Arena, BLOCK};
 use crate::{IoMode, Progress};
 
 const BUFFER_LEN: usize = 2 << 20;
-/// The first buffer is small, so that a small file costs little.
-const FIRST_BUFFER_LEN: usize = 256 << 10;
+/// A mount runs one write to a file at a time, but sends the parts of a long one side by side.
+const MOUNT_BUFFER_LEN: usize = 16 << 20;
+/// The first buffer grows with the file up to here, so that a small file costs little. No less than
+/// this bypasses the page cache.
+const SMALL_LEN: usize = 256 << 10;
 /// A disk wants several writes in its queue.
 const WRITE_THREADS: usize = 4;
 /// From this offset on there are twice as many, whose buffers a shorter file would not repay.
@@ -25,11 +29,12 @@ const RESERVE_STEPS: (u64, u64) = (32 << 20, 1 << 30);
 
 /// The destination of [`Writer::create`](crate::Writer::create) and [`Writer::append`](crate::Writer::append).
 pub struct FileSink {
-    /// Before `draft`, so that the threads stop before an unfinished file is removed.
+    // In this order, so that the threads stop and the file is closed before it is removed.
     writes: Pipeline<BufferWrite>,
-    most_threads: usize,
-    draft: Draft,
     handles: Arc<Handles>,
+    draft: Draft,
+    most_threads: usize,
+    /// The last bytes always wait here, so the file cannot be whole before it is completed.
     buffer: Arena,
     filled: usize,
     /// Where `buffer` belongs.
@@ -43,9 +48,9 @@ pub struct FileSink {
 
 struct Handles {
     buffered: File,
-    direct: Option<File>,
-    /// A pipe or a device, which is written in order.
-    sequential: bool,
+    /// Opened for the first write that is long enough.
+    direct: OnceLock<Option<File>>,
+    in_order: bool,
     progress: Progress,
 }
 
@@ -64,6 +69,11 @@ impl Job for BufferWrite {
 }
 
 impl Handles {
+    fn direct(&self) -> Option<&File> {
+        let open = || platform::reopen_direct(&self.buffered, true);
+        self.direct.get_or_init(open).as_ref()
+    }
+
     fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         let direct = self.write_either_way(offset, bytes)?;
         self.progress.count_request(bytes.len() as u64, direct);
@@ -72,10 +82,10 @@ impl Handles {
 
     /// Returns whether the bytes bypassed the page cache.
     fn write_either_way(&self, offset: u64, bytes: &[u8]) -> io::Result<bool> {
-        if self.sequential {
+        if self.in_order {
             return (&self.buffered).write_all(bytes).map(|()| false);
         }
-        let direct = self.direct.as_ref().filter(|_| bytes.len() >= BUFFER_LEN);
+        let direct = (bytes.len() >= SMALL_LEN).then(|| self.direct()).flatten();
         match direct.map(|direct| platform::write_all_at(direct, offset, bytes)) {
             // Some file systems take the flag and then refuse the write.
             Some(Err(error)) if error.kind() == io::ErrorKind::InvalidInput => {}
@@ -88,51 +98,57 @@ impl Handles {
 
 impl FileSink {
     pub(super) fn create(path: &Path, options: &WriteOptions) -> io::Result<Self> {
-        let (draft, buffered) = Draft::begin(path)?;
-        let sequential = draft.is_special();
-        let bypass = !sequential && options.io_mode != IoMode::Buffered;
-        let direct = bypass
-            .then(|| platform::reopen_direct(&buffered, true))
-            .flatten();
-        // Space may only be reserved where the excess can be cut off again.
-        let reserved = (direct.is_some() && buffered.set_len(0).is_ok()).then_some(0);
-        let most_threads = match sequential {
-            true => 1,
-            false => options.threads.unwrap_or(usize::MAX).min(2 * WRITE_THREADS),
+        Ok(Self::new(Draft::begin(path)?, options))
+    }
+
+    pub(super) fn new((draft, buffered): (Draft, File), options: &WriteOptions) -> Self {
+        let in_order = draft.storage.is_written_in_order();
+        let most_threads = options
+            .threads
+            .unwrap_or(usize::MAX)
+            .min(match draft.storage {
+                Storage::Local => 2 * WRITE_THREADS,
+                Storage::Mounted => 2,
+                _ => 1,
+            });
+        let direct = match in_order || options.io_mode == IoMode::Buffered {
+            true => OnceLock::from(None),
+            false => OnceLock::new(),
         };
-        Ok(Self {
+        Self {
             writes: Pipeline::new(most_threads.min(WRITE_THREADS)),
             most_threads,
-            draft,
             handles: Arc::new(Handles {
                 buffered,
                 direct,
-                sequential,
+                in_order,
                 progress: options.progress.clone(),
             }),
-            buffer: Arena::new(FIRST_BUFFER_LEN as u64, false)?,
+            buffer: Arena::default(),
             filled: 0,
             offset: 0,
-            reserved,
-            sync: options.sync,
+            reserved: Some(0),
+            // A store that takes a file as a stream reports a failed upload only to a sync.
+            sync: options.sync || in_order,
+            draft,
             original: None,
-        })
+        }
     }
 
     /// Starts the file with the first `len` bytes of `original`, which the kernel copies or shares.
     pub(super) fn inherit(&mut self, mut original: &File, len: u64) -> io::Result<()> {
-        let whole_blocks = len - len % BLOCK as u64;
+        self.offset = len - len % BLOCK as u64;
         original.seek(SeekFrom::Start(0))?;
-        if io::copy(
-            &mut original.take(whole_blocks),
-            &mut &self.handles.buffered,
-        )? != whole_blocks
-        {
+        let copied = io::copy(&mut original.take(self.offset), &mut &self.handles.buffered)?;
+        if copied + io::copy(&mut original.take(len - self.offset), self)? != len {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
-        (self.offset, self.filled) = (whole_blocks, (len - whole_blocks) as usize);
-        platform::read_exact_at(original, whole_blocks, &mut self.buffer[..self.filled])?;
         Ok(())
+    }
+
+    /// Whether others can read the file before it is published.
+    pub(super) fn is_in_sight(&self) -> bool {
+        matches!(self.draft.storage, Storage::Objects | Storage::Special)
     }
 
     /// Holds `original` until this file is published, which fails if it has changed by then.
@@ -150,19 +166,45 @@ impl FileSink {
         draft.publish(sync)
     }
 
-    /// Writes what is left and syncs it. The file is then whole, but still out of sight.
+    /// Writes what is left and syncs it. The file is then whole, and only has to be published.
     pub(super) fn complete(mut self) -> io::Result<Draft> {
+        let blocks = match self.filled {
+            ..SMALL_LEN => 0,
+            len => len - len % BLOCK,
+        };
+        self.write_here(0..blocks)?;
+        // A buffered write would hold up the direct ones, so it comes last.
         self.flush()?;
-        if self.reserved != Some(0) && self.handles.direct.is_some() {
-            let len = self.offset + self.filled as u64;
-            if self.handles.buffered.metadata()?.len() > len {
-                self.handles.buffered.set_len(len)?;
-            }
+        self.write_here(blocks..self.filled)?;
+        let (file, len) = (&self.handles.buffered, self.offset + self.filled as u64);
+        if self.reserved != Some(0) && !self.handles.in_order && file.metadata()?.len() > len {
+            file.set_len(len)?;
         }
-        if self.sync && !self.draft.is_special() {
-            self.handles.buffered.sync_all()?;
+        if self.sync && self.draft.storage != Storage::Special {
+            file.sync_all()?;
         }
         Ok(self.draft)
+    }
+
+    fn write_here(&self, range: Range<usize>) -> io::Result<()> {
+        match range.is_empty() {
+            true => Ok(()),
+            false => (self.handles).write(self.offset + range.start as u64, &self.buffer[range]),
+        }
+    }
+
+    /// Replaces the full buffer, for `coming` more bytes.
+    fn make_room(&mut self, coming: usize) -> io::Result<()> {
+        if self.filled >= BUFFER_LEN {
+            return self.send_buffer();
+        }
+        let len = match self.filled + coming {
+            needed @ ..=SMALL_LEN => (2 * needed).max(BLOCK),
+            _ => BUFFER_LEN,
+        };
+        let old = mem::replace(&mut self.buffer, Arena::new(len as u64, true)?);
+        self.buffer[..old.len()].copy_from_slice(&old);
+        Ok(())
     }
 
     fn send_buffer(&mut self) -> io::Result<()> {
@@ -177,14 +219,14 @@ impl FileSink {
             offset,
             buffer,
         });
-        let reused = if self.writes.is_full() {
-            self.writes.next()?
-        } else {
-            None
+        let (len, is_full) = match self.draft.storage {
+            Storage::Mounted => (MOUNT_BUFFER_LEN, self.writes.len() > self.most_threads),
+            _ => (BUFFER_LEN, self.writes.is_full()),
         };
-        self.buffer = match reused {
+        let done = if is_full { self.writes.next()? } else { None };
+        self.buffer = match done.filter(|done| done.buffer.len() == len) {
             Some(done) => done.buffer,
-            None => Arena::new(BUFFER_LEN as u64, true)?,
+            None => Arena::new(len as u64, true)?,
         };
         Ok(())
     }
@@ -192,24 +234,22 @@ impl FileSink {
     /// Direct writes that extend a file run one at a time, so it is extended ahead of them.
     fn reserve_past(&mut self, start: u64) {
         if self.reserved.is_some_and(|reserved| reserved < self.offset) {
-            let step = start.clamp(RESERVE_STEPS.0, RESERVE_STEPS.1);
+            let (file, step) = (
+                &self.handles.buffered,
+                start.clamp(RESERVE_STEPS.0, RESERVE_STEPS.1),
+            );
             // Running out of space here is no error: the data itself may still fit.
-            self.reserved = platform::preallocate(&self.handles.buffered, start, step)
-                .ok()
-                .map(|()| start + step);
+            let is_reserved =
+                self.handles.direct().is_some() && platform::preallocate(file, start, step).is_ok();
+            self.reserved = is_reserved.then_some(start + step);
         }
     }
 }
 
 impl Write for FileSink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.filled == self.buffer.len() {
-            if self.filled == FIRST_BUFFER_LEN {
-                let first = mem::replace(&mut self.buffer, Arena::new(BUFFER_LEN as u64, true)?);
-                self.buffer[..first.len()].copy_from_slice(&first);
-            } else {
-                self.send_buffer()?;
-            }
+        if self.filled == self.buffer.len() && !bytes.is_empty() {
+            self.make_room(bytes.len())?;
         }
         let len = bytes.len().min(self.buffer.len() - self.filled);
         // Stores that bypass the processor's cache make a save up to a tenth slower on EPYC.
@@ -218,9 +258,9 @@ impl Write for FileSink {
         Ok(len)
     }
 
+    /// Waits for the buffers that are on their way. The last one is written when the file ends.
     fn flush(&mut self) -> io::Result<()> {
-        // A buffered write would hold up the direct ones, so it comes last.
         while self.writes.next()?.is_some() {}
-        self.handles.write(self.offset, &self.buffer[..self.filled])
+        Ok(())
     }
 }

@@ -12,8 +12,8 @@ use crate::fault::{Fault, Outcome};
 use crate::limits::{Limit, Limits};
 use crate::model::{DATA_ROLE, check_values};
 use crate::{
-    Attributes, Checksum, Compression, DType, ElementType, Format, Reader, Result, Shape,
-    TensorElement, Value,
+    Attributes, Checksum, Compression, DType, ElementType, FileFormat, Format, Reader, Result,
+    Shape, Skipped, TensorElement, Value,
 };
 
 /// Progress is reported, and a cancel noticed, at least this often.
@@ -58,6 +58,8 @@ pub(super) enum Data<'a> {
 pub(super) trait Origin {
     fn engine(&self) -> Engine<'_>;
     fn check_unchanged(&self) -> Result<()>;
+    fn file_format(&self) -> FileFormat;
+    fn skipped(&self) -> &[Skipped];
 }
 
 impl<R: Read + Seek> Origin for Reader<R> {
@@ -67,6 +69,14 @@ impl<R: Read + Seek> Origin for Reader<R> {
 
     fn check_unchanged(&self) -> Result<()> {
         Reader::check_unchanged(self)
+    }
+
+    fn file_format(&self) -> FileFormat {
+        Reader::file_format(self)
+    }
+
+    fn skipped(&self) -> &[Skipped] {
+        Reader::skipped(self)
     }
 }
 

@@ -2,12 +2,14 @@
 //! as that child.
 #![cfg(target_os = "linux")]
 
+use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, Output};
+use std::time::Duration;
 
 use rustix::process::{Signal, getpid, kill_process};
-use ztensor::{DType, Progress, WriteOptions, Writer};
+use ztensor::{Checkpoint, DType, NewTensor, Progress, Reader, WriteOptions, Writer};
 
 use crate::saving::{TARGETS, contents, filled, options, save};
 
@@ -97,4 +99,68 @@ fn running_out_of_room_changes_nothing() {
             "{output:?}"
         );
     });
+}
+
+/// Runs one test of this file again, as a child that is given `path`.
+fn run_as_child(test: &str, path: &Path) -> Output {
+    let mut child = Command::new(std::env::current_exe().unwrap());
+    child.args(["--nocapture", "--exact", &format!("interrupted::{test}")]);
+    child.env("ZTENSOR_TEST_FILE", path).output().unwrap()
+}
+
+#[test]
+fn a_process_that_exits_waits_for_its_background_saves() {
+    if let Ok(path) = std::env::var("ZTENSOR_TEST_FILE") {
+        let slow = Progress::with_observer(|_| std::thread::sleep(Duration::from_millis(20)));
+        let (options, model) = (options(None, slow), filled(3, 10, 2));
+        let _saves = [&path, "/dev/full"].map(|it| options.save_in_background(&model, it).unwrap());
+        std::process::exit(0);
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("m.zt");
+    let output = run_as_child("a_process_that_exits_waits_for_its_background_saves", &path);
+    assert_eq!(Reader::open(path).unwrap().read_data("c").unwrap(), [2; 10]);
+    assert!(String::from_utf8_lossy(&output.stderr).contains("save failed: /dev/full"));
+}
+
+#[test]
+fn the_next_save_removes_what_a_killed_one_left() {
+    // So many shards cannot all stay without a name.
+    let many = || {
+        let tensor = |at: u8| NewTensor::from_bytes(at.to_string(), &[1], DType::U8, vec![at]);
+        Checkpoint::from_iter((0..70).map(tensor))
+    };
+    if let Ok(path) = std::env::var("ZTENSOR_TEST_FILE") {
+        let kill_late = Progress::with_observer(|progress| {
+            if progress.done() == 70 {
+                kill_process(getpid(), Signal::KILL).unwrap();
+            }
+        });
+        options(Some(1), kill_late).save(&many(), path).unwrap();
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("m.safetensors");
+    run_as_child("the_next_save_removes_what_a_killed_one_left", &path);
+    let left = Vec::from_iter(contents(folder.path()).into_keys());
+    assert_eq!(left.len(), 5);
+
+    // As the same process leaves them if it is killed between placing its shards and its index.
+    let orphan = "m_4-00001-of-00001.safetensors";
+    let list = format!(r#"[["m",".safetensors"],["{orphan}"]]"#);
+    fs::write(left[0].with_extension("shards"), list).unwrap();
+    // Only its age says that a file of another machine is abandoned.
+    let kept = [".zt-1-1-recent.tmp", "m_9-00001-of-00001.safetensors"];
+    for name in kept.into_iter().chain([orphan, ".zt-1-1-old.tmp"]) {
+        let file = fs::File::create(folder.path().join(name)).unwrap();
+        if !name.contains("recent") {
+            file.set_modified(std::time::UNIX_EPOCH).unwrap();
+        }
+    }
+    let mut expected = save(&filled(1, 1, 1), &path, Some(1000)).unwrap().paths;
+    expected.extend(kept.map(|name| folder.path().join(name)));
+    expected.sort();
+    assert_eq!(
+        Vec::from_iter(contents(folder.path()).into_keys()),
+        expected
+    );
 }

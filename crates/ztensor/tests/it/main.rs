@@ -20,6 +20,7 @@ mod parts;
 mod planes;
 mod requests;
 mod round_trip;
+mod save_defaults;
 mod saved_formats;
 mod saving;
 mod scale;

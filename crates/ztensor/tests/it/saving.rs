@@ -112,10 +112,13 @@ fn shards_fit_their_limit_and_replace_the_old_model_under_new_names() {
             "model_1-00002-of-00002.safetensors",
         ],
     );
-    check(4, 3, 3000, &usual);
+    // A loader that still holds the first index must not find its names again.
+    check(4, 3, 5000, &[index, "model_2-00001-of-00001.safetensors"]);
+    assert_eq!(Reader::open(&path).unwrap().tensors().len(), 4);
 
     let saved = save(&filled(1, 1, 0), &path, None).unwrap();
     assert!(saved.warnings[0].contains(index));
+    assert_eq!(names(folder), ["model.safetensors"]);
     check(2, 4, 3000, &["model-00001-of-00001.safetensors", index]);
 
     let saved = save(&filled(1, 1000, 0), &path, Some(10)).unwrap();

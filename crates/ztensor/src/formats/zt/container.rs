@@ -73,7 +73,7 @@ pub(crate) fn read_manifest(input: &Input, limits: &Limits) -> Outcome<Manifest>
     let whole = match version {
         Version::V0_1 => cbor.array().is_ok(),
         Version::V1_0 => has_key(&mut cbor, version.entries_key()).unwrap_or(false),
-        _ => true,
+        _ => super::manifest_crc::check(&bytes).map(|()| true)?,
     };
     if whole {
         Ok(Manifest {

@@ -2,6 +2,7 @@
 
 pub(crate) mod container;
 mod entry;
+pub(crate) mod manifest_crc;
 mod part;
 mod shards;
 mod usual;

@@ -19,6 +19,11 @@ use crate::{FileFormat, Format};
 pub(super) trait Layout {
     /// Writes the whole file in order, and returns its size.
     fn write(&self, out: &mut dyn Write, options: &WriteOptions) -> Outcome<u64>;
+
+    /// The size, if it is known before the file is written.
+    fn size(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// Several files, and an index that lists them.
@@ -56,6 +61,14 @@ impl Layout for Flat<'_, '_> {
             size += pad(out, tensor.byte_len())?;
         }
         Ok(size)
+    }
+
+    fn size(&self) -> Option<u64> {
+        let mut lens = self.tensors.iter().map(|tensor| tensor.byte_len());
+        let start = (self.header.len() as u64).next_multiple_of(self.alignment);
+        lens.try_fold(start, |size, len| {
+            size.checked_add(len.checked_next_multiple_of(self.alignment)?)
+        })
     }
 }
 

@@ -98,6 +98,10 @@ fn header_start(
             None => dropped.push(key.as_str()),
         }
     }
+    if model.is_from_torch {
+        // transformers and accelerate read which framework's layout the weights have from this key.
+        texts.entry("format").or_insert("pt".into());
+    }
     warnings.about(
         "safetensors holds only text as metadata, so these keys are dropped",
         dropped,

@@ -5,10 +5,12 @@ use std::path::Path;
 use std::thread::{self, JoinHandle};
 use std::{io, mem};
 
+use super::memory::SnapshotMemory;
+use super::queue::{self, THREAD_NAME};
 use super::{Checkpoint, SaveOptions, Saved, Turn};
 use crate::fault::{Fault, Outcome};
 use crate::model::GgufTypes;
-use crate::platform::{self, Arena};
+use crate::platform;
 use crate::writer::tensor::{Data, Header};
 use crate::writer::{NewTensor, WriteOptions};
 use crate::{Attributes, Result};
@@ -25,19 +27,30 @@ pub struct BackgroundSave(Option<JoinHandle<Result<Saved>>>);
 
 impl BackgroundSave {
     pub(super) fn start(options: &SaveOptions, model: &Checkpoint, path: &Path) -> Result<Self> {
-        options.plan(model, path)?;
+        let warnings = options.plan(model, path)?.warnings;
         let locate = |fault: Fault| fault.in_file(&crate::display_name(path));
         // The caller may change its folder while the save runs.
         let path = std::path::absolute(path).map_err(|error| locate(error.into()))?;
-        let turn = Turn::take(&path);
-        let snapshot = Snapshot::take(model, &options.write);
+        // Before the turn, since a save that has its memory may be waiting for that.
+        let memory = SnapshotMemory::take(model.byte_len(), &options.write.progress);
+        let memory = memory.map_err(locate)?;
+        let turn = Turn::take(&path, true);
+        let snapshot = Snapshot::take(model, memory, &options.write);
         model.check_origins()?;
         let mut snapshot = snapshot.map_err(locate)?;
         options.write.progress.expect(model.byte_len());
         let options = options.clone();
-        let thread = thread::Builder::new().spawn(move || {
+        let thread = thread::Builder::new().name(THREAD_NAME.to_owned());
+        let thread = thread.spawn(move || {
             let model = snapshot.restore();
-            options.carry_out(&model, options.plan(&model, &path)?, &path, turn)
+            let saved = options.plan(&model, &path).and_then(|mut plan| {
+                plan.warnings = warnings;
+                options.carry_out(&model, plan, &path, &turn)
+            });
+            if let (Err(error), true) = (&saved, queue::is_exiting()) {
+                report(error);
+            }
+            saved
         });
         Ok(Self(Some(thread.map_err(|error| locate(error.into()))?)))
     }
@@ -63,25 +76,29 @@ impl Drop for BackgroundSave {
         if self.0.is_some()
             && let Err(error) = self.join()
         {
-            eprintln!("ztensor: a background save failed: {error}");
+            report(&error);
         }
     }
+}
+
+fn report(error: &crate::Error) {
+    eprintln!("ztensor: a background save failed: {error}");
 }
 
 /// A model that borrows nothing.
 struct Snapshot {
     headers: Vec<Header<'static>>,
     /// Every part of every tensor, end to end.
-    data: Arena,
+    data: SnapshotMemory,
     attributes: Attributes,
     gguf_types: GgufTypes,
     declares_attributes: bool,
+    is_from_torch: bool,
 }
 
 impl Snapshot {
-    fn take(model: &Checkpoint, options: &WriteOptions) -> Outcome<Self> {
-        let mut data = Arena::new(model.byte_len(), true)?;
-        let (mut free, mut copies) = (&mut data[..], Vec::new());
+    fn take(model: &Checkpoint, mut data: SnapshotMemory, options: &WriteOptions) -> Outcome<Self> {
+        let (mut free, mut copies) = (data.bytes(), Vec::new());
         for tensor in &model.tensors {
             for (index, part) in tensor.header.parts.iter().enumerate() {
                 let mut out = take(&mut free, part.size as usize);
@@ -105,11 +122,12 @@ impl Snapshot {
             attributes: model.attributes.clone(),
             gguf_types: model.gguf_types.clone(),
             declares_attributes: model.declares_attributes,
+            is_from_torch: model.is_from_torch,
         })
     }
 
     fn restore(&mut self) -> Checkpoint<'_> {
-        let mut rest = &self.data[..];
+        let mut rest = &*self.data.bytes();
         let tensors = self.headers.drain(..).map(|header| {
             let header = header.detach();
             let data = header.parts.iter().map(|part| {
@@ -128,6 +146,7 @@ impl Snapshot {
             gguf_types: mem::take(&mut self.gguf_types),
             declares_attributes: self.declares_attributes,
             origins: Vec::new(),
+            is_from_torch: self.is_from_torch,
         }
     }
 }
@@ -138,7 +157,7 @@ fn take<'m>(memory: &mut &'m mut [u8], len: usize) -> &'m mut [u8] {
     taken
 }
 
-/// The caller waits for this copy, and page faults on its destination bound it.
+/// The caller waits for this copy, which one core cannot do at the speed of the memory.
 fn copy_in_parallel(copies: Vec<(&[u8], &mut [u8])>, options: &WriteOptions) -> Result<()> {
     let len: usize = copies.iter().map(|(from, _)| from.len()).sum();
     let threads = options.threads.unwrap_or_else(platform::cores);

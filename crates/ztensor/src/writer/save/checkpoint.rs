@@ -8,7 +8,7 @@ use super::{SaveOptions, Saved};
 use crate::model::GgufTypes;
 use crate::writer::NewTensor;
 use crate::writer::tensor::{Data, Origin};
-use crate::{Attributes, Reader, Result, TensorElement, Value};
+use crate::{Attributes, FileFormat, Reader, Result, Skipped, TensorElement, Value};
 
 /// The tensors and metadata of a model, to be saved in one call. It borrows the data.
 ///
@@ -29,6 +29,8 @@ pub struct Checkpoint<'a> {
     pub(in crate::writer) declares_attributes: bool,
     /// The open models that anything was taken from, each once.
     pub(super) origins: Vec<&'a dyn Origin>,
+    /// Whether one of those was saved by torch. A snapshot keeps this, and not the models.
+    pub(in crate::writer) is_from_torch: bool,
 }
 
 impl<'a> Checkpoint<'a> {
@@ -47,6 +49,7 @@ impl<'a> Checkpoint<'a> {
             gguf_types: reader.gguf_types().clone(),
             declares_attributes: reader.has_attributes() && reader.attributes().is_empty(),
             origins: vec![reader],
+            is_from_torch: reader.file_format() == FileFormat::Torch,
         }
     }
 
@@ -66,6 +69,7 @@ impl<'a> Checkpoint<'a> {
             let is_same = |known: &&dyn Origin| std::ptr::addr_eq(*known, origin);
             if !self.origins.iter().rev().any(is_same) {
                 self.origins.push(origin);
+                self.is_from_torch |= origin.file_format() == FileFormat::Torch;
             }
         }
         self.tensors.push(tensor);
@@ -98,6 +102,16 @@ impl<'a> Checkpoint<'a> {
         self.gguf_types.push((key.to_owned(), types.to_owned()));
     }
 
+    /// How many tensors it has.
+    pub fn len(&self) -> usize {
+        self.tensors.len()
+    }
+
+    /// Whether it has no tensors.
+    pub fn is_empty(&self) -> bool {
+        self.tensors.is_empty()
+    }
+
     /// Bytes in all tensors, which is what the progress of a save counts.
     pub fn byte_len(&self) -> u64 {
         let sizes = self.tensors.iter().map(NewTensor::byte_len);
@@ -107,6 +121,19 @@ impl<'a> Checkpoint<'a> {
     /// Saves in the format that the extension names, as [`SaveOptions::save`] does by default.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<Saved> {
         SaveOptions::new().save(self, path)
+    }
+
+    /// Why it has no tensors, if it is copied from a model that holds something else instead.
+    pub(super) fn why_empty(&self) -> Option<String> {
+        use FileFormat::{Gguf, Npz, SafeTensors, Zt};
+        let origin = self.origins.first().filter(|_| self.tensors.is_empty())?;
+        match (origin.skipped().first(), origin.file_format()) {
+            (Some(Skipped { name, reason, .. }), _) => Some(format!(
+                "every entry of the source was skipped, such as {name:?}: {reason}"
+            )),
+            (None, Zt | SafeTensors | Gguf | Npz) => None,
+            (None, format) => Some(format!("the {format} source holds only other things")),
+        }
     }
 
     /// Fails if a model that is copied from has changed, since what was read may then be a mix.

@@ -6,7 +6,7 @@ use super::{Checkpoint, SaveOptions};
 use crate::fault::{Fault, Outcome};
 use crate::writer::layout::{self, Layout, Shards, Warnings};
 use crate::writer::{NewTensor, zt};
-use crate::{Checksum, Compression, Error, FileFormat};
+use crate::{Error, FileFormat};
 
 pub(super) struct Plan<'t> {
     pub(super) format: FileFormat,
@@ -46,7 +46,7 @@ impl<'t> Plan<'t> {
 /// What is wrong with the options, if they ask for something that cannot be done.
 fn misfit(model: &Checkpoint, format: FileFormat, options: &SaveOptions) -> Option<String> {
     let sharded = options.max_shard_size.is_some();
-    let zt_only = options.compression != Compression::Raw || options.checksum != Checksum::None;
+    let zt_only = options.needs_zt();
     if sharded && format != FileFormat::SafeTensors {
         Some(format!(
             "only safetensors is written as shards, not {format}"
@@ -92,14 +92,15 @@ fn lay_out<'t>(
             &format!("{format} holds no metadata for a tensor, so it is dropped from"),
             annotated.map(NewTensor::name),
         );
+        let mut tied = Vec::from_iter(model.ties().into_keys());
+        tied.sort_unstable();
+        warnings.about(
+            &format!("{format} cannot tie weights, so each of these takes a copy of its own"),
+            tied.into_iter().map(|at| model.tensors[at].name()),
+        );
     }
     Ok(Files::One(match format {
-        FileFormat::Zt => Box::new(zt::Whole::plan(
-            model,
-            options.compression,
-            options.checksum,
-            limits,
-        )?),
+        FileFormat::Zt => Box::new(zt::Whole::plan(model, options.coding, limits)?),
         #[cfg(feature = "safetensors")]
         FileFormat::SafeTensors => match options.max_shard_size {
             None => Box::new(layout::safetensors::single(model, limits, warnings)?),

@@ -1,17 +1,23 @@
-//! Keeps a process's saves to one path in order, so that a slow old one cannot replace a newer one.
+//! The unfinished saves of a process. Those to one path keep their order, so that a slow old one
+//! cannot replace a newer one, and the process does not exit before those in the background end.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Once;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use crossbeam_channel::{Receiver, Sender};
 
-/// The saves that have not ended, oldest first.
-static UNFINISHED: Mutex<Vec<Unfinished>> = Mutex::new(Vec::new());
+use crate::platform::process::{self, ProcessMutex};
+
+pub(super) const THREAD_NAME: &str = "ztensor-save";
+
+/// Oldest first.
+static UNFINISHED: ProcessMutex<Vec<Unfinished>> = ProcessMutex::new();
+static EXITING: AtomicBool = AtomicBool::new(false);
 
 struct Unfinished {
-    /// A forked child inherits the list, but none of the threads that would empty it.
-    process: u32,
     path: PathBuf,
+    in_background: bool,
     /// Carries nothing, and disconnects when the save ends.
     ended: Receiver<()>,
 }
@@ -24,18 +30,22 @@ pub(super) struct Turn {
 }
 
 impl Turn {
-    pub(super) fn take(path: &Path) -> Self {
-        let (process, path) = (std::process::id(), identity(path));
+    pub(super) fn take(path: &Path, in_background: bool) -> Self {
+        if in_background {
+            static HOOK: Once = Once::new();
+            HOOK.call_once(|| process::at_exit(wait_at_exit));
+        }
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
         let (running, own) = crossbeam_channel::bounded(0);
-        let mut unfinished = unfinished();
+        let mut unfinished = UNFINISHED.lock();
         let earlier = unfinished
             .iter()
-            .filter(|save| save.process == process && save.path == path)
+            .filter(|save| save.path == path || identity(&save.path) == identity(&path))
             .map(|save| save.ended.clone())
             .collect();
         unfinished.push(Unfinished {
-            process,
             path,
+            in_background,
             ended: own.clone(),
         });
         Self {
@@ -54,17 +64,32 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
-        unfinished().retain(|save| !save.ended.same_channel(&self.own));
+        UNFINISHED
+            .lock()
+            .retain(|save| !save.ended.same_channel(&self.own));
     }
 }
 
-fn unfinished() -> MutexGuard<'static, Vec<Unfinished>> {
-    UNFINISHED.lock().unwrap_or_else(PoisonError::into_inner)
+/// Whether nobody is left to take the result of a save.
+pub(super) fn is_exiting() -> bool {
+    EXITING.load(Relaxed)
+}
+
+extern "C" fn wait_at_exit() {
+    EXITING.store(true, Relaxed);
+    // An observer of a save's progress may be what exits.
+    if std::thread::current().name() != Some(THREAD_NAME) {
+        let ending = |save: &Unfinished| save.in_background.then(|| save.ended.clone());
+        let saves = Vec::from_iter(UNFINISHED.lock().iter().filter_map(ending));
+        for ended in saves {
+            let _ = ended.recv();
+        }
+    }
 }
 
 /// The same for two spellings of one path, whether or not the file exists yet.
 fn identity(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
     let by_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
-    path.canonicalize().ok().or_else(by_folder).unwrap_or(path)
+    let found = path.canonicalize().ok().or_else(by_folder);
+    found.unwrap_or_else(|| path.to_owned())
 }

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::Writer;
 use super::blobs::BlobPlan;
-use super::manifest::{Entry, PartEntry};
+use super::manifest::{NewComponent, NewObject};
 use crate::fault::{Fault, Outcome};
 use crate::framing::cbor::encode_attributes;
 use crate::model::{DATA_ROLE, PACKED_FORMAT};
@@ -41,7 +41,8 @@ impl<'a, W: Write> AddBuilder<'a, W> {
         self.map(|tensor| tensor.attribute(key, value))
     }
 
-    /// Compresses every component.
+    /// Compresses every component, which then gets CRC-32C unless [`checksum`](Self::checksum) says
+    /// otherwise.
     pub fn compress(self, compression: Compression) -> Self {
         self.map(|tensor| tensor.compress(compression))
     }
@@ -64,6 +65,26 @@ impl<'a, W: Write> AddBuilder<'a, W> {
     }
 }
 
+/// How the tensors that make no choice of their own are stored.
+#[derive(Clone, Copy, Debug, Default)]
+pub(in crate::writer) struct Coding {
+    pub(in crate::writer) compression: Compression,
+    pub(in crate::writer) checksum: Option<Checksum>,
+}
+
+impl Coding {
+    pub(super) fn of(self, tensor: &NewTensor) -> (Compression, Checksum) {
+        let compression = tensor.header.compression.unwrap_or(self.compression);
+        // One damaged bit of compressed data can change thousands of values.
+        let usual = match compression {
+            Compression::Raw => Checksum::None,
+            _ => Checksum::Crc32c,
+        };
+        let chosen = tensor.header.checksum.or(self.checksum);
+        (compression, chosen.unwrap_or(usual))
+    }
+}
+
 pub(super) fn check_compression(compression: Compression) -> Outcome<()> {
     match compression {
         Compression::Zstd(level) if !zstd::compression_level_range().contains(&level) => Err(
@@ -82,23 +103,23 @@ impl<W: Write> Writer<W> {
                     "the file already has a tensor of this name",
                 ));
             }
-            let compression = tensor.header.compression.unwrap_or_default();
-            check_compression(compression)?;
+            let coding = Coding::default().of(tensor);
+            check_compression(coding.0)?;
             tensor.check(&self.options.limits)?;
-            let checksum = tensor.header.checksum.unwrap_or_default();
             self.options.progress.expect(tensor.byte_len());
-            self.store(tensor, compression, checksum)
+            self.store(tensor, coding, None).map(drop)
         };
         add().map_err(|fault| self.locate(fault.in_tensor(tensor.name())))
     }
 
-    /// Writes a tensor that has been checked.
+    /// Writes a tensor that has been checked, unless the blob `shared` has its bytes already. Returns
+    /// the number of its last blob.
     pub(super) fn store(
         &mut self,
         tensor: &NewTensor,
-        compression: Compression,
-        checksum: Checksum,
-    ) -> Outcome<()> {
+        (compression, checksum): (Compression, Checksum),
+        shared: Option<usize>,
+    ) -> Outcome<Option<usize>> {
         let header = &tensor.header;
         let attributes = if header.attributes.is_empty() {
             Vec::new()
@@ -120,11 +141,14 @@ impl<W: Write> Writer<W> {
                 dtype,
                 len: part.size,
             };
-            let blob = self
-                .blobs
-                .write(plan, |feed| tensor.stream(index, &self.options, feed))?;
+            let blob = match shared {
+                Some(blob) => self.options.progress.advance(part.size).map(|()| blob)?,
+                None => {
+                    (self.blobs).write(plan, |feed| tensor.stream(index, &self.options, feed))?
+                }
+            };
             let known_type = part.element.logical().map(|logical| logical.as_str());
-            parts.push(PartEntry {
+            parts.push(NewComponent {
                 role: if part.role == DATA_ROLE {
                     DATA_ROLE.into()
                 } else {
@@ -145,7 +169,7 @@ impl<W: Write> Writer<W> {
                 .parts
                 .iter()
                 .any(|part| part.role == DATA_ROLE && part.element.bits() < 8);
-        let entry = Entry {
+        let entry = NewObject {
             shape: header.shape.clone(),
             format: if packed {
                 Format::Other(PACKED_FORMAT.to_owned())
@@ -155,7 +179,8 @@ impl<W: Write> Writer<W> {
             attributes,
             parts,
         };
+        let blob = entry.parts.last().map(|part| part.blob);
         self.manifest.push(tensor.name(), entry);
-        Ok(())
+        Ok(blob)
     }
 }

@@ -15,11 +15,13 @@ use crate::codec::{Digest, Encoding};
 use crate::fault::{Fault, Outcome};
 use crate::formats::zt::container::{self, Version};
 use crate::model::DATA_ROLE;
+use crate::writer::destination::refuse_url;
 use crate::writer::original::Original;
-use crate::writer::publish::refuse_url;
+use crate::writer::tensor::{Data, Header};
 use crate::writer::{FileSink, NewTensor, WriteOptions};
 use crate::{
-    Catalog, Checksum, Compression, DType, Error, Object, Result, Skipped, formats, platform,
+    Catalog, Checksum, Compression, DType, Error, Format, Object, Result, Skipped, formats,
+    platform,
 };
 
 /// Writes the `.zt` file `input` to `output` without the named tensors. The two may be one path.
@@ -38,22 +40,30 @@ pub fn remove_tensors(
 /// Gives a dense tensor of a `.zt` file new bytes, as many as it had.
 ///
 /// It keeps its place, type, shape and attributes, and its kind of compression and checksum. The
-/// file is replaced as safely as by [`Writer::create`]. To change more than the values, use
-/// [`WriteOptions::rewrite`].
+/// file is replaced as safely as by [`Writer::create`]. [`WriteOptions::replace_values`] also checks
+/// the type of the new values. To change more than the values, use [`WriteOptions::rewrite`].
 pub fn replace_tensor(path: impl AsRef<Path>, name: &str, bytes: &[u8]) -> Result<()> {
     WriteOptions::new().replace_tensor(path, name, bytes)
+}
+
+pub(in crate::writer) enum NewValues<'t, 'a> {
+    Bytes(&'t [u8]),
+    Typed(&'t NewTensor<'a>),
 }
 
 pub(in crate::writer) fn replace(
     path: &Path,
     name: &str,
-    bytes: &[u8],
+    values: NewValues,
     options: &WriteOptions,
 ) -> Result<()> {
     let mut old = Existing::open(path, options)?;
     let catalog = std::mem::take(&mut old.catalog);
     let refuse = |problem: &str| {
-        Error::InvalidArgument(format!("{}: tensor {name:?} {problem}", path.display()))
+        Error::InvalidArgument(format!(
+            "{}: tensor {name:?} {problem}",
+            crate::display_name(path)
+        ))
     };
     let object = match catalog.get(name) {
         Some(object) => object,
@@ -69,19 +79,64 @@ pub(in crate::writer) fn replace(
     if !object.is_dense() || object.components.len() > 1 {
         return Err(refuse("has several components, so bytes cannot replace it"));
     }
-    if object.byte_len() != bytes.len() as u64 {
-        let (old_len, new_len) = (object.byte_len(), bytes.len());
+    let mut tensor = stored_like(object, name);
+    let new_len = match values {
+        NewValues::Bytes(bytes) => {
+            tensor.data[0] = Data::Bytes(bytes.into());
+            bytes.len() as u64
+        }
+        NewValues::Typed(new) => {
+            (new.check(&options.limits))
+                .map_err(|fault| fault.in_tensor(name).in_file(&old.name))?;
+            if let Some(problem) = misfit(object, new) {
+                return Err(refuse(&problem));
+            }
+            tensor.data[0] = Data::Produced(Box::new(|out| {
+                Ok(new.for_each_piece(0, &mut |piece| Ok(out.write_all(piece)?))?)
+            }));
+            new.byte_len()
+        }
+    };
+    if object.byte_len() != new_len {
+        let old_len = object.byte_len();
         return Err(refuse(&format!("has {old_len} bytes, not {new_len}")));
     }
     let mut writer = old.rewrite(path, &[name], options)?;
-    writer.add_tensor(&stored_like(object, name, bytes))?;
+    writer.add_tensor(&tensor)?;
     writer.finish().map(drop)
 }
 
-fn stored_like<'a>(object: &'a Object, name: &'a str, bytes: &'a [u8]) -> NewTensor<'a> {
+/// Why the bytes of `new` would mean other values in the place of `old`.
+fn misfit(old: &Object, new: &NewTensor) -> Option<String> {
+    let (Header { shape, format, .. }, [part]) = (&new.header, &new.header.parts[..]) else {
+        return Some("has one component, and its replacement has several".to_owned());
+    };
+    let new_type = match format {
+        Format::Dense => part
+            .foreign_type
+            .as_deref()
+            .unwrap_or(part.element.as_str()),
+        other => other.as_str(),
+    };
+    // Blocks and packed values are handed out as bytes, so they may come back as bytes.
+    let is_packed = old.format != Format::Dense || old.element_type().bits() < 8;
+    let is_stored_form = is_packed || old.main().foreign_type().is_some();
+    if is_stored_form && new_type == old.dtype().as_str() {
+        None
+    } else if new_type != old.type_name() {
+        Some(format!("holds {}, not {new_type}", old.type_name()))
+    } else if *shape != old.shape && shape.len() > 1 {
+        Some(format!("has the shape {:?}, not {shape:?}", old.shape))
+    } else {
+        None
+    }
+}
+
+/// A tensor like `object`, whose data is still to be set.
+fn stored_like<'a>(object: &'a Object, name: &'a str) -> NewTensor<'a> {
     let data = object.main();
     let mut tensor = NewTensor::object(name, &object.shape, object.format.clone())
-        .component_bytes(DATA_ROLE, data.element_type(), bytes)
+        .component_bytes(DATA_ROLE, data.element_type(), Vec::new())
         .compress(match data.encoding {
             Encoding::Raw => Compression::Raw,
             // Files do not record their level.
@@ -94,6 +149,7 @@ fn stored_like<'a>(object: &'a Object, name: &'a str, bytes: &'a [u8]) -> NewTen
             Some(_) => Checksum::Crc32c,
         });
     tensor.header.attributes = object.attributes().clone();
+    tensor.header.parts[0].size = data.size;
     tensor.header.parts[0].foreign_type = data.foreign_type().map(Into::into);
     tensor
 }
@@ -138,10 +194,12 @@ impl Existing {
         // Proves that every blob lies in the part that is kept.
         formats::zt::parse(&input, &mut builder)?;
         drop(input);
+        let mut manifest = Manifest::resume(&old.bytes, options.limits)?;
+        manifest.has_checksums = (builder.catalog.iter()).any(|(_, it)| it.main().digest.is_some());
         Ok(Self {
             name,
             original,
-            manifest: Manifest::resume(&old.bytes, options.limits)?,
+            manifest,
             catalog: builder.catalog,
             skipped: builder.skipped,
             data_end: old.data_end,
@@ -173,7 +231,7 @@ impl Existing {
             return Err(Error::ObjectNotFound((*name).to_owned()));
         }
         without.iter().for_each(|name| self.manifest.remove(name));
-        let mut writer = options.create(output)?;
+        let mut writer = options.create_under_any_name(output)?;
         let mut buffer = vec![0; 1 << 20];
         // Tensors that shared a blob still do.
         let mut moved = HashMap::new();

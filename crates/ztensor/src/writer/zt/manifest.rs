@@ -9,7 +9,7 @@ use super::blobs::BlobRecord;
 use crate::catalog::Names;
 use crate::codec::Encoding;
 use crate::fault::{Fault, Outcome};
-use crate::formats::zt::GGUF_TYPES_KEY;
+use crate::formats::zt::{GGUF_TYPES_KEY, manifest_crc};
 use crate::framing::cbor::{Cbor, encode_attributes};
 use crate::limits::{Limit, Limits};
 use crate::model::GgufTypes;
@@ -21,15 +21,17 @@ const VERSION: &str = "1.2.0";
 pub(super) struct Manifest {
     names: Names,
     /// One for each name.
-    objects: Vec<Slot>,
+    objects: Vec<Listed>,
     /// The other root keys of a file that is continued.
     kept_keys: Kept,
     pub(super) attributes: Attributes,
     pub(super) gguf_types: GgufTypes,
+    /// Whether a kept tensor has a checksum. If any tensor has, so does the manifest.
+    pub(super) has_checksums: bool,
 }
 
-enum Slot {
-    New(Entry),
+enum Listed {
+    New(NewObject),
     /// An object of a file that is continued, as it was encoded.
     Kept(Vec<u8>),
     /// Holds the place of a removed object, for a new one of its name.
@@ -43,15 +45,15 @@ struct Kept {
     encoded: Vec<u8>,
 }
 
-pub(super) struct Entry {
+pub(super) struct NewObject {
     pub(super) shape: Shape,
     pub(super) format: Format,
     /// Encoded, or empty.
     pub(super) attributes: Vec<u8>,
-    pub(super) parts: SmallVec<[PartEntry; 1]>,
+    pub(super) parts: SmallVec<[NewComponent; 1]>,
 }
 
-pub(super) struct PartEntry {
+pub(super) struct NewComponent {
     pub(super) role: Cow<'static, str>,
     pub(super) dtype: DType,
     pub(super) logical: Option<Cow<'static, str>>,
@@ -69,14 +71,14 @@ impl Manifest {
         let mut keys = cbor.map()?;
         while let Some(key) = cbor.key(&mut keys)? {
             match key {
-                b"version" => drop(cbor.skip()?),
+                b"version" | manifest_crc::KEY => drop(cbor.skip()?),
                 b"attributes" => manifest.attributes = cbor.attributes()?,
                 b"objects" => {
                     let mut objects = cbor.map()?;
                     while cbor.more(&mut objects) {
                         let (name, object) = (cbor.text()?, cbor.skip()?);
                         if manifest.names.insert(&name) {
-                            manifest.objects.push(Slot::Kept(object.to_vec()));
+                            manifest.objects.push(Listed::Kept(object.to_vec()));
                         }
                     }
                 }
@@ -89,25 +91,25 @@ impl Manifest {
     }
 
     pub(super) fn contains(&self, name: &str) -> bool {
-        let slot = self.names.position(name).map(|at| &self.objects[at]);
-        !matches!(slot, None | Some(Slot::Removed))
+        let listed = self.names.position(name).map(|at| &self.objects[at]);
+        !matches!(listed, None | Some(Listed::Removed))
     }
 
-    pub(super) fn push(&mut self, name: &str, entry: Entry) {
+    pub(super) fn push(&mut self, name: &str, entry: NewObject) {
         if self.names.insert(name) {
-            self.objects.push(Slot::New(entry));
+            self.objects.push(Listed::New(entry));
         } else {
-            self.set(name, Slot::New(entry));
+            self.set(name, Listed::New(entry));
         }
     }
 
     pub(super) fn remove(&mut self, name: &str) {
-        self.set(name, Slot::Removed);
+        self.set(name, Listed::Removed);
     }
 
-    fn set(&mut self, name: &str, slot: Slot) {
+    fn set(&mut self, name: &str, listed: Listed) {
         if let Some(at) = self.names.position(name) {
-            self.objects[at] = slot;
+            self.objects[at] = listed;
         }
     }
 
@@ -117,8 +119,8 @@ impl Manifest {
         limits: Limits,
         mut moved: impl FnMut(u64, u64) -> Outcome<u64>,
     ) -> Outcome<()> {
-        for (at, slot) in self.objects.iter_mut().enumerate() {
-            if let Slot::Kept(object) = slot {
+        for (at, listed) in self.objects.iter_mut().enumerate() {
+            if let Listed::Kept(object) = listed {
                 *object = relocate_object(object, limits, &mut moved)
                     .map_err(|fault| fault.in_tensor(self.names.at(at)))?;
             }
@@ -130,7 +132,8 @@ impl Manifest {
         let mut out = Encoder::new(Vec::with_capacity(128 * self.objects.len()));
         let (has_attributes, has_types) =
             (!self.attributes.is_empty(), !self.gguf_types.is_empty());
-        let optional = u64::from(has_attributes) + u64::from(has_types);
+        let has_crc = self.has_checksums || blobs.iter().any(|blob| blob.digest.is_some());
+        let optional = u64::from(has_attributes) + u64::from(has_types) + u64::from(has_crc);
         out.map(2 + optional + self.kept_keys.count as u64)?
             .str("version")?
             .str(VERSION)?;
@@ -149,14 +152,17 @@ impl Manifest {
         let present = self
             .objects
             .iter()
-            .filter(|slot| !matches!(slot, Slot::Removed));
+            .filter(|listed| !matches!(listed, Listed::Removed));
         out.str("objects")?.map(present.count() as u64)?;
-        for (at, slot) in self.objects.iter().enumerate() {
-            match slot {
-                Slot::New(entry) => entry.encode(out.str(self.names.at(at))?, blobs)?,
-                Slot::Kept(object) => out.str(self.names.at(at))?.writer_mut().extend(object),
-                Slot::Removed => {}
+        for (at, listed) in self.objects.iter().enumerate() {
+            match listed {
+                Listed::New(entry) => entry.encode(out.str(self.names.at(at))?, blobs)?,
+                Listed::Kept(object) => out.str(self.names.at(at))?.writer_mut().extend(object),
+                Listed::Removed => {}
             }
+        }
+        if has_crc {
+            manifest_crc::append(out.writer_mut());
         }
         limits.check(Limit::HeaderBytes, out.writer().len() as u64)?;
         Ok(out.into_writer())
@@ -210,7 +216,7 @@ impl Kept {
     }
 }
 
-impl Entry {
+impl NewObject {
     fn encode(&self, out: &mut Encoder<Vec<u8>>, blobs: &[BlobRecord]) -> Outcome<()> {
         out.map(3 + u64::from(!self.attributes.is_empty()))?;
         out.str("shape")?

@@ -11,7 +11,8 @@ use std::io::{self, BufWriter, Read, Seek, Write};
 use std::path::Path;
 
 pub use add::AddBuilder;
-pub(super) use existing::{Existing, replace};
+pub(super) use add::Coding;
+pub(super) use existing::{Existing, NewValues, replace};
 pub use existing::{remove_tensors, replace_tensor};
 pub(super) use whole::Whole;
 
@@ -56,6 +57,8 @@ pub struct Writer<W: Write = FileSink> {
 impl Writer {
     /// Starts a file. It appears at `path`, whole and synced, when the writer finishes. Until then,
     /// and after any failure, `path` holds what it held before.
+    ///
+    /// A name with the extension of another format is refused.
     pub fn create(path: impl AsRef<Path>) -> Result<Self> {
         WriteOptions::new().create(path)
     }

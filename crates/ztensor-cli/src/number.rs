@@ -12,6 +12,10 @@ pub enum Number {
 }
 
 impl Number {
+    pub fn magnitude(self) -> f64 {
+        self.distance(Self::Int(0)).unwrap_or(0.0)
+    }
+
     /// `None` if the two are the same number, or both NaN.
     pub fn distance(self, other: Self) -> Option<f64> {
         let gap = |a: f64, b: f64| match a == b || a.is_nan() && b.is_nan() {
@@ -27,6 +31,11 @@ impl Number {
         };
         (distance != 0.0).then_some(distance)
     }
+}
+
+/// Whether its values are floating-point numbers, real or complex.
+pub fn is_float(element: ElementType) -> bool {
+    matches!(at(element, &[0; 16], 0), Number::Float(..))
 }
 
 /// Value number `index` of little-endian `bytes`.

@@ -1,0 +1,178 @@
+//! Converts a model's folder: the weights are written anew, and the other files are copied.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use ztensor::{Checkpoint, FileFormat, NewTensor, Progress, Reader, display_name};
+
+use super::{Args, in_place};
+use crate::folder::{Folder, name_in_source};
+use crate::terminal;
+
+/// A folder with one of these holds a model in each of several sub-folders.
+const LISTS_OF_MODELS: [&str; 2] = ["model_index.json", "modules.json"];
+/// Settings that a reader may open along with the weights.
+const OTHER_SETTINGS: [&str; 2] = ["config.json", "router_config.json"];
+/// Hugging Face's libraries look for these names, and for no other, where they find them.
+const OWN_NAMES: [&str; 2] = ["diffusion_pytorch_model", "adapter_model"];
+/// What a folder calls its model in one format or another.
+const MODEL_NAMES: [&str; 6] = [
+    "model",
+    "pytorch_model",
+    "tf_model",
+    "flax_model",
+    "diffusion_pytorch_model",
+    "diffusion_flax_model",
+];
+
+pub fn convert(args: &Args, reader: &Reader) -> Result<()> {
+    let name = display_name(&args.output);
+    let Some(folder) = Folder::of(&args.model.path, reader)? else {
+        bail!("{name}: this names a folder, and the input is a file; name the file to write");
+    };
+    ensure!(
+        !reader.is_local() || !same_file::is_same_file(&folder.root, &args.output).unwrap_or(false),
+        "{name}: this is the input; name another folder, or the file to write in this one"
+    );
+    let listed = folder.files();
+    let mut files = listed.with_context(|| folder.describe(&folder.root))?;
+    let is_entry = |name: &str| {
+        let path = folder.root.join(name);
+        !files.iter().any(|file| file.starts_with(&path))
+    };
+    terminal::report_some_skipped(reader, is_entry);
+    if let (true, Ok(output)) = (reader.is_local(), args.output.canonicalize()) {
+        // An earlier output may lie inside the input.
+        let inside = output.strip_prefix(folder.root.canonicalize()?).ok();
+        files.retain(|file| inside.is_none_or(|it| !file.starts_with(folder.root.join(it))));
+    }
+
+    let models = models(args, reader, &folder)?;
+    for (file, model) in &models {
+        check_output(args, reader, &args.output.join(file), model)?;
+    }
+    super::check_archive(reader)?;
+    for (file, model) in &models {
+        let output = args.output.join(file);
+        create_folder_of(&output)?;
+        let tally = terminal::count(model.len() as u64, "tensor");
+        super::save(args, model, &output, &tally)?;
+    }
+
+    let read = BTreeSet::from_iter(reader.paths());
+    let (write, mut copied) = (args.write_options(Progress::new()), 0);
+    for file in &files {
+        let is_settings =
+            (LISTS_OF_MODELS.iter().chain(&OTHER_SETTINGS)).any(|it| file.ends_with(it));
+        if read.contains(&**file) && !is_settings {
+            continue;
+        }
+        let relative = file.strip_prefix(&folder.root)?;
+        if models.keys().any(|new| is_same_model(relative, new)) {
+            terminal::report(format_args!(
+                "warning: {} is not copied, since a loader could take it for the converted model",
+                folder.describe(file)
+            ));
+            continue;
+        }
+        let output = args.output.join(relative);
+        create_folder_of(&output)?;
+        write.write_file(output, folder.open_bytes(file)?)?;
+        copied += 1;
+    }
+    let copied = terminal::count(copied, "other file");
+    terminal::print(|out| writeln!(out, "{}: copied {copied}", terminal::escape(name)))
+}
+
+/// What to write, by its path below the output.
+fn models<'r>(
+    args: &Args,
+    reader: &'r Reader,
+    folder: &Folder,
+) -> Result<BTreeMap<PathBuf, Checkpoint<'r>>> {
+    let paths = Vec::from_iter(reader.paths());
+    let file_of = |object: &ztensor::Object| {
+        let (_, component) = object.components.iter().next()?;
+        paths.get(component.file())?.strip_prefix(&folder.root).ok()
+    };
+    let new_name = |old: Option<&Path>| {
+        let stem = old.map(first_word).filter(|it| OWN_NAMES.contains(&&**it));
+        PathBuf::from(format!(
+            "{}.{}",
+            stem.as_deref().unwrap_or("model"),
+            args.format()
+        ))
+    };
+    let mut models = BTreeMap::<_, Checkpoint>::new();
+    let is_list = |name: &&str| paths.contains(&&*folder.root.join(name));
+    if LISTS_OF_MODELS.iter().any(is_list) && args.select.is_none() {
+        for (name, object) in reader.tensors().iter() {
+            let file = file_of(object);
+            let below = file.and_then(Path::parent).unwrap_or(Path::new(""));
+            let own_name = name.strip_prefix(&format!("{}/", name_in_source(below)));
+            let model = models.entry(below.join(new_name(file))).or_insert_with(|| {
+                let mut model = Checkpoint::new();
+                model.attributes_mut().clone_from(reader.attributes());
+                model
+            });
+            model.push(NewTensor::from_reader(reader, name)?.rename(own_name.unwrap_or(name)));
+        }
+    } else {
+        let file = reader.tensors().iter().find_map(|(_, it)| file_of(it));
+        models.insert(new_name(file), Checkpoint::from_reader(reader));
+    }
+    // A folder that came from torch by way of `.zt` no longer says so, and transformers asks.
+    let is_for_torch = matches!(
+        reader.file_format(),
+        FileFormat::Zt | FileFormat::SafeTensors
+    );
+    if is_for_torch && args.format() == FileFormat::SafeTensors {
+        for model in models.values_mut() {
+            let attributes = model.attributes_mut();
+            attributes.entry("format".into()).or_insert("pt".into());
+        }
+    }
+    Ok(models)
+}
+
+/// Refuses, before anything is written, what would fail or leave the folder loading other weights.
+fn check_output(args: &Args, reader: &Reader, output: &Path, model: &Checkpoint) -> Result<()> {
+    args.save_options(Progress::new()).check(model, output)?;
+    ensure!(
+        !reader.is_local() || !in_place::replaces_input(reader, output)?,
+        "{}: this is a file of the input; choose another output",
+        display_name(output)
+    );
+    let index = output.with_added_extension("index.json");
+    let beside = output.parent().and_then(|folder| fs::read_dir(folder).ok());
+    for old in beside.into_iter().flatten().flatten().map(|it| it.path()) {
+        let is_shard = old.extension() == output.extension() && in_place::is_numbered(&old);
+        let is_replaced = old == output || old == index || is_shard && index.exists();
+        ensure!(
+            is_replaced || !is_same_model(&old, output),
+            "{}: a loader could take this for the converted model; remove it, or choose another output",
+            display_name(&old)
+        );
+    }
+    Ok(())
+}
+
+/// Whether `file` has a name that the model in `new` would have in another format or in shards.
+fn is_same_model(file: &Path, new: &Path) -> bool {
+    let word = first_word(file);
+    let is_named_so = word == first_word(new) || MODEL_NAMES.contains(&&*word);
+    is_named_so && file.parent() == new.parent() && FileFormat::from_name(file).is_some()
+}
+
+fn first_word(file: &Path) -> String {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    let word = name.split(['.', '-']).next().unwrap_or_default();
+    word.to_lowercase()
+}
+
+fn create_folder_of(file: &Path) -> Result<()> {
+    let folder = file.parent().unwrap_or(file);
+    fs::create_dir_all(folder).with_context(|| display_name(folder))
+}
