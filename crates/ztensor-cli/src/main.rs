@@ -7,6 +7,7 @@ mod info;
 mod json;
 mod model;
 mod number;
+mod state;
 mod terminal;
 mod verify;
 

@@ -6,6 +6,8 @@ use std::io::{self, BufWriter, Write};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use ztensor::Reader;
 
+use crate::state::all_skipped;
+
 /// Writes control characters, and those that reorder or hide text, as escapes.
 pub fn escape(text: impl Display) -> String {
     escape_with(text, |character| character.escape_default().collect())
@@ -63,7 +65,10 @@ pub fn report_skipped(reader: &Reader) {
 }
 
 pub fn report_some_skipped(reader: &Reader, is_worth_it: impl Fn(&str) -> bool) {
-    for entry in reader.skipped().iter().filter(|it| is_worth_it(&it.name)) {
+    for entry in all_skipped(reader)
+        .iter()
+        .filter(|it| is_worth_it(&it.name))
+    {
         report(format_args!(
             "warning: skipped {}: {}",
             entry.name, entry.reason
@@ -74,7 +79,7 @@ pub fn report_some_skipped(reader: &Reader, is_worth_it: impl Fn(&str) -> bool) 
 /// `3 tensors`, and how many entries were skipped if any were.
 pub fn tally(reader: &Reader) -> String {
     let tensors = count(reader.tensors().len() as u64, "tensor");
-    match reader.skipped().len() {
+    match all_skipped(reader).len() {
         0 => tensors,
         count => format!("{tensors} ({count} skipped)"),
     }

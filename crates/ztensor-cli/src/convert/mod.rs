@@ -34,6 +34,10 @@ pub struct Args {
     #[arg(long, value_name = "PREFIX")]
     select: Option<String>,
 
+    /// Drop the plain values of a training checkpoint, such as its step and its learning rate
+    #[arg(long)]
+    tensors_only: bool,
+
     /// Write safetensors as shards of at most this size, such as 5GB or 500MiB, with an index
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     max_shard_size: Option<u64>,
@@ -103,7 +107,7 @@ impl Args {
 
     /// Whether the output is meant to hold less than the input.
     fn is_lossy(&self) -> bool {
-        self.select.is_some()
+        self.select.is_some() || self.tensors_only
     }
 
     fn write_options(&self, progress: Progress) -> WriteOptions {
@@ -128,6 +132,14 @@ impl Args {
         .map(|(flag, _, needed)| {
             format!("{flag} needs {needed} output, but this is {format}; name the output *.{needed} or give --to {needed}")
         })
+    }
+
+    fn copy_of<'r>(&self, reader: &'r Reader) -> Checkpoint<'r> {
+        let mut model = Checkpoint::from_reader(reader);
+        if self.tensors_only {
+            model.attributes_mut().remove(ztensor::State::KEY);
+        }
+        model
     }
 
     fn save_options(&self, progress: Progress) -> SaveOptions {
@@ -183,12 +195,7 @@ pub fn run(args: &Args) -> Result<()> {
     };
     check_archive(&reader)?;
     let tally = terminal::tally(&reader);
-    save(
-        args,
-        &Checkpoint::from_reader(&reader),
-        &args.output,
-        &tally,
-    )
+    save(args, &args.copy_of(&reader), &args.output, &tally)
 }
 
 /// Covers the members that say what the tensors are, too.
@@ -217,7 +224,7 @@ fn needs_backup(args: &Args, reader: &Reader) -> Result<bool> {
         return Ok(false);
     }
     let options = args.save_options(Progress::new());
-    let dropped = options.check(&Checkpoint::from_reader(reader), &args.output)?;
+    let dropped = options.check(&args.copy_of(reader), &args.output)?;
     in_place::would_lose_more_than_tensors(
         reader,
         &args.output,

@@ -108,6 +108,11 @@ fn models<'r>(
     let mut models = BTreeMap::<_, Checkpoint>::new();
     let is_list = |name: &&str| paths.contains(&&*folder.root.join(name));
     if LISTS_OF_MODELS.iter().any(is_list) && args.select.is_none() {
+        ensure!(
+            args.tensors_only || reader.is_flat() || reader.state().has_only_tensors(),
+            "{}: one of its models holds plain values beside its tensors; convert each by itself, or give --tensors-only",
+            display_name(&args.model.path)
+        );
         for (name, object) in reader.tensors().iter() {
             let file = file_of(object);
             let below = file.and_then(Path::parent).unwrap_or(Path::new(""));
@@ -115,13 +120,14 @@ fn models<'r>(
             let model = models.entry(below.join(new_name(file))).or_insert_with(|| {
                 let mut model = Checkpoint::new();
                 model.attributes_mut().clone_from(reader.attributes());
+                model.attributes_mut().remove(ztensor::State::KEY);
                 model
             });
             model.push(NewTensor::from_reader(reader, name)?.rename(own_name.unwrap_or(name)));
         }
     } else {
         let file = reader.tensors().iter().find_map(|(_, it)| file_of(it));
-        models.insert(new_name(file), Checkpoint::from_reader(reader));
+        models.insert(new_name(file), args.copy_of(reader));
     }
     // A folder that came from torch by way of `.zt` no longer says so, and transformers asks.
     let is_for_torch = matches!(

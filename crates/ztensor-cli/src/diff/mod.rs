@@ -2,6 +2,7 @@
 
 mod compare;
 mod report;
+mod state;
 mod stream;
 
 use std::collections::BTreeSet;
@@ -10,7 +11,7 @@ use std::process::ExitCode;
 use std::thread;
 
 use anyhow::Result;
-use ztensor::{Attributes, Object, Reader, Value};
+use ztensor::{Attributes, Object, Reader, State, Value};
 
 use self::compare::{Tolerance, Values};
 use self::stream::Stream;
@@ -29,6 +30,10 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
+    /// Do not compare the plain values of training checkpoints, such as the step
+    #[arg(long)]
+    tensors_only: bool,
+
     #[command(flatten)]
     tolerance: Tolerance,
 
@@ -44,6 +49,7 @@ struct Diff<'a> {
     tolerated: Option<f64>,
     only: [Vec<&'a str>; 2],
     changed: Vec<Changed<'a>>,
+    state: Vec<state::Difference>,
     metadata: Vec<Metadata<'a>>,
 }
 
@@ -63,7 +69,7 @@ struct Metadata<'a> {
 
 impl Diff<'_> {
     fn is_equal(&self) -> bool {
-        self.changed.is_empty() && self.only.iter().all(Vec::is_empty)
+        self.changed.is_empty() && self.state.is_empty() && self.only.iter().all(Vec::is_empty)
     }
 }
 
@@ -75,7 +81,10 @@ pub fn run(args: &Args) -> Result<ExitCode> {
     let diff = diff(&readers, args.tolerance);
     // First, since a file that changes while it is read looks damaged.
     readers.iter().try_for_each(Reader::check_unchanged)?;
-    let diff = diff?;
+    let mut diff = diff?;
+    if !args.tensors_only {
+        diff.state = state::differences(&readers);
+    }
     readers.iter().for_each(terminal::report_skipped);
     // The verdict stands even if nobody reads the report to its end.
     terminal::print(|out| match args.json {
@@ -106,6 +115,7 @@ fn diff(readers @ [a, b]: &[Reader; 2], tolerance: Tolerance) -> Result<Diff<'_>
         tolerated: tolerance.is_given().then_some(0.0),
         only,
         changed: Vec::new(),
+        state: Vec::new(),
         metadata: metadata(None, [a.attributes(), b.attributes()]).collect(),
     };
     let progress = terminal::progress(paired().map(|(_, [in_a, _])| in_a.byte_len()).sum());
@@ -148,7 +158,7 @@ fn metadata<'a>(
     keys.into_iter().filter_map(move |key| {
         let values @ [a, b] = sides.map(|side| side.get(key));
         // As text too, since a NaN is not equal to itself.
-        let differs = a != b && format!("{a:?}") != format!("{b:?}");
+        let differs = key != State::KEY && a != b && format!("{a:?}") != format!("{b:?}");
         differs.then_some(Metadata {
             tensor,
             key,

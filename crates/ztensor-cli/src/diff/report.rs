@@ -7,8 +7,10 @@ use serde_json::{Map, json};
 use ztensor::{Object, Reader, Value};
 
 use super::compare::Values;
+use super::state::Difference;
 use super::{Changed, Diff, Metadata};
 use crate::json;
+use crate::state::all_skipped;
 use crate::terminal::{count, escape};
 
 pub fn text(
@@ -30,6 +32,12 @@ pub fn text(
             escape(changed.name),
             escape(describe(changed))
         )?;
+    }
+    for Difference { path, values } in &diff.state {
+        let [a, b] = values
+            .each_ref()
+            .map(|it| it.as_deref().unwrap_or("absent"));
+        writeln!(out, "{}", escape(format_args!("state {path}: {a} and {b}")))?;
     }
     for Metadata {
         tensor,
@@ -59,8 +67,11 @@ pub fn text(
             out,
             "not equal: {changed} changed, {equal} equal, {only_a} only in {a}, {only_b} only in {b}"
         )?;
+        if let differences @ 1.. = diff.state.len() as u64 {
+            write!(out, "; {} in the state", count(differences, "difference"))?;
+        }
     }
-    match readers.iter().map(|reader| reader.skipped().len()).sum() {
+    match readers.iter().map(|reader| all_skipped(reader).len()).sum() {
         0 => writeln!(out),
         skipped => writeln!(out, "; {skipped} skipped and not compared"),
     }
@@ -143,15 +154,20 @@ pub fn json(out: &mut dyn Write, diff: &Diff, readers: &[Reader; 2]) -> io::Resu
     let metadata = diff.metadata.iter().map(|Metadata { tensor, key, values }| {
         json!({"tensor": tensor, "key": key, "values": values.map(|value| value.map(json::value))})
     });
+    let state = diff
+        .state
+        .iter()
+        .map(|it| json!({"path": it.path, "values": it.values}));
     let skipped = readers
         .each_ref()
-        .map(|reader| Vec::from_iter(reader.skipped().iter().map(|entry| &entry.name)));
+        .map(|reader| Vec::from_iter(all_skipped(reader).into_iter().map(|entry| entry.name)));
     let document = json!({
         "equal": diff.is_equal(),
         "equal_tensors": diff.equal,
         "only_in_a": diff.only[0],
         "only_in_b": diff.only[1],
         "changed": Map::from_iter(changed),
+        "state": Vec::from_iter(state),
         "metadata": Vec::from_iter(metadata),
         "skipped": skipped,
     });

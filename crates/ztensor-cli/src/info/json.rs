@@ -7,12 +7,12 @@ use ztensor::{Attributes, Component, Reader};
 
 use super::{Entry, types};
 use crate::json::{text, value};
+use crate::state;
 
 /// One tensor a line, in stored order, without building the whole document in memory.
 pub fn write(out: &mut dyn Write, reader: &Reader, entries: &[Entry]) -> io::Result<()> {
-    let skipped = reader
-        .skipped()
-        .iter()
+    let skipped = state::all_skipped(reader)
+        .into_iter()
         .map(|entry| json!({"name": entry.name, "reason": entry.reason}));
     writeln!(out, "{{\n  \"format\": \"{}\",", reader.file_format())?;
     writeln!(
@@ -21,6 +21,9 @@ pub fn write(out: &mut dyn Write, reader: &Reader, entries: &[Entry]) -> io::Res
         text(&attributes(reader.attributes()))
     )?;
     writeln!(out, "  \"skipped\": {},", text(&skipped.collect()))?;
+    if !reader.is_flat() {
+        writeln!(out, "  \"state\": {},", text(&state::json(&reader.state())))?;
+    }
     let types = types::shares(reader).into_iter().map(|(name, share)| {
         let (tensors, parameters, bytes) = (share.tensors, share.parameters, share.bytes);
         (

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use console::{Alignment, measure_text_width, pad_str};
 use indicatif::{HumanBytes, HumanCount};
-use ztensor::Reader;
+use ztensor::{Reader, State};
 
 use super::Entry;
 use super::types::{self, Share};
 use crate::json::shortened;
-use crate::model;
 use crate::terminal::{self, escape};
+use crate::{model, state};
 
 /// One long name does not push every other row off the screen.
 const MAX_COLUMN: usize = 72;
@@ -42,19 +42,14 @@ pub fn write(
         writeln!(out)?;
         write_rows(out, &rows, &[3])?;
     }
-    let metadata = reader
-        .attributes()
-        .iter()
-        .map(|(key, value)| (key, shortened(value)));
+    if !reader.is_flat() {
+        write_list(out, "State", state::outline(&reader.state()).into_iter())?;
+    }
+    let metadata = reader.attributes().iter().filter(|it| it.0 != State::KEY);
+    let metadata = metadata.map(|(key, value)| (key.clone(), shortened(value)));
     write_list(out, "Metadata", metadata)?;
-    write_list(
-        out,
-        "Skipped",
-        reader
-            .skipped()
-            .iter()
-            .map(|entry| (&entry.name, entry.reason.clone())),
-    )?;
+    let skipped = state::all_skipped(reader).into_iter();
+    write_list(out, "Skipped", skipped.map(|it| (it.name, it.reason)))?;
     write_types(out, reader)
 }
 
@@ -133,10 +128,10 @@ fn write_rows<const N: usize>(
     Ok(())
 }
 
-fn write_list<'a>(
+fn write_list(
     out: &mut dyn Write,
     title: &str,
-    items: impl Iterator<Item = (&'a String, String)>,
+    items: impl Iterator<Item = (String, String)>,
 ) -> io::Result<()> {
     for (index, (name, text)) in items.enumerate() {
         if index == 0 {

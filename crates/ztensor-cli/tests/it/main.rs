@@ -10,6 +10,7 @@ mod remote;
 #[cfg(feature = "remote")]
 #[path = "../../../ztensor-remote/tests/it/server.rs"]
 mod server;
+mod state;
 mod verify;
 
 use std::fs;

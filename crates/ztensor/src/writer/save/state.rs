@@ -39,7 +39,9 @@ pub(super) fn check(model: &Checkpoint, format: FileFormat, limits: &Limits) -> 
         Some(mut keys) => {
             keys.reverse();
             let path = keys.join(".");
-            format!("plain values, such as {path:?}; select a part that has only tensors, or")
+            format!(
+                "plain values, such as {path:?}; take a part that has only tensors with `--select`, or"
+            )
         }
         // A copy has every tensor under its own name, which says nearly all.
         None if !model.origins.is_empty() => return Ok(()),
