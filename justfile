@@ -40,6 +40,13 @@ site:
 bench *args:
     cargo bench -- "$@"
 
+# Race each Python call and zt command against the usual library: `just bench-interfaces get_slice`
+bench-interfaces *args:
+    cargo build --release
+    python=$(target/release/ztbench peers install --torch --ztensor .) && \
+        PYTHONPATH="${python%/bin/python}/ztbench-ztensor" "$python" \
+        crates/ztensor-python/benches/interfaces.py --zt target/release/zt "$@"
+
 # Run the tests
 test *args:
     cargo test "$@"

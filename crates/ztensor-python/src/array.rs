@@ -8,7 +8,6 @@ use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
-use pyo3::buffer::PyUntypedBuffer;
 use pyo3::exceptions::PyBufferError;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -79,13 +78,30 @@ impl FromPyObject<'_, '_> for Memory {
         if let Ok(array) = object.cast::<Array>() {
             return Ok(array.get().memory.clone());
         }
-        let buffer = PyUntypedBuffer::get(&object)?;
-        if !buffer.is_c_contiguous() {
-            return Err(PyBufferError::new_err("the buffer is not contiguous"));
+        let mut view = Box::new(ffi::Py_buffer::new());
+        // Asking for no format is quicker, and numpy has none for the types of ml_dtypes.
+        // SAFETY: both pointers are valid, and the box keeps the view in place until it is released.
+        if unsafe { ffi::PyObject_GetBuffer(object.as_ptr(), &mut *view, ffi::PyBUF_SIMPLE) } != 0 {
+            return Err(PyErr::fetch(object.py()));
         }
-        let (writable, len) = (!buffer.readonly(), buffer.len_bytes());
-        let memory = Self::at(buffer.buf_ptr().cast(), len, buffer)?;
+        let (address, len, writable) = (view.buf.cast(), view.len as usize, view.readonly == 0);
+        let memory = Self::at(address, len, HeldBuffer(view))?;
         Ok(Self { writable, ..memory })
+    }
+}
+
+/// Keeps an object's bytes in place.
+struct HeldBuffer(Box<ffi::Py_buffer>);
+
+// SAFETY: it is only ever released, and that with the GIL.
+unsafe impl Send for HeldBuffer {}
+// SAFETY: as above.
+unsafe impl Sync for HeldBuffer {}
+
+impl Drop for HeldBuffer {
+    fn drop(&mut self) {
+        // SAFETY: `PyObject_GetBuffer` filled it, and this is its one release.
+        Python::try_attach(|_| unsafe { ffi::PyBuffer_Release(&mut *self.0) });
     }
 }
 
@@ -140,6 +156,12 @@ impl Layout {
         }
     }
 
+    /// Whether it holds plain numbers, flags or complex numbers, which every framework takes alike.
+    pub(crate) fn is_ordinary(&self) -> bool {
+        let is_float8 = self.element.logical().is_some() && self.element.bits() == 8;
+        self.packed_shape.is_none() && !is_float8 && self.type_name == self.element.as_str()
+    }
+
     /// Of `len` bytes as one row of `element`.
     pub(crate) fn flat(element: ElementType, len: usize) -> Self {
         Self {
@@ -159,7 +181,7 @@ pub(crate) struct Array {
 }
 
 impl Array {
-    fn export(&self) -> PyResult<Export<'_>> {
+    pub(crate) fn export(&self) -> PyResult<Export<'_>> {
         // DLPack has a flag for it, which torch does not heed.
         if !self.memory.writable {
             return Err(PyBufferError::new_err("a read-only array cannot be shared"));

@@ -6,6 +6,7 @@
 mod array;
 mod dlpack;
 mod error;
+mod framework;
 mod interrupt;
 mod metadata;
 mod new_bytes;
@@ -15,12 +16,15 @@ mod process;
 mod read_ahead;
 mod reader;
 mod save;
+mod selection;
 mod writer;
 
 #[pyo3::pymodule(name = "_native")]
 mod native {
     #[pymodule_export]
     use crate::array::Array;
+    #[pymodule_export]
+    use crate::framework::Framework;
     #[pymodule_export]
     use crate::open::{display_name, fetch, is_url, traffic};
     #[pymodule_export]

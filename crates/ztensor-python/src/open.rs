@@ -1,11 +1,12 @@
 //! Every model is opened here, wherever it lies.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
+use pyo3::types::PyBytes;
 use ztensor::{IoMode, Progress, ReadOptions, Reader, Source, SourceFile};
 
 use crate::error::InvalidArgumentError;
@@ -19,10 +20,39 @@ static CLIENT: std::sync::LazyLock<ztensor_remote::Client> =
     std::sync::LazyLock::new(Default::default);
 
 /// A file's content, or the path or the URL of a file, a shard index or a folder.
-#[derive(FromPyObject)]
 pub(crate) enum Location {
     Bytes(PyBackedBytes),
     Path(PathBuf),
+}
+
+impl FromPyObject<'_, '_> for Location {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        match object.cast::<PyBytes>() {
+            Ok(bytes) => Ok(Self::Bytes(bytes.to_owned().into())),
+            Err(_) => object.extract().map(Self::Path),
+        }
+    }
+}
+
+impl Location {
+    /// About how many bytes opening it may have to get through, as it does of a compressed file.
+    fn work(&self) -> u64 {
+        let has_short_header =
+            |path: &Path| (path.extension()).is_some_and(|it| it == "safetensors" || it == "zt");
+        match self {
+            Self::Bytes(bytes) => bytes.len() as u64,
+            Self::Path(path) if ztensor::is_url(path) => interrupt::UNKNOWN,
+            Self::Path(path) if has_short_header(path) => 0,
+            Self::Path(path) => {
+                // An index is short, and names any number of files.
+                let is_index = path.extension().is_some_and(|it| it == "json");
+                let file = path.metadata().ok().filter(|it| it.is_file() && !is_index);
+                file.map_or(interrupt::UNKNOWN, |it| it.len())
+            }
+        }
+    }
 }
 
 pub(crate) struct Model {
@@ -58,23 +88,15 @@ pub(crate) fn open(py: Python, location: Location, io_mode: &str, select: &str) 
     // With the GIL, so that no fork finds it half made.
     #[cfg(feature = "remote")]
     std::sync::LazyLock::force(&CLIENT);
-    let reader = interrupt::run(
-        py,
-        &name,
-        interrupt::UNKNOWN,
-        &progress,
-        || match location {
-            Location::Bytes(bytes) => {
-                options.open_source(Arc::new(InMemory(bytes.into())), BYTES_NAME)
-            }
-            #[cfg(feature = "remote")]
-            Location::Path(path) if ztensor::is_url(&path) => {
-                let client = CLIENT.clone().with_env().cancelled_by(progress.clone());
-                client.open(path, &options)
-            }
-            Location::Path(path) => options.open(path),
-        },
-    )?;
+    let reader = interrupt::run(py, &name, location.work(), &progress, || match location {
+        Location::Bytes(bytes) => options.open_source(Arc::new(InMemory(bytes.into())), BYTES_NAME),
+        #[cfg(feature = "remote")]
+        Location::Path(path) if ztensor::is_url(&path) => {
+            let client = CLIENT.clone().with_env().cancelled_by(progress.clone());
+            client.open(path, &options)
+        }
+        Location::Path(path) => options.open(path),
+    })?;
     Ok(Model {
         has_latency: !is_in_memory && !reader.is_local(),
         reader,

@@ -6,16 +6,19 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use pyo3::IntoPyObjectExt;
 use pyo3::exceptions::{PyBufferError, PyMemoryError, PyTypeError};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
-use pyo3::types::{PyDict, PyString};
-use ztensor::{Error, FileFormat, Object, OwnedTensor, Progress, Request, Requests};
+use pyo3::types::{PyDict, PyEllipsis, PyList, PyString};
+use ztensor::{Error, FileFormat, Object, OwnedTensor, Progress, Request, Requests, Shape};
 
 use crate::array::{Array, Layout, Memory};
-use crate::error::exception;
+use crate::error::{InvalidArgumentError, exception};
+use crate::framework::Framework;
 use crate::open::{Location, Model, open};
 use crate::read_ahead::{Lease, ReadAhead};
+use crate::selection::Selection;
 use crate::{interrupt, metadata};
 
 /// A smaller slice is quicker to read than to map.
@@ -50,6 +53,9 @@ impl From<&Wanted> for Request {
         })
     }
 }
+
+/// A `Wanted`, and a shape and steps where those are needed.
+type Selected<'py> = (Bound<'py, PyAny>, Option<Vec<u64>>, Option<Vec<isize>>);
 
 #[pyclass(frozen, module = "ztensor._native")]
 pub(crate) struct Reader {
@@ -191,25 +197,90 @@ impl Reader {
     }
 
     /// Dense tensors and slices. Without `copy`, they are views wherever the library has one.
-    fn read(&self, py: Python, wanted: Vec<Wanted>, copy: bool) -> PyResult<Vec<Array>> {
+    /// Without a `framework`, they are `Array`s.
+    #[pyo3(signature = (wanted, copy, framework = None))]
+    fn read<'py>(
+        &self,
+        py: Python<'py>,
+        wanted: Vec<Wanted>,
+        copy: bool,
+        framework: Option<&Framework>,
+    ) -> PyResult<Bound<'py, PyList>> {
         for wanted in &wanted {
             self.dense(py, &wanted.name)?;
         }
         self.note(&wanted);
+        let deliver = |arrays: &mut dyn Iterator<Item = Array>| match framework {
+            Some(framework) => framework.tensors(py, arrays),
+            None => PyList::new(py, Vec::from_iter(arrays)),
+        };
         if copy {
-            let loaded = self
-                .load(py, wanted.iter())
-                .map_err(|error| advise_views(py, error))?;
-            return Ok(loaded.collect());
+            let loaded = self.load(py, wanted.iter());
+            return deliver(&mut loaded.map_err(|error| advise_views(py, error))?);
         }
         let views = self.views(py, &wanted)?;
         let rest = wanted.iter().zip(&views).filter(|(_, it)| it.is_none());
         let rest = Vec::from_iter(rest.map(|(wanted, _)| wanted));
         let mut loaded = self.load(py, rest.into_iter())?;
-        Ok(views
-            .into_iter()
-            .filter_map(|view| view.or_else(|| loaded.next()))
-            .collect())
+        deliver(&mut (views.into_iter()).filter_map(|view| view.or_else(|| loaded.next())))
+    }
+
+    /// What to read for `tensor[index]`, the shape to give that, and the steps to take through it.
+    /// `None` if the framework has to index the whole tensor, as one that `unpacks` narrow values
+    /// must.
+    fn select<'py>(
+        &self,
+        name: Bound<'py, PyString>,
+        index: Bound<'py, PyAny>,
+        unpacks: bool,
+    ) -> PyResult<Option<Selected<'py>>> {
+        let (py, file, key) = (name.py(), &self.model.name, name.to_str()?);
+        let object = self.dense(py, key)?;
+        if index.is_instance_of::<PyEllipsis>() {
+            return Ok(Some((name.into_any(), None, None)));
+        }
+        let is_narrow = object.element_type().bits() < 8;
+        if is_narrow && unpacks {
+            return Ok(None);
+        }
+        let selection = Selection::new(&object.shape, &index).map_err(|error| {
+            let (shape, problem) = (&object.shape, error.value(py));
+            let message = format!("{file}: tensor '{key}' of shape {shape:?}: {problem}");
+            PyErr::from_type(error.get_type(py), message)
+        })?;
+        let is_packed = is_narrow || matches!(object.format, ztensor::Format::Ggml(_));
+        let refuse = || {
+            InvalidArgumentError::new_err(format!(
+                "{file}: tensor '{key}' holds packed {} values, so it takes only basic indices, \
+                 and on its last axis only a plain range of whole bytes",
+                object.type_name()
+            ))
+        };
+        let selection = match selection {
+            Some(selection) if !is_packed || selection.keeps_last_axis() => selection,
+            _ if is_packed => return Err(refuse()),
+            _ => return Ok(None),
+        };
+        let lens = Shape::from_iter(selection.ranges.iter().map(|(start, end)| end - start));
+        let steps = selection.axes.iter().map(|&(_, step)| step);
+        let steps = (steps.clone().any(|step| step != 1)).then(|| steps.collect());
+        let mut shape = None;
+        if steps.is_some() || !selection.keeps_axes() {
+            let held = Layout::of(object, &lens, 0).shape;
+            if held.len() != lens.len() {
+                return Err(refuse());
+            }
+            let axes = selection.axes.iter();
+            shape = Some(
+                axes.map(|(axis, _)| axis.map_or(1, |it| held[it]))
+                    .collect(),
+            );
+        }
+        let wanted = match lens == object.shape {
+            true => name.into_any(),
+            false => (name, selection.ranges).into_bound_py_any(py)?,
+        };
+        Ok(Some((wanted, shape, steps)))
     }
 
     /// Says that views were asked for in vain. Once is enough for a program that asks many times.

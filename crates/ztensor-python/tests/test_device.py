@@ -118,7 +118,7 @@ class DeviceTest(Case):
         model = _native.Reader(self.path, False)
         with open(self.path, "r+b") as file:
             file.truncate(50_000)
-        with self.assertRaisesRegex(ztensor.ZTensorError, r"m\.zt.*truncated"):
+        with self.assertRaisesRegex(ztensor.ZTensorError, r"m\.zt: the file has changed"):
             _torch.Loader().read_through(lazy_link(), model, list(self.arrays))
 
     def test_the_meta_device_gets_shapes_and_types(self):

@@ -13,7 +13,6 @@ format, a shard index or a model's folder, or the `https://`, `s3://` or `hf://`
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from . import _constants
 from ._errors import (
     CopyWarning,
     InvalidArgumentError,
@@ -22,16 +21,17 @@ from ._errors import (
     ZTensorError,
 )
 from ._native import VERSION as __version__
-from ._reader import Reader, open
-from ._safe_open import TensorSlice, safe_open
-from ._saving import SaveOptions, release_snapshot_memory
-from ._tensor import Tensor, TensorMetadata
-from ._traffic import Traffic, traffic
-from ._writer import Writer, remove_tensors, replace_tensor
 
 if TYPE_CHECKING:
     from . import numpy as numpy
     from . import torch as torch
+    from . import transformers as transformers
+    from ._reader import Reader, open
+    from ._safe_open import TensorSlice, safe_open
+    from ._saving import SaveOptions, release_snapshot_memory
+    from ._tensor import Tensor, TensorMetadata
+    from ._traffic import Traffic, traffic
+    from ._writer import Writer, remove_tensors, replace_tensor
 
 __all__ = [
     "CopyWarning",
@@ -55,11 +55,23 @@ __all__ = [
     "traffic",
 ]
 
+# Searched in this order for a name of `__all__`.
+_MODULES = ("_traffic", "_saving", "_safe_open", "_tensor", "_reader", "_writer")
+
 
 def __getattr__(name: str) -> Any:
-    """Gives what needs torch or ml_dtypes, which are imported only now."""
-    if name in ("numpy", "torch"):
+    """Imports numpy and the frameworks only once they are needed, so that `prefetch` comes first."""
+    if name in ("numpy", "torch", "transformers"):
         return importlib.import_module(f".{name}", __name__)
-    if name in _constants.LAZY:
-        return _constants.LAZY[name]()
+    if name in __all__:
+        modules = (vars(importlib.import_module(f".{it}", __name__)) for it in _MODULES)
+        return globals().setdefault(name, next(it[name] for it in modules if name in it))
+    if not name.startswith("_"):
+        constants = importlib.import_module("._constants", __name__).LAZY
+        if name in constants:
+            return constants[name]()
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -21,35 +21,34 @@ def fill(model: _native.Reader, targets: Mapping[str, Any]) -> None:
     buffers: dict[str, Any] = {}
     on_devices: defaultdict[torch.device, dict[str, torch.Tensor]] = defaultdict(dict)
     others = []
+    if not all(isinstance(it, np.ndarray) or not hasattr(it, "copy_") for it in targets.values()):
+        from . import _torch
     measures = model.measure(list(targets))
     for (name, target), (kind, element, shape) in zip(targets.items(), measures, strict=True):
         if isinstance(target, np.ndarray):
-            if kind in _dtypes.NARROW:
-                shape = model.header(name)[1]
-            stored: Any = _numpy.dtype_of(kind if kind in _dtypes.NAMES else element)
-            if not target.flags.writeable:
+            flags, is_narrow = target.flags, kind in _dtypes.NARROW
+            if not flags.writeable:
                 raise _misfit(model, name, "a read-only array")
-            fits = target.dtype == stored or _numpy.converts(kind, target.dtype)
-            _check(model, name, target, shape, fits)
-            if target.dtype == stored and target.flags.c_contiguous and kind not in _dtypes.NARROW:
-                buffers[name] = _numpy.as_bytes(target)
+            is_alike = target.dtype == _numpy.dtype_of(kind if kind in _dtypes.NAMES else element)
+            fits = is_alike or _numpy.converts(kind, target.dtype)
+            _check(model, name, target, model.header(name)[1] if is_narrow else shape, fits)
+            if is_alike and flags.c_contiguous and not is_narrow:
+                buffers[name] = target
                 continue
         elif not hasattr(target, "copy_"):
             raise TypeError(f"{name!r} needs an array or a tensor, not a {type(target).__name__}")
+        elif target.is_meta:
+            raise _misfit(model, name, "a tensor on the meta device, which holds no values")
         else:
-            from . import _torch
-
-            stored = _torch.dtype_of(kind, element)
-            if target.is_meta:
-                raise _misfit(model, name, "a tensor on the meta device, which holds no values")
-            fits = target.dtype == stored or _torch.converts(kind, target.dtype)
-            _check(model, name, target, shape, fits)
-            if target.dtype == stored and _torch.is_plain(target):
+            is_alike = target.dtype is _torch.dtype_of(kind, element)
+            _check(model, name, target, shape, is_alike or _torch.converts(kind, target.dtype))
+            if is_alike and (memory := _torch.borrow(target)) is not None:
                 _torch.note_change(target)
-                if target.is_cpu:
-                    buffers[name] = _torch.borrow(target)
-                else:
-                    on_devices[target.device][name] = target
+                buffers[name] = memory
+                continue
+            if is_alike and not target.is_cpu and _torch.is_plain(target):
+                _torch.note_change(target)
+                on_devices[target.device][name] = target
                 continue
         others.append(name)
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
-from . import _dtypes, _native
+from . import _native
 from ._errors import InvalidArgumentError, ZTensorError, warn
-from ._indexing import WHOLE, Index, Selection, Wanted, is_basic, select
+from ._indexing import Index, Selection, Wanted
 
 StrPath = str | os.PathLike[str]
 IoMode = Literal["auto", "buffered", "direct"]
@@ -20,8 +20,8 @@ class Loader(Protocol):
 
     def read(self, model: _native.Reader, wanted: Sequence[Wanted]) -> list[Any]: ...
 
-    def pick(self, box: Any, selection: Selection) -> Any:
-        """What `selection` wants of its box, contiguous."""
+    def pick(self, box: Any, steps: Sequence[int]) -> Any:
+        """The values at these steps along each axis, contiguous."""
 
 
 def open_model(
@@ -66,47 +66,27 @@ def read_named(model: _native.Reader, loader: Loader, names: Iterable[str]) -> d
     return dict(zip(unique, loader.read(model, unique), strict=True))
 
 
+def read_slice(model: _native.Reader, loader: Loader, name: str, index: Index) -> Any:
+    selection = model.select(name, index, loader.unpacks)
+    [tensor] = loader.read(model, [selection[0] if selection else name])
+    return _selected(loader, tensor, selection, index)
+
+
 def read_slices(
     model: _native.Reader, loader: Loader, indices: Mapping[str, Index]
 ) -> dict[str, Any]:
-    selections = {name: _select(model, loader, name, index) for name, index in indices.items()}
-    wanted = [(name, it.box) if it else name for name, it in selections.items()]
-    tensors = {}
-    for (name, selection), tensor in zip(
-        selections.items(), loader.read(model, wanted), strict=True
-    ):
-        if selection is None:
-            tensors[name] = tensor if indices[name] is ... else tensor[indices[name]]
-        elif not selection.rest:
-            tensors[name] = tensor
-        elif tensor.ndim == len(selection.box):
-            tensors[name] = loader.pick(tensor, selection)
-        else:
-            raise InvalidArgumentError(f"{model.name}: the rows of {name!r} are not whole bytes")
-    return tensors
+    selections = {name: model.select(name, it, loader.unpacks) for name, it in indices.items()}
+    tensors = loader.read(model, [it[0] if it else name for name, it in selections.items()])
+    return {
+        name: _selected(loader, tensor, selection, indices[name])
+        for (name, selection), tensor in zip(selections.items(), tensors, strict=True)
+    }
 
 
-def _select(model: _native.Reader, loader: Loader, name: str, index: Index) -> Selection | None:
-    """`None` if the whole tensor has to be read, and the framework applies the index."""
-    if index is ...:
-        return None
-    kind, shape = model.header(name)
-    if kind in _dtypes.NARROW and loader.unpacks:
-        return None
-    try:
-        selection = select(shape, index) if is_basic(index) else None
-    except IndexError as error:
-        raise IndexError(f"{model.name}: tensor {name!r} of shape {shape}: {error}") from None
-    if _dtypes.is_packed(kind) and not (selection and _keeps_last_axis(selection)):
-        raise InvalidArgumentError(
-            f"{model.name}: tensor {name!r} holds packed {kind} values, "
-            "so it takes only basic indices, and on its last axis only a plain range"
-        )
-    return selection
-
-
-def _keeps_last_axis(selection: Selection) -> bool:
-    kept = [item for item in selection.rest if item != 0]
-    last = max((axis for axis, item in enumerate(kept) if item is not None), default=None)
-    on_axes = [item for item in selection.rest if item is not None]
-    return on_axes[-1:] in ([], [WHOLE]) and last not in selection.reversed_axes
+def _selected(loader: Loader, tensor: Any, selection: Selection | None, index: Index) -> Any:
+    if selection is None:
+        return tensor[index]
+    _, shape, steps = selection
+    if shape is not None:
+        tensor = tensor.reshape(shape)
+    return tensor if steps is None else loader.pick(tensor, steps)

@@ -18,24 +18,27 @@ _PLAIN_LOADS = (Module._load_from_state_dict, _NormBase._load_from_state_dict)
 def load_model(
     model: Module, file: _native.Reader, loader: _torch.Loader, strict: bool
 ) -> tuple[list[str], list[str]]:
-    names, state = readable_names(file), model.state_dict()
-    places = _Places()
+    names, places = readable_names(file), _Places()
     places.add(model, "")
+    state = model.state_dict() if places.own_prefixes else places.tensors
     groups = _tied.overlapping(state)
     repeated = [given for it in groups if len(given := [n for n in it if n in file]) > 1]
     # These are compared afterwards, so they need memory of their own.
     compared = {name for given in repeated for name in given}
     direct = dict(places.alike(file, [name for name in names if name not in compared]))
-    loaded = read_named(file, loader, [n for n in names if n not in direct and places.takes(n)])
+    held = [it for it in groups if any(name in file for name in _tied.holders(state, it))]
+    tied = {name for group in held for name in group}
 
-    # torch finds what is missing or unexpected. Copying a tensor onto itself costs it nothing.
-    values = dict.fromkeys(names, torch.empty(0)) | direct | loaded
-    outcome = model.load_state_dict(values, strict=False)
-    missing, unexpected = set(outcome.missing_keys), set(outcome.unexpected_keys)
-    for group in groups:
-        if any(name in file for name in _tied.holders(state, group)):
-            missing.difference_update(group)
-    unexpected.update(n for n in compared & loaded.keys() if not _holds(state[n], loaded[n]))
+    missing: set[str] = set()
+    unexpected: set[str] = set()
+    if places.own_prefixes or len(direct) < len(names) or state.keys() - direct.keys() - tied:
+        rest = [name for name in names if name not in direct and places.takes(name)]
+        loaded = read_named(file, loader, rest)
+        # torch finds what is missing or unexpected. Copying a tensor onto itself costs it nothing.
+        values = dict.fromkeys(names, torch.empty(0)) | direct | loaded
+        outcome = model.load_state_dict(values, strict=False)
+        missing, unexpected = set(outcome.missing_keys) - tied, set(outcome.unexpected_keys)
+        unexpected.update(n for n in compared & loaded.keys() if not _holds(state[n], loaded[n]))
     if strict and (missing or unexpected):
         lists = {"Missing": missing, "Unexpected": unexpected}
         problems = [f"{kind} key(s): {sorted(keys)}" for kind, keys in lists.items() if keys]

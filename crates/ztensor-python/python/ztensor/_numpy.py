@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from . import _dtypes, _native
 from ._errors import InvalidArgumentError
-from ._indexing import Selection, Wanted, pieces, slices, whole_box
-from ._saving import PIECE_BYTES, Entry, Part
+from ._indexing import Wanted, pieces, slices, whole_box
+from ._saving import PIECE_BYTES, Entry, dense_entry
 
 Array = NDArray[Any]
 
@@ -27,16 +27,15 @@ class Loader:
     unpacks: bool = True
 
     def read(self, model: _native.Reader, wanted: Sequence[Wanted]) -> list[Array]:
-        arrays = model.read(wanted, self.copy)
-        if not self.copy and (kinds := _dtypes.NARROW.keys() & {it.type for it in arrays}):
+        if self.copy:
+            return model.read(wanted, True, _FRAMEWORK)
+        arrays = model.read(wanted, False, _FRAMEWORK)
+        if kinds := _dtypes.NARROW.keys() & map(_name_of, {it.dtype for it in arrays}):
             model.warn_of_copies(f"numpy holds {min(kinds)} values unpacked, a byte each")
-        return [from_native(array) for array in arrays]
+        return arrays
 
-    def pick(self, box: Array, selection: Selection) -> Array:
-        picked = box[(*selection.rest, ...)]
-        if selection.reversed_axes:
-            picked = np.flip(picked, tuple(selection.reversed_axes))
-        return picked if picked.size == box.size and picked.flags.c_contiguous else picked.copy()
+    def pick(self, box: Array, steps: Sequence[int]) -> Array:
+        return box[tuple(slice(None, None, step) for step in steps)].copy()
 
 
 @cache
@@ -70,6 +69,9 @@ def from_native(array: _native.Array) -> Array:
     return over(array, array.shape, kind if is_named else array.element)
 
 
+_FRAMEWORK = _native.Framework.by_buffer(np.ndarray, dtype_of, from_native)
+
+
 def over(buffer: Any, shape: Sequence[int], kind: str) -> Array:
     """An array that shares the buffer's memory, and keeps it alive."""
     return np.ndarray(shape, dtype_of(kind), buffer)
@@ -93,10 +95,10 @@ def type_name(array: Array, place: str) -> str:
 
 
 def entry(name: str, array: Array, file: str) -> Entry:
-    kind = type_name(array, f"{file}: tensor {name!r}")
+    kind = _name_of(array.dtype) or type_name(array, f"{file}: tensor {name!r}")
     is_ready = array.flags.c_contiguous and array.dtype.isnative and kind not in _dtypes.NARROW
-    data = as_bytes(array) if is_ready else partial(_stored_pieces, array, kind)
-    return Entry(name, array.shape, "dense", [Part("data", *_dtypes.stored_as(kind), data)], None)
+    data = array if is_ready else partial(_stored_pieces, array, kind)
+    return dense_entry(name, array.shape, kind, data)
 
 
 def stored_bytes(array: Array, kind: str) -> Array:

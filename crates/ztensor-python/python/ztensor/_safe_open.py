@@ -14,6 +14,7 @@ from ._loading import (
     open_model,
     read_all,
     read_named,
+    read_slice,
     read_slices,
     wants_copies,
 )
@@ -114,7 +115,7 @@ class TensorSlice:
         return _dtypes.safetensors_name(self._type)
 
     def __getitem__(self, index: Index) -> Any:
-        return read_slices(self._model, self._loader, {self._name: index})[self._name]
+        return read_slice(self._model, self._loader, self._name, index)
 
 
 def _loader(framework: str, device: "Device", copy: bool) -> Loader:

@@ -8,9 +8,9 @@ import threading
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, TypedDict
 
-from . import _native
+from . import _dtypes, _native
 from ._errors import InvalidArgumentError
 
 # A tensor that has to be gathered, or fetched from a device, is saved in pieces of this size.
@@ -38,22 +38,16 @@ class SaveOptions(TypedDict, total=False):
 _DEFAULTS = SaveOptions(format=None, checksum=None, max_shard_size=None, sync=True)
 
 
-class Part(NamedTuple):
-    role: str
-    storage_type: str
-    logical_type: str | None
-    # A buffer, or for a dense tensor a function that gives buffers one after the other.
-    data: object
+# The role, the storage type, the logical type and the data. That is a buffer, or for a dense tensor
+# a function that gives buffers one after the other.
+Part = tuple[str, str, str | None, object]
+# A tensor as the native layer takes it: the name, the shape, the format, the parts, the attributes.
+Entry = tuple[str, Sequence[int], str, list[Part], dict[str, Any] | None]
 
 
-class Entry(NamedTuple):
-    """A tensor as the native layer takes it."""
-
-    name: str
-    shape: Sequence[int]
-    format: str
-    parts: list[Part]
-    attributes: dict[str, Any] | None
+def dense_entry(name: str, shape: Sequence[int], kind: str, data: object) -> Entry:
+    storage_type, logical_type = _dtypes.stored_as(kind)
+    return name, shape, "dense", [("data", storage_type, logical_type, data)], None
 
 
 class Save:

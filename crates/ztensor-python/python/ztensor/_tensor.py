@@ -185,7 +185,8 @@ def read(model: _native.Reader, names: Sequence[str], copy: bool) -> dict[str, T
 
 
 def entry(name: str, tensor: Tensor, file: str) -> Entry:
-    main, parts = _main_role(tensor.format, list(tensor.components)), []
+    main = _main_role(tensor.format, list(tensor.components))
+    parts: list[Part] = []
     for role, values in tensor.components.items():
         array, place = np.asarray(values), f"{file}: {role!r} of tensor {name!r}"
         if role in _INDEX_ROLES.get(tensor.format, ()):
@@ -197,8 +198,8 @@ def entry(name: str, tensor: Tensor, file: str) -> Entry:
         # Blocks are named by the format.
         if role == main and tensor.type not in (None, tensor.format):
             logical = tensor.type
-        parts.append(Part(role, storage, logical, _numpy.stored_bytes(array, kind)))
-    return Entry(name, tensor.shape, tensor.format, parts, tensor.attributes)
+        parts.append((role, storage, logical, _numpy.stored_bytes(array, kind)))
+    return name, tensor.shape, tensor.format, parts, tensor.attributes
 
 
 def _main_role(format: str, roles: list[str]) -> str:

@@ -11,13 +11,19 @@ from ._torch import has_values, span
 
 def overlapping(tensors: Mapping[str, torch.Tensor]) -> list[list[str]]:
     """The groups of names whose tensors reach into the same stretch of memory."""
-    by_storage = defaultdict(list)
+    by_address = defaultdict(list)
     for name, tensor in tensors.items():
-        is_dense = isinstance(tensor, torch.Tensor) and tensor.layout == torch.strided
-        if is_dense and tensor.numel() and has_values(tensor):
-            by_storage[tensor.device, tensor.untyped_storage().data_ptr()].append(name)
+        try:
+            by_address[tensor.untyped_storage().data_ptr()].append(name)
+        except (AttributeError, RuntimeError):
+            continue  # It is no tensor, or has no storage of its own.
+    by_storage = defaultdict(list)
+    for address, names in by_address.items():
+        for name in names if len(names) > 1 else ():
+            if (tensor := tensors[name]).numel() and has_values(tensor):
+                by_storage[tensor.device, address].append(name)
     groups: list[list[str]] = []
-    for names in (names for names in by_storage.values() if len(names) > 1):
+    for names in by_storage.values():
         reached = 0
         for (start, end), name in sorted((span(tensors[name]), name) for name in names):
             if start >= reached:

@@ -8,8 +8,8 @@ from torch.utils.dlpack import from_dlpack
 
 from . import _device, _dtypes, _native
 from ._errors import InvalidArgumentError
-from ._indexing import Selection, Wanted, pieces, slices, whole_box
-from ._saving import PIECE_BYTES, Entry, Part
+from ._indexing import Wanted, pieces, slices, whole_box
+from ._saving import PIECE_BYTES, Entry, dense_entry
 
 Device = str | int | torch.device | None
 
@@ -25,6 +25,9 @@ _OUR_NAMES = {dtype: ours for ours, dtype in DTYPES.items()}
 _STORED_AS_BYTES = {ours for ours in DTYPES if _dtypes.stored_as(ours) == ("u8", ours)}
 # torch can move integers in every way, which is not so for its rarer types.
 _INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_CPU = torch.device("cpu")
+# The public function calls this one, after checks that take as long again.
+_from_capsule = getattr(torch._C, "_from_dlpack", from_dlpack)
 
 
 class Loader:
@@ -33,12 +36,13 @@ class Loader:
     def __init__(self, device: Device = "cpu", copy: bool = True) -> None:
         if isinstance(device, int):
             device = f"cuda:{device}"
-        self.device = torch.device(device or "cpu")
+        self.device = _CPU if device in ("cpu", None) else torch.device(device or "cpu")
+        self.is_cpu = self.device is _CPU or self.device.type == "cpu"
         self.copy = copy
 
     def read(self, model: _native.Reader, wanted: Sequence[Wanted]) -> list[torch.Tensor]:
-        if self.device.type == "cpu":
-            return [from_native(array) for array in model.read(wanted, self.copy)]
+        if self.is_cpu:
+            return model.read(wanted, self.copy, _FRAMEWORK)
         return self.read_through(_device.link_to(self.device), model, wanted)
 
     def read_through(
@@ -52,13 +56,12 @@ class Loader:
             _device.fill(link, model, wanted, tensors)
         return tensors
 
-    def pick(self, box: torch.Tensor, selection: Selection) -> torch.Tensor:
-        picked = _as_integers(box)[selection.rest]
-        if selection.reversed_axes:
-            picked = picked.flip(selection.reversed_axes)
-        elif picked.numel() < box.numel():
-            picked = picked.clone(memory_format=torch.contiguous_format)
-        return picked.view(box.dtype)
+    def pick(self, box: torch.Tensor, steps: Sequence[int]) -> torch.Tensor:
+        # torch takes no negative step.
+        picked = _as_integers(box)[tuple(slice(None, None, abs(step)) for step in steps)]
+        reversed_axes = [axis for axis, step in enumerate(steps) if step < 0]
+        picked = picked.flip(reversed_axes) if reversed_axes else picked.clone()
+        return picked.contiguous().view(box.dtype)
 
 
 def dtype_of(kind: str, element: str) -> torch.dtype:
@@ -74,10 +77,13 @@ def converts(kind: str, target: torch.dtype) -> bool:
 
 
 def from_native(array: _native.Array) -> torch.Tensor:
-    tensor = from_dlpack(array.capsule(True))
+    tensor: torch.Tensor = _from_capsule(array.capsule(True))
     if array.type in _STORED_AS_BYTES and tensor.itemsize == 1:
         return tensor.view(DTYPES[array.type])
     return tensor
+
+
+_FRAMEWORK = _native.Framework.by_dlpack(_from_capsule, from_native)
 
 
 def type_name(tensor: torch.Tensor, place: str) -> str:
@@ -98,39 +104,56 @@ def type_name(tensor: torch.Tensor, place: str) -> str:
 
 
 def entry(name: str, tensor: torch.Tensor, file: str) -> Entry:
-    kind = type_name(tensor, f"{file}: tensor {name!r}")
-    shape = list(tensor.shape)
+    data: object = borrow(tensor) if isinstance(tensor, torch.Tensor) else None
+    if data is None or (kind := _OUR_NAMES.get(tensor.dtype)) is None:
+        kind = type_name(tensor, f"{file}: tensor {name!r}")
+        if tensor.is_cuda:
+            # The pieces are fetched on another thread, which knows nothing of this one's stream.
+            torch.cuda.current_stream(tensor.device).synchronize()
+        data = partial(_stored_pieces, tensor.detach())
+    shape: Sequence[int] = tensor.shape
     if kind == _FLOAT4:
         shape = [*shape[:-1], 2 * shape[-1]] if shape else [2]
-    if tensor.is_cuda:
-        # The pieces are fetched on another thread, which knows nothing of this one's stream.
-        torch.cuda.current_stream(tensor.device).synchronize()
-    is_ready = tensor.is_cpu and is_plain(tensor)
-    data = borrow(tensor) if is_ready else partial(_stored_pieces, tensor.detach())
-    return Entry(name, shape, "dense", [Part("data", *_dtypes.stored_as(kind), data)], None)
+    return dense_entry(name, shape, kind, data)
 
 
 def stored_bytes(tensor: torch.Tensor) -> _native.Array:
     """All of the tensor as a file holds it. That is a copy only if it has to be."""
-    if tensor.is_cpu and is_plain(tensor):
-        return borrow(tensor)
+    if (borrowed := borrow(tensor)) is not None:
+        return borrowed
     source = _as_integers(tensor.detach().resolve_conj().resolve_neg())
-    return borrow(torch.empty(source.shape, dtype=source.dtype, device="cpu").copy_(source))
+    plain = torch.empty(source.shape, dtype=source.dtype, device="cpu").copy_(source)
+    return _native.Array.borrow(plain, plain.data_ptr(), plain.nbytes)
 
 
 def is_plain(tensor: torch.Tensor) -> bool:
     """Whether its memory holds its values in row-major order."""
+    return _is_row_major(tensor) and has_values(tensor)
+
+
+def borrow(tensor: torch.Tensor) -> _native.Array | None:
+    """The memory of a plain tensor on the CPU, and `None` for any other.
+
+    By address, since `Tensor.numpy` would forbid the caller ever to resize the tensor.
+    """
+    if not (tensor.is_cpu and _is_row_major(tensor)):
+        return None
+    try:
+        storage, address, size = tensor.untyped_storage(), tensor.data_ptr(), tensor.nbytes
+        start = storage.data_ptr()
+    except RuntimeError:
+        return None
+    is_held = not size or (start and address + size <= start + storage.nbytes())
+    return _native.Array.borrow(storage, address, size) if is_held else None
+
+
+def _is_row_major(tensor: torch.Tensor) -> bool:
     return (
-        tensor.layout == torch.strided
+        tensor.layout is torch.strided
+        and not tensor.is_nested
         and tensor.is_contiguous()
         and not (tensor.is_conj() or tensor.is_neg())
-        and has_values(tensor)
     )
-
-
-def borrow(plain: torch.Tensor) -> _native.Array:
-    """By address, since `Tensor.numpy` would forbid the caller ever to resize the tensor."""
-    return _native.Array.borrow(plain.untyped_storage(), plain.data_ptr(), plain.nbytes)
 
 
 def note_change(tensor: torch.Tensor) -> None:

@@ -37,7 +37,7 @@ def load_file(
     and `safe_open` describes `select`.
     """
     loader = _numpy.Loader(wants_copies(copy, backend))
-    return read_all(open_model(filename, io_mode, select=select), loader)
+    return read_all(open_model(filename, io_mode, not loader.copy, select), loader)
 
 
 def load(data: bytes) -> dict[str, Array]:
