@@ -4,12 +4,12 @@
 use std::fs;
 use std::io::{Cursor, Read, Seek};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use libfuzzer_sys::Corpus;
 use ztensor::{
     Checkpoint, FileFormat, Format, Limits, Object, ReadOptions, Reader, Request, SaveOptions,
-    WriteOptions,
+    Source, WriteOptions,
 };
 
 /// The defaults let a small file ask for a gigabyte, which libFuzzer would report.
@@ -25,6 +25,11 @@ fn options() -> ReadOptions {
 /// Reads `data` from memory. An input that turns into another format is left to that one's target.
 pub fn stream(data: &[u8], formats: &[FileFormat]) -> Corpus {
     exercise(options().open_stream(Cursor::new(data)), formats)
+}
+
+/// Opens `name` in a source that makes its files of the input.
+pub fn source(source: impl Source + 'static, name: &str, formats: &[FileFormat]) -> Corpus {
+    exercise(options().open_source(Arc::new(source), name), formats)
 }
 
 /// A copy of a fixture folder, for formats that name other files. The input replaces one file.

@@ -20,7 +20,7 @@ use clap_complete::Shell;
 
 /// Inspects, verifies, compares and converts tensor files.
 ///
-/// Reads .zt, safetensors, torch, pickle, npy, npz, GGUF, ONNX, HDF5, Zarr and Flax, and sharded checkpoints.
+/// Reads .zt, safetensors, torch, pickle, npy, npz, GGUF, ONNX, HDF5, Zarr, Orbax, TensorFlow and Flax, and sharded checkpoints.
 /// Writes .zt, safetensors, GGUF and npz.
 #[derive(Parser)]
 #[command(name = "zt", version)]

@@ -56,7 +56,11 @@ impl Copies {
         let files = Vec::from_iter(lock(&self.files).iter().filter_map(Weak::upgrade));
         let copy = |file: Arc<File>| async move { file.copy().await.map(drop) };
         let files = stream::iter(files).map(Ok);
-        files.try_for_each_concurrent(self.connections, copy).await
+        files
+            .try_for_each_concurrent(self.connections, copy)
+            .await?;
+        lock(&self.files).retain(|it| it.upgrade().is_some_and(|it| it.copy.get().is_none()));
+        Ok(())
     }
 }
 
@@ -69,10 +73,7 @@ impl Untagged {
             copy: OnceLock::new(),
             copying: ForkSafeLock::default(),
         });
-        let mut files = lock(&file.copies().files);
-        files.retain(|it| it.upgrade().is_some_and(|it| it.copy.get().is_none()));
-        files.push(Arc::downgrade(&file));
-        drop(files);
+        lock(&file.copies().files).push(Arc::downgrade(&file));
         Self(file)
     }
 }

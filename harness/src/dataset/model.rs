@@ -43,6 +43,10 @@ pub(super) fn layout(path: &Path, limit: Option<u64>) -> Result<Layout> {
     let mut layout = pack(&parts)?;
     let shown = display_name(path);
     ensure!(layout.bytes() > 0, "{shown} holds no tensor data");
+    ensure!(
+        (parts.iter()).all(|part| !part.3.storage().contains("unlisted")),
+        "{shown}: a web server does not list the files of this store; download it, or name it in S3"
+    );
     let mut names = HashSet::new();
     if let Some(twice) = layout.tensors.iter().find(|t| !names.insert(&t.name)) {
         let name = &twice.name;

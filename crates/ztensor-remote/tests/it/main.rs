@@ -7,6 +7,7 @@ mod real;
 mod s3;
 mod server;
 mod versions;
+mod zarr;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -209,7 +209,7 @@ impl Builder {
         self.limits.check(Limit::ExpansionBytes, excess)
     }
 
-    pub(super) fn count(&mut self, name: &str) -> Outcome<()> {
+    pub(crate) fn count(&mut self, name: &str) -> Outcome<()> {
         self.name_bytes += name.len() as u64;
         self.limits.check(Limit::HeaderBytes, self.name_bytes)?;
         self.limits.check(
@@ -222,6 +222,11 @@ impl Builder {
         self.limits.check(Limit::Rank, object.shape.len() as u64)?;
         let components = &mut object.components.0[..];
         for component in &mut *components {
+            // Nothing says yet how much of it is stored.
+            if component.unlisted_chunks().is_some() {
+                (self.limits).check(Limit::DecompressedBytes, component.size)?;
+                continue;
+            }
             let decoded = self.check_storage(component)?.min(component.size);
             if component.extent.is_unpacked() && component.encoding == Encoding::Raw {
                 component.rare().recipe.get_or_insert_default().unpacked = true;

@@ -9,6 +9,7 @@ mod select;
 mod state;
 mod stored_crc;
 mod tiles;
+mod unlisted;
 
 use std::hash::BuildHasher;
 
@@ -21,6 +22,7 @@ pub(crate) use rules::{PartSummary, check_part_count, check_parts, component_fro
 pub(crate) use state::{Tree, stored_state};
 pub(crate) use stored_crc::{CrcOwner, StoredCrc};
 pub(crate) use tiles::Tile;
+pub(crate) use unlisted::{Ranges, UnlistedChunks};
 
 pub(crate) use crate::source::Extent;
 pub use object::{Component, Components, Object};

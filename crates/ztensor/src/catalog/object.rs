@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Chunk, Extent, Recipe};
+use super::{Arrangement, Chunk, Extent, Recipe, UnlistedChunks};
 use crate::codec::{Digest, Encoding};
 use crate::model::{DATA_ROLE, element_count};
 use crate::{Attributes, DType, ElementType, Format, LogicalType, Shape};
@@ -144,7 +144,7 @@ impl Component {
         self.size
     }
 
-    /// Bytes in the file.
+    /// Bytes in the file. 0 where only a read finds that out, as for Zarr on a web server.
     pub fn stored_len(&self) -> u64 {
         self.recipe()
             .and_then(Recipe::scattered_len)
@@ -190,6 +190,13 @@ impl Component {
 
     pub(crate) fn recipe(&self) -> Option<&Recipe> {
         self.rare.as_ref()?.recipe.as_ref()
+    }
+
+    pub(crate) fn unlisted_chunks(&self) -> Option<&dyn UnlistedChunks> {
+        match &self.recipe()?.arrangement {
+            Arrangement::Chunked(chunks) => chunks.unlisted.as_deref(),
+            _ => None,
+        }
     }
 
     /// Its own extent, and those of its tiles or chunks.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::Tile;
+use super::{Tile, UnlistedChunks};
 use crate::Shape;
 use crate::codec::{Filter, StreamFilter};
 use crate::fault::{Fault, Outcome};
@@ -76,6 +76,8 @@ pub(crate) struct Chunks {
     pub(crate) written: Vec<Chunk>,
     /// One element, in stored byte order, for where no chunk was written. Empty means zero.
     pub(crate) fill: Vec<u8>,
+    /// Takes the place of `written` and `fill` until a read asks for chunks.
+    pub(crate) unlisted: Option<Box<dyn UnlistedChunks>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -186,9 +188,10 @@ impl Recipe {
     }
 
     pub(crate) fn describe(&self) -> String {
-        let mut steps = Vec::from_iter(match self.arrangement {
+        let mut steps = Vec::from_iter(match &self.arrangement {
             Arrangement::RowMajor => None,
             Arrangement::Strided(_) => Some("strided"),
+            Arrangement::Chunked(it) if it.unlisted.is_some() => Some("unlisted"),
             Arrangement::Chunked(_) => Some("chunked"),
             Arrangement::Tiled(_) => Some("tiled"),
             Arrangement::Literal(_) => Some("literal"),

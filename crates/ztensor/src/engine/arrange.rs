@@ -162,7 +162,7 @@ impl<'t> Engine<'t> {
         self.component(part).size / self.shape(part).first().unwrap_or(&1)
     }
 
-    fn region<'r>(self, target: &Target<'r>) -> Cow<'r, Region> {
+    pub(super) fn region<'r>(self, target: &Target<'r>) -> Cow<'r, Region> {
         match target.selection {
             Selection::Region(region) => Cow::Borrowed(region),
             Selection::From(start) => {

@@ -22,6 +22,7 @@ mod sequential;
 mod settings;
 mod stream;
 mod strided;
+mod unlisted;
 
 use std::collections::HashSet;
 use std::io;
@@ -111,6 +112,7 @@ impl<'a> Engine<'a> {
                 target.out = &mut [];
             }
         }
+        self.fill_unlisted(targets)?;
         let total = targets.iter().map(|target| target.out.len() as u64).sum();
         progress.expect(total);
         let tuning = self.tuning(total);

@@ -3,9 +3,6 @@
 pub(super) const UNZIPPED_TORCH: &str = "this is an unzipped torch archive, and torch reads only \
     the zip itself; use the original file, or zip the folder that holds `data` again";
 
-pub(super) const OCDBT: &str = "this is an Orbax checkpoint in tensorstore's OCDBT database; restore \
-    it with Orbax, then save it with use_ocdbt=False or with flax.serialization.to_bytes";
-
 pub(super) fn looks_like(head: &[u8]) -> String {
     known_impostor(head).map(str::to_owned).unwrap_or_else(|| {
         let start = head[..head.len().min(8)].escape_ascii();

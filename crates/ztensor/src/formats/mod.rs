@@ -22,6 +22,8 @@ mod pickled;
 #[cfg(feature = "safetensors")]
 pub(crate) mod safetensors;
 mod shards;
+#[cfg(feature = "tensorflow")]
+mod tensorflow;
 #[cfg(feature = "zarr")]
 mod zarr;
 pub(crate) mod zt;
@@ -64,6 +66,8 @@ pub enum FileFormat {
     Zarr,
     /// The msgpack files of Flax.
     Flax,
+    /// A TensorFlow checkpoint, also that of a SavedModel.
+    TensorFlow,
 }
 
 impl FileFormat {
@@ -89,6 +93,7 @@ impl std::fmt::Display for FileFormat {
             Self::Hdf5 => "hdf5",
             Self::Zarr => "zarr",
             Self::Flax => "flax",
+            Self::TensorFlow => "tensorflow",
         })
     }
 }
@@ -135,6 +140,8 @@ const PARSERS: &[Parser] = &[
     flax::PARSER,
     #[cfg(feature = "zarr")]
     zarr::PARSER,
+    #[cfg(feature = "tensorflow")]
+    tensorflow::PARSER,
     // Last, because it searches the file for a superblock.
     #[cfg(feature = "hdf5")]
     hdf5::PARSER,
@@ -143,11 +150,12 @@ const PARSERS: &[Parser] = &[
 /// Fills the catalog from a file, a shard index or a model's folder.
 pub(crate) fn parse_path(path: &Path, builder: &mut Builder) -> Result<FileFormat> {
     let opened = builder.files.open_unless_folder(path).or_else(|fault| {
-        // A save with shards writes an index in place of the file that it was asked for.
-        let index = path.with_added_extension("index.json");
         let is_absent =
             matches!(fault.cause(), Cause::Located(Error::Io(it)) if it.kind() == NotFound);
-        let found = is_absent.then(|| builder.files.open(&index).ok()).flatten();
+        // A save with shards writes an index in place of the file that it was asked for, and so
+        // does TensorFlow.
+        let mut endings = ["index.json", "index"].into_iter().filter(|_| is_absent);
+        let found = endings.find_map(|it| builder.files.open(&path.with_added_extension(it)).ok());
         found.map(Some).ok_or(fault)
     });
     let parsed = opened.and_then(|input| match input {
@@ -161,8 +169,12 @@ pub(crate) fn parse_path(path: &Path, builder: &mut Builder) -> Result<FileForma
 /// Fills the catalog from a tensor file or a shard index.
 fn parse_model(input: &Input, builder: &mut Builder) -> Outcome<FileFormat> {
     #[cfg(feature = "zarr")]
-    if let Some(store) = input.path().and_then(zarr::folder_of) {
-        return zarr::parse_folder(store, builder);
+    if let Some(parsed) = (input.path()).and_then(|path| zarr::parse_document(path, builder)) {
+        return parsed;
+    }
+    #[cfg(feature = "tensorflow")]
+    if let Some(index) = tensorflow::index_for(input, builder)? {
+        return Ok(parse_file(&index, builder)?);
     }
     if shards::is_json(&input.read(0, input.len().min(HEAD_LEN), "its header")?) {
         return Ok(

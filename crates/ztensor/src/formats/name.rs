@@ -1,5 +1,10 @@
 //! Names from formats that do not promise UTF-8, and names that mark a format.
 
+pub(super) const OCDBT_MANIFEST: &str = "manifest.ocdbt";
+pub(super) const SAVED_MODEL: [&str; 2] = ["saved_model.pb", "saved_model.pbtxt"];
+/// The file in which TensorFlow names the last checkpoint of a folder.
+pub(super) const TENSORFLOW_STATE: &str = "checkpoint";
+
 /// Appends `bytes`, with `\xNN` for what is not UTF-8, so that different names stay different.
 pub(super) fn push_name(name: &mut String, bytes: &[u8]) {
     if let Ok(text) = std::str::from_utf8(bytes) {
@@ -19,7 +24,21 @@ pub(super) fn to_name(bytes: &[u8]) -> String {
 
 /// Whether a file of this name marks its folder as a Zarr store, or as a part of one.
 pub(super) fn is_zarr_document(name: &str) -> bool {
-    ["zarr.json", ".zarray", ".zgroup", ".zmetadata"].contains(&name)
+    [
+        "zarr.json",
+        ".zarray",
+        ".zgroup",
+        ".zmetadata",
+        OCDBT_MANIFEST,
+    ]
+    .contains(&name)
+}
+
+/// The `PREFIX` of a TensorFlow checkpoint's file `PREFIX.data-00000-of-00001`.
+pub(super) fn tensorflow_prefix(name: &str) -> Option<&str> {
+    let (prefix, numbers) = name.rsplit_once(".data-")?;
+    let (number, count) = numbers.split_once("-of-")?;
+    (number.parse::<u32>().is_ok() && count.parse::<u32>().is_ok()).then_some(prefix)
 }
 
 /// A metadata string, kept as bytes if it is not UTF-8.

@@ -13,7 +13,7 @@ pub(crate) mod json;
 pub(crate) mod msgpack;
 #[cfg(feature = "pickle")]
 pub(crate) mod pickle;
-#[cfg(feature = "onnx")]
+#[cfg(any(feature = "onnx", feature = "zarr", feature = "tensorflow"))]
 pub(crate) mod protobuf;
 #[cfg(any(
     feature = "npz",

@@ -2,7 +2,7 @@
 //!
 //! A path here leads to a file on disk, or else to one within the caller's [`Source`].
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::panic::AssertUnwindSafe;
 use std::path::{Component, Path, PathBuf};
@@ -14,7 +14,8 @@ use super::supplied::{SharedSource, SuppliedFile};
 use super::unpacked::Unpacked;
 use super::{Extent, Input, Link, LocalFile, ReadAt, Source, SourceEntry, local};
 use crate::fault::{Cause, Fault, Outcome};
-use crate::{Error, Progress, Result, platform};
+use crate::platform::{self, ProcessMutex};
+use crate::{Error, Progress, Result};
 
 /// Well under the usual allowance of a process. Files past these are opened for each read.
 const MAX_OPEN_FILES: usize = 192;
@@ -31,6 +32,11 @@ pub(crate) struct Files {
     opening: Arc<Opening>,
     unpacked: Option<Arc<Unpacked>>,
     unpacked_len: u64,
+    /// Files that [`prefetch_paths`](Self::prefetch_paths) did not find.
+    absent: HashSet<PathBuf>,
+    /// The files that reads have opened since, each of which keeps the version first seen.
+    later: Arc<ProcessMutex<HashMap<PathBuf, Arc<DataFile>>>>,
+    is_for_one_read: bool,
 }
 
 impl Files {
@@ -41,6 +47,15 @@ impl Files {
             source: source.map(AssertUnwindSafe),
             opening: Arc::new(Opening::new(link, progress)),
             ..Self::default()
+        }
+    }
+
+    /// An empty table in the same source, for files that only a read looks up.
+    pub(crate) fn for_one_read(&self, progress: Progress) -> Self {
+        Self {
+            later: self.later.clone(),
+            is_for_one_read: true,
+            ..Self::new(self.source.as_deref().cloned(), progress)
         }
     }
 
@@ -82,32 +97,45 @@ impl Files {
     /// Opens a file that the model names, which must be in `folder` or below.
     pub(crate) fn open_below(&mut self, folder: &Path, relative: &str) -> Outcome<Input<'static>> {
         self.open_if_present(&path_below(folder, relative)?)?
-            .ok_or_else(|| {
-                let message = format!("the model is incomplete: missing file {relative:?}");
-                io::Error::new(io::ErrorKind::NotFound, message).into()
-            })
+            .ok_or_else(|| missing_file(relative))
     }
 
     /// Opens files in `folder` and fetches their headers side by side, where a source has latency.
     /// This is only a hint: opening each of them afterwards reports any failure.
     pub(crate) fn prefetch_files(&mut self, folder: &Path, names: impl Iterator<Item: AsRef<str>>) {
+        self.prefetch_paths(names.filter_map(|name| path_below(folder, name.as_ref()).ok()));
+    }
+
+    pub(crate) fn prefetch_paths(&mut self, paths: impl Iterator<Item = PathBuf>) {
         let Some(link) = self.link() else {
             return;
         };
-        let paths = names.filter_map(|name| path_below(folder, name.as_ref()).ok());
         let mut opened: Vec<_> = paths
             .filter(|path| !self.numbers.contains_key(path))
             .map(|path| (path, None))
             .collect();
         let jobs = opened.iter_mut().collect();
         let _ = platform::share(jobs, link.concurrency, |(), (path, opened)| {
-            let file = opened.insert(self.open_file(path, None)?);
-            self.opening
-                .read_header(file, 0, &mut [0][..file.len().min(1) as usize])
+            self.opening.progress.check().map_err(Fault::from)?;
+            let file = match self.open_file(path, None) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+                file => Some(file?),
+            };
+            // A chunk is read whole anyway, and has no header.
+            match opened
+                .insert(file)
+                .as_ref()
+                .filter(|_| !self.is_for_one_read)
+            {
+                Some(it) => (self.opening).read_header(it, 0, &mut [0][..it.len().min(1) as usize]),
+                None => Ok(()),
+            }
         });
-        for file in opened.into_iter().filter_map(|(_, file)| file) {
-            if !self.numbers.contains_key(&file.path) {
-                self.adopt(file);
+        for (path, opened) in opened {
+            match opened {
+                Some(Some(file)) if !self.numbers.contains_key(&path) => drop(self.adopt(file)),
+                Some(None) => drop(self.absent.insert(path)),
+                _ => {}
             }
         }
     }
@@ -207,7 +235,11 @@ impl Files {
 
     pub(crate) fn check_unchanged(&self) -> Result<()> {
         let threads = self.link().map_or(1, |link| link.concurrency);
-        platform::share(self.files.iter().collect(), threads, |(), file| {
+        let mut files = self.files.clone();
+        if !self.is_for_one_read {
+            files.extend(self.later.lock().values().cloned());
+        }
+        platform::share(files, threads, |(), file| {
             let changed = file
                 .has_changed()
                 .map_err(|error| Fault::from(Cause::Io(error)).in_file(&file.name))?;
@@ -312,7 +344,13 @@ impl Files {
         Ok(Input::of_file(number, file, self.opening.clone()))
     }
 
-    fn open_file(&self, path: &Path, listed_len: Option<u64>) -> io::Result<DataFile> {
+    fn open_file(&self, path: &Path, listed_len: Option<u64>) -> io::Result<Arc<DataFile>> {
+        if self.absent.contains(path) {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        if let Some(file) = self.later.lock().get(path) {
+            return Ok(file.clone());
+        }
         let place = match (&self.source, listed_len) {
             (None, _) => Place::Local(LocalFile::open(path, self.files.len() < MAX_OPEN_FILES)?),
             (Some(source), Some(len)) => {
@@ -323,19 +361,23 @@ impl Files {
                 Place::Supplied(SuppliedFile::open(source, name_in_source(path))?)
             }
         };
-        Ok(DataFile {
+        let file = Arc::new(DataFile {
             path: path.to_owned(),
             name: self.describe(path),
             place,
             headers: Mutex::default(),
-        })
+        });
+        if self.is_for_one_read {
+            self.later.lock().insert(path.to_owned(), file.clone());
+        }
+        Ok(file)
     }
 
-    fn adopt(&mut self, file: DataFile) -> u32 {
+    fn adopt(&mut self, file: Arc<DataFile>) -> u32 {
         let number = self.files.len() as u32;
         self.numbers.insert(file.path.clone(), number);
         self.lens.push(file.len());
-        self.files.push(Arc::new(file));
+        self.files.push(file);
         number
     }
 
@@ -344,6 +386,11 @@ impl Files {
             .in_file(&self.describe(path))
             .into()
     }
+}
+
+pub(crate) fn missing_file(name: &str) -> Fault {
+    let message = format!("the model is incomplete: missing file {name:?}");
+    io::Error::new(io::ErrorKind::NotFound, message).into()
 }
 
 /// Joins a name from a file to a folder, and refuses one that leaves it.

@@ -15,7 +15,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::sync::{Mutex, PoisonError};
 
 use crate::fault::Fault;
-pub(crate) use files::{Files, STREAM_NAME, path_below};
+pub(crate) use files::{Files, STREAM_NAME, missing_file, path_below};
 pub(crate) use input::Input;
 pub(crate) use local::LocalFile;
 pub(crate) use supplied::{Link, SuppliedFile};

@@ -31,6 +31,7 @@ mod sources;
 mod state;
 mod stored;
 mod supplied;
+mod tables;
 mod upstream_api;
 mod writing;
 mod zarr;

@@ -13,6 +13,8 @@ use ztensor::{ReadOptions, Reader, Source, SourceEntry, SourceFile};
 pub struct Store {
     pub files: BTreeMap<String, Arc<[u8]>>,
     pub latency: Duration,
+    /// As on a web server.
+    pub cannot_list: bool,
     pub request_size: Option<u64>,
     pub log: Arc<Log>,
 }
@@ -85,6 +87,9 @@ impl Source for Store {
     }
 
     fn list(&self, folder: &str) -> io::Result<Vec<SourceEntry>> {
+        if self.cannot_list {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
         self.log.note()?;
         let prefix = format!("{folder}/");
         let entries = self.files.iter().filter_map(|(name, bytes)| {

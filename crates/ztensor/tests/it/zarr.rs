@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use ztensor::{ReadOptions, Reader, Source, SourceFile, Value};
+use ztensor::{ReadOptions, Reader, Request, Source, SourceFile, Value};
 
 use crate::fixture;
+use crate::supplied::Store;
 
 /// Like a web server, it cannot list folders.
 struct Unlisted(PathBuf);
@@ -49,6 +50,7 @@ fn attributes_belong_to_the_model_and_to_each_tensor() {
 #[test]
 fn consolidated_metadata_stands_in_for_a_listing() {
     for (document, store) in [
+        ("checkpoint/params.w/.zarray", "checkpoint/params.w"),
         ("group2.zarr/.zmetadata", "group2.zarr"),
         ("group3.zarr/zarr.json", "group3.zarr"),
         ("group2.zarr/layer/w/.zarray", "group2.zarr/layer/w"),
@@ -61,6 +63,61 @@ fn consolidated_metadata_stands_in_for_a_listing() {
     }
     let error = open_unlisted("group3.zarr/layer/zarr.json").unwrap_err();
     assert!(error.to_string().contains("consolidate"), "{error}");
+}
+
+#[test]
+fn every_array_reads_without_a_listing_as_with_one() {
+    let mut count = 0;
+    for name in ["codecs2", "codecs3", "layouts2", "layouts3", "shards", "ts"] {
+        let (archive, mut store) = (fixture::path(&format!("zarr/{name}.zip")), Store::default());
+        let archive = fs::read(archive).unwrap();
+        let archive = rawzip::ZipArchive::from_slice(&archive).unwrap();
+        for member in archive.entries().map(Result::unwrap) {
+            let mut bytes = archive
+                .get_entry(member.wayfinder())
+                .unwrap()
+                .data()
+                .to_vec();
+            if member.compression_method() == rawzip::CompressionMethod::DEFLATE {
+                let packed = std::mem::take(&mut bytes);
+                io::copy(
+                    &mut flate2::read::DeflateDecoder::new(&packed[..]),
+                    &mut bytes,
+                )
+                .unwrap();
+            }
+            let key = String::from_utf8(member.file_path().as_ref().to_vec()).unwrap();
+            store
+                .files
+                .extend((!key.ends_with('/')).then(|| (key, bytes.into())));
+        }
+        let mut unlisted = store.clone().remote();
+        unlisted.cannot_list = true;
+        let is_array = |key: &&String| key.ends_with("/.zarray") || key.ends_with("/zarr.json");
+        for key in store.files.keys().filter(is_array) {
+            let listed = store.reader(key).unwrap();
+            let Some(object) = listed.get("data") else {
+                continue;
+            };
+            let reader = unlisted.reader(key).unwrap();
+            assert_eq!(
+                fixture::describe(&reader).unwrap(),
+                fixture::describe(&listed).unwrap()
+            );
+            let middle = |reader: &Reader| {
+                let axes = object.shape.iter().enumerate();
+                let request = axes.fold(Request::new("data"), |it, (axis, len)| {
+                    it.range(axis, len / 3..len - len / 3)
+                });
+                reader.request([request]).unwrap().load().unwrap()[0]
+                    .bytes()
+                    .to_vec()
+            };
+            assert_eq!(middle(&reader), middle(&listed), "{name}: {key}");
+            count += 1;
+        }
+    }
+    assert!(count > 50, "{count}");
 }
 
 #[test]

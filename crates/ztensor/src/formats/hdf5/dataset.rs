@@ -150,6 +150,7 @@ fn read_as_stored(file: &mut File, header: &Header, conventions: &Conventions) -
     }
     let fill = fill_element(fill_item(header)?, &datatype)?;
     dataset.recipe.arrangement = Arrangement::Chunked(Arc::new(Chunks {
+        unlisted: None,
         shape: chunk_shape.into_vec(),
         order: Vec::new(),
         written,

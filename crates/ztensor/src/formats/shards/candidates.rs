@@ -1,9 +1,11 @@
 //! Judges by their names which of a folder's files may be its model, and in what order.
 
+use std::collections::BTreeSet;
+
 use super::pointers::LATEST;
 use super::ranks::{self, Ranks};
 use super::series::{self, Series};
-use crate::formats::name::is_zarr_document;
+use crate::formats::name::{SAVED_MODEL, TENSORFLOW_STATE, is_zarr_document, tensorflow_prefix};
 use crate::formats::{PARSERS, Parser};
 
 /// Hugging Face folders often hold one model in several formats, beside a trainer's files. Its
@@ -23,7 +25,7 @@ const USUAL_NAMES: &[(&str, &str)] = &[
 /// without. The first kind has tensors of its own.
 const TRAINER_STATE: &[&str] = &["optimizer", "rng_state", "random_states"];
 const TRAINER_SETTINGS: &[&str] = &["training_args", "scheduler", "scaler", "sampler"];
-/// Formats that Keras users keep a training history or data in.
+/// Formats that users of Keras and TensorFlow keep a training history or data in.
 const ARRAYS: &[&str] = &["pkl", "pickle", "npy", "npz"];
 /// Formats that usually hold a preprocessor or an export, where there is another model.
 const SECONDARY: &[&str] = &["joblib", "pt2", "nemo"];
@@ -68,7 +70,10 @@ pub(super) enum Rank {
     Latest,
     Index,
     Other,
+    TensorFlow,
     Secondary,
+    /// A part of a TensorFlow checkpoint, which is opened only to name what is missing.
+    Stray,
 }
 
 /// The forms of one model, in the order that they are tried.
@@ -90,7 +95,7 @@ impl Candidate<'_> {
         }
     }
 
-    fn rank(&self, has_keras: bool) -> Rank {
+    fn rank(&self, has_data_arrays: bool) -> Rank {
         let (name, form) = match self {
             Self::File(name) => (name.to_string(), Form::File),
             Self::Index(name) => (name.replace(".index", "").replace(".json", ""), Form::Index),
@@ -117,7 +122,10 @@ impl Candidate<'_> {
                 form,
             },
             None if form == Form::Index => Rank::Index,
-            None if has_keras && ends_in(ARRAYS) || ends_in(SECONDARY) || ends_in(COMPRESSED) => {
+            None if has_data_arrays && ends_in(ARRAYS)
+                || ends_in(SECONDARY)
+                || ends_in(COMPRESSED) =>
+            {
                 Rank::Secondary
             }
             None => Rank::Other,
@@ -130,7 +138,9 @@ pub(super) fn among<'a>(files: &[&'a str], has_latest: bool) -> Vec<(Rank, Candi
     let visible = || files.iter().copied().filter(|name| !name.starts_with('.'));
     let (by_rank, others) = Ranks::among(visible().filter(|name| may_be_model(name)));
     let (series, singles) = Series::among(others.into_iter());
-    let has_keras = visible().any(|name| extension(name) == "keras");
+    let tensorflow = tensorflow(&Vec::from_iter(visible()));
+    let has_data_arrays = visible().any(|name| extension(name) == "keras")
+        || tensorflow.iter().any(|(rank, _)| *rank == Rank::TensorFlow);
     let found = (singles.into_iter().map(Candidate::File))
         .chain(
             visible()
@@ -140,7 +150,7 @@ pub(super) fn among<'a>(files: &[&'a str], has_latest: bool) -> Vec<(Rank, Candi
         .chain(series.into_iter().map(Candidate::Series))
         .chain(by_rank.into_iter().map(Candidate::Ranks))
         .chain(has_latest.then_some(Candidate::Latest));
-    let mut ranked = Vec::from_iter(found.map(|it| (it.rank(has_keras), it)));
+    let mut ranked = Vec::from_iter(found.map(|it| (it.rank(has_data_arrays), it)));
 
     // Data without its metadata is an incomplete checkpoint, and is reported as one.
     let metadata = METADATA
@@ -150,8 +160,32 @@ pub(super) fn among<'a>(files: &[&'a str], has_latest: bool) -> Vec<(Rank, Candi
             .any(|name| extension(name) == "distcp")
             .then_some(".metadata"));
     ranked.extend(metadata.map(|name| (Rank::Distributed, Candidate::File(name))));
+    ranked.extend((tensorflow.into_iter()).map(|(rank, name)| (rank, Candidate::File(name))));
     ranked.sort_by_key(|(rank, _)| *rank);
     ranked
+}
+
+/// The files that stand for TensorFlow's checkpoints.
+fn tensorflow<'a>(files: &[&'a str]) -> Vec<(Rank, &'a str)> {
+    let names = || files.iter().copied();
+    let with_data = BTreeSet::from_iter(names().filter_map(tensorflow_prefix));
+    let with_index = BTreeSet::from_iter(names().filter_map(|it| it.strip_suffix(".index")));
+    let is_whole = |it: &&str| (it.strip_suffix(".index")).is_some_and(|it| with_data.contains(it));
+    let state = names().find(|it| *it == TENSORFLOW_STATE && !with_index.is_empty());
+    let (rank, found) = match (names().find(|it| SAVED_MODEL.contains(it)), state) {
+        (Some(saved_model), _) => (Rank::TensorFlow, vec![saved_model]),
+        _ if with_data.is_disjoint(&with_index) => {
+            let data = names().find(|it| tensorflow_prefix(it).is_some());
+            (Rank::Stray, Vec::from_iter(state.or(data)))
+        }
+        // It names the last of several.
+        (_, Some(state)) if with_data.union(&with_index).count() > 1 => {
+            (Rank::TensorFlow, vec![state])
+        }
+        _ => (Rank::TensorFlow, names().filter(is_whole).collect()),
+    };
+    let found = found.into_iter().filter(|_| cfg!(feature = "tensorflow"));
+    found.map(|name| (rank, name)).collect()
 }
 
 pub(crate) fn may_be_model(name: &str) -> bool {

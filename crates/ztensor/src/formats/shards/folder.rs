@@ -30,9 +30,6 @@ pub(crate) fn parse_folder(path: &Path, builder: &mut Builder) -> Outcome<FileFo
     if folder.is_unzipped_torch() {
         return Err(Fault::unsupported(diagnose::UNZIPPED_TORCH));
     }
-    if folder.has_file("manifest.ocdbt") {
-        return Err(Fault::unsupported(diagnose::OCDBT));
-    }
     let format = match modules::parse(&folder, builder)? {
         Some(format) => format,
         #[cfg(feature = "zarr")]

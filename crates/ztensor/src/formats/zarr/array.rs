@@ -24,6 +24,7 @@ const FIELDS: &[&str] = &[
     "dimension_names",
 ];
 
+#[derive(Debug)]
 pub(super) struct Array {
     pub(super) shape: Vec<u64>,
     pub(super) element: ElementType,
@@ -34,6 +35,7 @@ pub(super) struct Array {
 }
 
 /// How a position in the grid becomes a key.
+#[derive(Debug)]
 pub(super) struct KeyEncoding {
     /// Keys start with `c`.
     pub(super) has_prefix: bool,

@@ -1,11 +1,12 @@
 //! Lists the written chunks of an array, from its keys and from the indexes of its shards.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use super::array::{Array, KeyEncoding};
 use super::codecs::Sharding;
-use super::store::{KEY_COST, Store, join};
-use crate::catalog::{Builder, Chunk, Recipe};
+use super::store::{Store, join};
+use crate::catalog::{Builder, Chunk, Ranges, Recipe};
 use crate::fault::{Fault, Outcome};
 use crate::limits::Limit;
 use crate::source::Input;
@@ -34,22 +35,69 @@ pub(super) fn list(
     builder: &mut Builder,
 ) -> Outcome<Vec<Chunk>> {
     let counts = Vec::from_iter(grid(&array.shape, &array.file_shape));
-    let listed = store.below(path).map(|keys| {
-        let is_chunk = |key: &&str| array.keys.position(key, &counts).is_some();
-        Vec::from_iter(keys.filter(is_chunk).map(str::to_owned))
-    });
-    let is_listed = listed.is_some();
-    let keys = match listed {
-        Some(keys) => keys,
-        None => {
-            let count = count(&array.shape, &array.file_shape);
-            store.spend(count.saturating_mul(KEY_COST + path.len() as u64))?;
-            Vec::from_iter((0..count).map(|number| array.keys.key(number, &counts)))
-        }
-    };
-    if !is_listed || !array.codecs.shards.is_empty() {
+    let is_chunk = |key: &&str| array.keys.position(key, &counts).is_some();
+    let keys = store.below(path).into_iter().flatten();
+    let keys = Vec::from_iter(keys.filter(is_chunk).map(str::to_owned));
+    if !array.codecs.shards.is_empty() {
         store.prefetch(keys.iter().map(|key| join(path, key)), builder);
     }
+    open(array, path, keys, store, builder)
+}
+
+/// As [`list`], for the files that `boxes` reach in a store that cannot be listed.
+pub(super) fn look_up(
+    array: &Array,
+    path: &str,
+    boxes: &[Ranges],
+    store: &mut Store,
+    builder: &mut Builder,
+) -> Outcome<Vec<Chunk>> {
+    for &separator in array.keys.separators {
+        let keys = keys_in(array, boxes, separator);
+        store.prefetch(keys.iter().map(|key| join(path, key)), builder);
+        let written = open(array, path, keys, store, builder)?;
+        if !written.is_empty() {
+            return Ok(written);
+        }
+    }
+    Ok(Vec::new())
+}
+
+/// The keys of the files that `boxes` reach.
+pub(super) fn keys_in(array: &Array, boxes: &[Ranges], separator: char) -> Vec<String> {
+    let mut all = BTreeSet::new();
+    for ranges in boxes {
+        let has_word = array.keys.has_prefix || ranges.is_empty();
+        let mut keys = vec![
+            if has_word {
+                array.keys.first_word()
+            } else {
+                ""
+            }
+            .to_owned(),
+        ];
+        for (range, size) in ranges.iter().zip(&array.file_shape) {
+            let longer = |key: String| {
+                (range.start / size..range.end.div_ceil(*size)).map(move |at| match &*key {
+                    "" => at.to_string(),
+                    _ => format!("{key}{separator}{at}"),
+                })
+            };
+            keys = keys.into_iter().flat_map(longer).collect();
+        }
+        all.extend(keys);
+    }
+    all.into_iter().collect()
+}
+
+fn open(
+    array: &Array,
+    path: &str,
+    keys: Vec<String>,
+    store: &mut Store,
+    builder: &mut Builder,
+) -> Outcome<Vec<Chunk>> {
+    let counts = Vec::from_iter(grid(&array.shape, &array.file_shape));
     let mut found = Found {
         array,
         chunk_len: array.chunk_len()?,
@@ -84,20 +132,6 @@ impl KeyEncoding {
         };
         let position = counts.iter().map(index).collect();
         words.next().map_or(position, |_| None)
-    }
-
-    /// The key of the chunk with this row-major `number`.
-    fn key(&self, mut number: u64, counts: &[u64]) -> String {
-        let mut words = Vec::new();
-        for count in counts.iter().rev() {
-            words.push((number % count).to_string());
-            number /= count;
-        }
-        if self.has_prefix || counts.is_empty() {
-            words.push(self.first_word().to_owned());
-        }
-        words.reverse();
-        words.join(&self.separators[0].to_string())
     }
 
     /// The prefix, or else the whole key of a 0-dim array.

@@ -16,7 +16,7 @@ use crate::fault::{Fault, Outcome};
 /// More than any writer uses, and few enough to bound the work on each chunk.
 const MAX_CODECS: usize = 32;
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub(super) struct Codecs {
     /// From the outermost, since a shard may hold shards.
     pub(super) shards: Vec<Sharding>,
@@ -28,6 +28,7 @@ pub(super) struct Codecs {
 }
 
 /// How one level of shards lists its parts. Shapes are along the array's own axes.
+#[derive(Debug)]
 pub(super) struct Sharding {
     pub(super) part_shape: Vec<u64>,
     /// Parts along each axis, and the order of the axes in the index.

@@ -78,7 +78,16 @@ pub(super) fn find<'a>(
         below.is_none_or(|mut keys| keys.next().is_some())
     };
     let listed = Vec::from_iter(store.below("").into_iter().flatten().filter(is_node));
-    let copied = consolidated.keys().filter(is_node).filter(has_files);
+    let (copied, lost): (Vec<_>, Vec<_>) = consolidated.keys().filter(is_node).partition(has_files);
+    let is_array = |key: &&str| {
+        consolidated
+            .get(key)
+            .is_some_and(|it| it.1["shape"].is_array())
+    };
+    for key in lost.into_iter().filter(is_array) {
+        let reason = "the consolidated metadata lists this array, but it has no files";
+        builder.skip(split(key).0, reason)?;
+    }
     let keys = listed.iter().copied().chain(copied);
     let mut paths = BTreeSet::from_iter(keys.map(|key| split(key).0.to_owned()));
     store.prefetch(listed.iter(), builder);
@@ -136,7 +145,15 @@ pub(super) fn read<'a>(
     })
 }
 
-fn own<'a>(
+/// The name of an array's document, given that or a copy of it.
+pub(super) fn array_document(document: &Json) -> &'static str {
+    match document["zarr_format"] == 2 {
+        true => ARRAY,
+        false => NODE,
+    }
+}
+
+pub(super) fn own<'a>(
     key: &str,
     store: &mut Store<'a>,
     builder: &mut Builder,

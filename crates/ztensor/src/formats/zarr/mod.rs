@@ -9,14 +9,19 @@ mod codecs;
 mod document;
 mod fill;
 mod hierarchy;
+mod ocdbt;
+mod orbax;
 mod store;
+mod unlisted;
 
 use std::path::Path;
 use std::sync::Arc;
 
+use serde_json::Value as Json;
+
 use super::name::is_zarr_document;
 use super::{FileFormat, Fit, Parser};
-use crate::catalog::{Arrangement, Builder, Chunks, Recipe};
+use crate::catalog::{Arrangement, Builder, Chunk, Chunks, Extent, Recipe};
 use crate::fault::{Fault, Outcome};
 use crate::framing::zip::{self, Archive};
 use crate::limits::{Limit, Limits};
@@ -25,6 +30,23 @@ use crate::source::Input;
 use array::Array;
 use hierarchy::Node;
 use store::Store;
+use unlisted::{UnlistedArray, UnlistedStore};
+
+/// What a file that only a request can find counts for towards the header limit.
+const UNLISTED_FILE_COST: u64 = 2048;
+
+/// What is known of an array's chunks.
+enum Stored {
+    Listed(Vec<Chunk>),
+    Unlisted(Box<UnlistedArray>),
+}
+
+/// What holds for all the arrays of a store.
+struct Arrays<'a> {
+    store: Store<'a>,
+    unlisted: Option<Arc<UnlistedStore>>,
+    complete: orbax::Complete,
+}
 
 /// For a store in a zip archive. One in a folder is found by the names of its documents.
 pub(super) const PARSER: Parser = Parser {
@@ -48,28 +70,36 @@ fn is_document_key(key: &[u8]) -> bool {
 }
 
 fn parse_zip(input: &Input, builder: &mut Builder) -> Outcome<()> {
-    add_all(Store::in_zip(input, builder)?, builder)
+    add_all(Store::in_zip(input, builder)?, builder).map(drop)
 }
 
-/// The store that this file is the document of.
-pub(super) fn folder_of(path: &Path) -> Option<&Path> {
-    let name = path.file_name()?.to_str()?;
-    path.parent().filter(|_| is_zarr_document(name))
+/// Reads the store that this file is a document of. `None` for any other file.
+pub(super) fn parse_document(path: &Path, builder: &mut Builder) -> Option<Outcome<FileFormat>> {
+    let name = path
+        .file_name()?
+        .to_str()
+        .filter(|it| is_zarr_document(it))?;
+    let store = Store::in_folder(path.parent()?, name, builder);
+    Some(store.and_then(|store| add_all(store, builder)))
 }
 
 pub(super) fn parse_folder(folder: &Path, builder: &mut Builder) -> Outcome<FileFormat> {
-    add_all(Store::in_folder(folder, builder)?, builder)?;
-    Ok(FileFormat::Zarr)
+    add_all(Store::in_folder(folder, "", builder)?, builder)
 }
 
-fn add_all(mut store: Store, builder: &mut Builder) -> Outcome<()> {
+fn add_all(mut store: Store, builder: &mut Builder) -> Outcome<FileFormat> {
     let (paths, consolidated) = hierarchy::find(&mut store, builder)?;
+    let mut arrays = Arrays {
+        unlisted: (store.unlisted_root()).map(|root| UnlistedStore::new(root, builder.limits)),
+        complete: orbax::Complete::find(&paths, &mut store, builder)?,
+        store,
+    };
     for path in &paths {
-        let node = hierarchy::read(path, &consolidated, &mut store, builder)?;
+        let node = hierarchy::read(path, &consolidated, &mut arrays.store, builder)?;
         let name = if path.is_empty() { DATA_ROLE } else { path };
         if node.is_array {
             let file = node.input.name();
-            add_array(name, path, node, &mut store, builder)
+            (arrays.add(name, path, node, builder))
                 .or_else(|fault| builder.skip_if_unsupported(name, fault))
                 .map_err(|fault| fault.in_file(&file))?;
         } else if path.is_empty() {
@@ -78,55 +108,84 @@ fn add_all(mut store: Store, builder: &mut Builder) -> Outcome<()> {
             }
         }
     }
-    Ok(())
+    Ok(FileFormat::Zarr)
 }
 
-fn add_array(
-    name: &str,
-    path: &str,
-    node: Node,
-    store: &mut Store,
-    builder: &mut Builder,
-) -> Outcome<()> {
-    let array = Array::read(&node.document)?;
-    builder
-        .limits
-        .check(Limit::Rank, array.shape.len() as u64)?;
-    let written = match element_count(&array.shape)? {
-        0 => Vec::new(),
-        _ => chunks::list(&array, path, store, builder)?,
-    };
-    let Array {
-        shape,
-        element,
-        codecs,
-        ..
-    } = &array;
-    let mut extent = node.input.extent(0, 0);
+impl Arrays<'_> {
+    fn add(&mut self, name: &str, path: &str, node: Node, builder: &mut Builder) -> Outcome<()> {
+        let array = Array::read(&node.document)?;
+        let Array { shape, codecs, .. } = &array;
+        builder.limits.check(Limit::Rank, shape.len() as u64)?;
+        let stored = match &self.unlisted {
+            _ if element_count(shape)? == 0 => Stored::Listed(Vec::new()),
+            Some(store) => {
+                let count = chunks::count(shape, &array.file_shape);
+                let cost = count.saturating_mul(UNLISTED_FILE_COST + path.len() as u64);
+                let why = format_args!("its {count} chunks take a request each");
+                self.store.spend(cost).map_err(|it| it.within(why))?;
+                Stored::Unlisted(Box::new(UnlistedArray {
+                    store: store.clone(),
+                    path: path.to_owned(),
+                    array: Array::read(&node.document)?,
+                    document: node.document.clone(),
+                }))
+            }
+            None => {
+                let written = chunks::list(&array, path, &mut self.store, builder)?;
+                let (found, all) = (written.len(), chunks::count(shape, &codecs.chunk_shape));
+                if (found as u64) < all && self.complete.includes(path) {
+                    return Err(Fault::malformed(format_args!(
+                        "it is incomplete: only {found} of the {all} chunks that Orbax wrote are here"
+                    )));
+                }
+                Stored::Listed(written)
+            }
+        };
+        let (extent, recipe) = recipe(&array, &node.document, stored, node.input.extent(0, 0))?;
+        builder.add_with_recipe(name, shape, array.element, extent, recipe)?;
+        builder.annotate(name, node.attributes);
+        Ok(())
+    }
+}
+
+/// `extent` names the file of an array that lies in several.
+fn recipe(
+    array: &Array,
+    document: &Json,
+    stored: Stored,
+    extent: Extent,
+) -> Outcome<(Extent, Recipe)> {
+    let Array { shape, codecs, .. } = array;
     let mut recipe = Recipe {
         filters: codecs.filters.clone(),
         ..Recipe::default()
     };
     recipe.fixups.big_endian = codecs.big_endian;
-    if let Some(only) = written.first().filter(|_| codecs.chunk_shape == *shape) {
+    let mut chunks = Chunks {
+        shape: codecs.chunk_shape.clone(),
+        order: codecs.order.clone(),
+        written: Vec::new(),
+        fill: Vec::new(),
+        unlisted: None,
+    };
+    match stored {
         // With no tiles to put together, it may be viewed, and is read on all cores.
-        (extent, recipe.decoded_len) = (only.extent(), array.chunk_len()?);
-        recipe.arrangement = Arrangement::Strided(codecs.strides());
-    } else {
-        let is_whole = written.len() as u64 == chunks::count(shape, &codecs.chunk_shape);
-        recipe.arrangement = Arrangement::Chunked(Arc::new(Chunks {
-            shape: codecs.chunk_shape.clone(),
-            order: codecs.order.clone(),
-            written,
-            fill: match is_whole {
-                true => Vec::new(),
-                false => fill::element(&node.document["fill_value"], *element, codecs.big_endian)?,
-            },
-        }));
+        Stored::Listed(written) if written.len() == 1 && codecs.chunk_shape == *shape => {
+            recipe.decoded_len = array.chunk_len()?;
+            recipe.arrangement = Arrangement::Strided(codecs.strides());
+            return Ok((written[0].extent(), recipe));
+        }
+        Stored::Listed(written) => {
+            if written.len() as u64 != chunks::count(shape, &codecs.chunk_shape) {
+                let value = &document["fill_value"];
+                chunks.fill = fill::element(value, array.element, codecs.big_endian)?;
+            }
+            chunks.written = written;
+        }
+        Stored::Unlisted(array) => chunks.unlisted = Some(array),
     }
-    builder.add_with_recipe(name, shape, *element, extent, recipe)?;
-    builder.annotate(name, node.attributes);
-    Ok(())
+    recipe.arrangement = Arrangement::Chunked(Arc::new(chunks));
+    Ok((extent, recipe))
 }
 
 fn invalid(field: &str) -> Fault {
