@@ -3,12 +3,13 @@
 use std::process::Command;
 
 /// What goes into the binary, relative to this package.
-const SOURCES: [&str; 11] = [
+const SOURCES: [&str; 12] = [
     "src",
     "examples/tuning",
     "python",
     "Cargo.toml",
     "../scenarios",
+    "../crates/ztbench-worker",
     "../crates/ztensor/src",
     "../crates/ztensor/Cargo.toml",
     "../crates/ztensor-remote/src",

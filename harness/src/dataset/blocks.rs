@@ -91,7 +91,10 @@ impl Dataset {
                     tensor.element_type()?.extend_f32(&bytes, &mut values);
                 }
             }
-            Ok(Digest::of_batch(index, &values))
+            Ok(Digest::of_batch(
+                index,
+                bytemuck::cast_slice::<f32, _>(&values),
+            ))
         };
         plan.batches.par_iter().enumerate().map(digest).collect()
     }

@@ -222,7 +222,7 @@ impl Workload {
                 .filter(|_| takes_selection)
                 .and_then(|it| it.selection.clone()),
             slices: part.and_then(|part| part.slices.clone()),
-            hold: !task.is_write() && !loader.entry.is_driven_as_old,
+            hold: !task.is_write(),
             batches: part.and_then(|part| part.batches.clone()),
             workers: task.workers,
             chunk_bytes: loader.key.chunk_kb.map(|size| size << 10),

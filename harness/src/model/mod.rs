@@ -15,15 +15,14 @@ mod tensor;
 
 pub use cell::{CellKey, ContenderKey, DatasetKey, Task};
 pub use dtype::Dtype;
-pub use names::{
-    Backend, Cache, Distribution, Mode, Role, Scenario, Status, Style, Verdict, unknown,
-};
+pub use names::{Backend, Cache, Distribution, Role, Scenario, Status, Style, Verdict, unknown};
 pub use profile::{Profile, choose_baseline};
 pub use row::{Row, Standing};
 pub use run::{Disk, Emulator, Machine, ModelInfo, Recording, RunInfo, SCHEMA_VERSION, Subject};
 pub use sample::{Sample, SampleError, join_notes};
 pub use storage::{Storage, Throttle};
-pub use tensor::{BlockRead, Digest, Manifest, RealType, Slice, SpooledTensor};
+pub use tensor::{BlockRead, Manifest, RealType, Slice, SpooledTensor};
+pub use ztbench_worker::protocol::{Digest, Mode};
 
 /// The "MB" of column names.
 pub const MIB: u64 = 1 << 20;

@@ -132,15 +132,6 @@ impl Cache {
     }
 }
 
-names! { "mode"
-    /// What a read delivered. The two are ranked together only under `fastest`.
-    pub enum Mode {
-        #[default]
-        Owned,
-        View,
-    }
-}
-
 names! { "backend"
     /// The arrays that Python contenders take and return.
     pub enum Backend {

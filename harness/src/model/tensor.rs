@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Dtype;
+use super::{Digest, Dtype};
 
 /// A dataset on disk.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,26 +81,4 @@ pub struct Slice {
     pub start: u64,
     #[serde(default)]
     pub end: u64,
-}
-
-/// What identifies a tensor. A worker is never told the right answer.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Digest {
-    pub name: String,
-    /// That of the manifest, or of the tensor's [`RealType`]. So is the shape.
-    pub dtype: String,
-    pub shape: Vec<u64>,
-    /// zlib's CRC-32 of the little-endian, row-major bytes.
-    pub crc32: u32,
-}
-
-impl Digest {
-    pub fn of_batch(index: usize, values: &[f32]) -> Self {
-        Self {
-            name: index.to_string(),
-            dtype: Dtype::F32.name().to_owned(),
-            shape: vec![values.len() as u64],
-            crc32: crc32fast::hash(bytemuck::cast_slice(values)),
-        }
-    }
 }

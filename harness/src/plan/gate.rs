@@ -52,14 +52,7 @@ impl Plan {
 
     /// Races each cell that `ours` runs against the same cell of the `base` build. The same Python
     /// or outside program would run on both sides, so their cells are left out.
-    ///
-    /// If the base `is_old`, both sides are driven as it has to be.
-    pub fn against_build(
-        mut self,
-        ours: &WorkerCommand,
-        base: &Roster,
-        is_old: bool,
-    ) -> Result<Self> {
+    pub fn against_build(mut self, ours: &WorkerCommand, base: &Roster) -> Result<Self> {
         for dataset in &mut self.datasets {
             let is_ours = |it: &Loader| it.entry.worker == *ours;
             for race in &mut dataset.races {
@@ -76,7 +69,7 @@ impl Plan {
                     keep && cell.profile.role != Role::Control
                 });
             }
-            add_base_cells(dataset, base, is_old);
+            add_base_cells(dataset, base);
         }
         self.into_gate()
     }
@@ -116,11 +109,11 @@ impl Sweep {
     }
 }
 
-fn add_base_cells(dataset: &mut DatasetPlan, base: &Roster, is_old: bool) {
+fn add_base_cells(dataset: &mut DatasetPlan, base: &Roster) {
     // Each side takes its default strategy, since two trials could choose differently.
     let driven_alike = |entry: &Entry, loader: &Loader| {
         let mut entry = entry.clone();
-        (entry.contender.strategies, entry.is_driven_as_old) = (Vec::new(), is_old);
+        entry.contender.strategies.clear();
         Loader::new(Arc::new(entry), loader.key.clone())
     };
     let in_base = |loader: &Loader| {
@@ -159,12 +152,9 @@ fn add_base_cells(dataset: &mut DatasetPlan, base: &Roster, is_old: bool) {
                 dataset.files.len() - 1
             });
             let writer = dataset.files[old.file].writer.as_ref();
-            let lacks_as_is =
-                (is_old && writer.is_none()).then(|| "it reads no model as it is".into());
             // Whatever keeps the base from running is the base's lack, and not the machine's.
             old.obstacle = obstacle(dataset, race.task, &old.loader, writer)
                 .map(|obstacle| obstacle.to_string())
-                .or(lacks_as_is)
                 .map(SampleError::Unsupported);
             cell.obstacle = (cell.obstacle).map(|it| SampleError::Unsupported(it.to_string()));
             cell.loader = driven_alike(&cell.loader.entry, &cell.loader);

@@ -21,8 +21,6 @@ pub struct Entry {
     pub contender: Contender,
     pub profile: Profile,
     pub worker: WorkerCommand,
-    /// Whether to drive it as version 1 of the protocol does, with no `hold`.
-    pub is_driven_as_old: bool,
 }
 
 /// Where the workers come from.
@@ -59,7 +57,6 @@ impl Entry {
             contender,
             profile,
             worker,
-            is_driven_as_old: false,
         }
     }
 

@@ -30,17 +30,6 @@ pub fn prefer_huge_pages(map: &Mmap) {
     let _ = map;
 }
 
-/// Keeps an x86 processor from starting later reads before the earlier ones have ended.
-#[allow(unsafe_code)]
-#[inline]
-pub fn finish_reads() {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: the instruction is part of SSE2, which every such processor has.
-    unsafe {
-        std::arch::x86_64::_mm_lfence();
-    }
-}
-
 /// Zeroed, page-aligned memory. It is made of huge pages where it is large enough for one.
 #[derive(Debug)]
 pub struct Arena {

@@ -11,4 +11,5 @@ pub mod process_group;
 pub mod processor_cache;
 pub mod signals;
 pub mod threads;
-pub mod usage;
+
+pub use ztbench_worker::usage;

@@ -5,9 +5,8 @@ use std::ops::Range;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use ztbench_worker::touch;
 
-use super::timer::nanoseconds_since;
-use super::touch::Touch;
 use super::{Timer, ValueType, share_out};
 use crate::model::{BlockRead, Digest, Dtype, Manifest, Mode};
 use crate::platform::memory::Arena;
@@ -72,10 +71,9 @@ impl Loader {
     where
         Reader: FnMut(&str, Range<u64>, &mut Sink) -> Result<()>,
     {
-        let touch = timer.touch;
         let threads = share_out(self.workers, self.batches.iter().enumerate(), |queue| {
             let (mut reader, mut stages) = (new_reader()?, Stages::default());
-            let build = |(index, batch)| Ok((index, stages.build(batch, touch, &mut reader)?));
+            let build = |(index, batch)| Ok((index, stages.build(batch, &mut reader)?));
             let built: Vec<_> = queue.map(build).collect::<Result<_>>()?;
             // Freeing is not timed, and a dropped mapping would count as private memory. Some
             // readers cannot leave their thread, so the end of the process frees them.
@@ -91,7 +89,7 @@ impl Loader {
             times.collate_ns += stages.times.collate_ns;
             times.latencies_ns.extend(stages.times.latencies_ns);
             for (index, values) in built {
-                let digest = Digest::of_batch(index, bytemuck::cast_slice(&values));
+                let digest = Digest::of_batch(index, &values);
                 measurement.tensors.push(digest);
             }
         }
@@ -115,7 +113,6 @@ impl Stages {
     fn build(
         &mut self,
         batch: &Batch,
-        touch: Touch,
         reader: &mut impl FnMut(&str, Range<u64>, &mut Sink) -> Result<()>,
     ) -> Result<Arena> {
         let lap = Instant::now();
@@ -124,7 +121,6 @@ impl Stages {
         let mut sink = Sink {
             room: &mut values,
             stages: self,
-            touch,
             lap,
         };
         sink.stages.times.collate_ns += sink.lap();
@@ -146,14 +142,13 @@ impl Stages {
 pub struct Sink<'a> {
     room: &'a mut [u8],
     stages: &'a mut Stages,
-    touch: Touch,
     lap: Instant,
 }
 
 impl Sink<'_> {
     pub fn put(&mut self, dtype: ValueType, rows: &[u8]) -> Result<()> {
         let dtype = dtype.stored();
-        self.touch.batch(&[rows]);
+        touch(std::iter::once(rows));
         self.stages.times.read_ns += self.lap();
 
         if dtype != Dtype::F32 {
@@ -174,6 +169,7 @@ impl Sink<'_> {
     }
 
     fn lap(&mut self) -> u64 {
-        nanoseconds_since(std::mem::replace(&mut self.lap, Instant::now()))
+        let start = std::mem::replace(&mut self.lap, Instant::now());
+        start.elapsed().as_nanos() as u64
     }
 }

@@ -5,6 +5,7 @@ use std::ops::{Deref, Range};
 
 use anyhow::{Context, Result};
 use bytemuck::NoUninit;
+use ztbench_worker::Delivered;
 
 use crate::model::{Digest, Dtype, SpooledTensor};
 
@@ -107,14 +108,30 @@ impl<'a, Data: AsRef<[u8]>> Tensor<'a, Data> {
         let found = self.bytes().get(bytes);
         found.with_context(|| format!("tensor {:?} has no rows {rows:?}", self.name))
     }
+}
 
-    pub(super) fn digest(&self) -> Digest {
+impl<'a> Delivered<'a> for Tensor<'_, &'a [u8]> {
+    fn data(&self) -> &'a [u8] {
+        self.data
+    }
+
+    fn digest(&self) -> Digest {
         Digest {
             name: self.name.to_string(),
             dtype: self.dtype.name().to_owned(),
             shape: self.shape.to_vec(),
-            crc32: crc32fast::hash(self.bytes()),
+            crc32: crc32fast::hash(self.data),
         }
+    }
+}
+
+impl<'a, Data: AsRef<[u8]>> Delivered<'a> for &'a Tensor<'_, Data> {
+    fn data(&self) -> &'a [u8] {
+        self.data.as_ref()
+    }
+
+    fn digest(&self) -> Digest {
+        self.borrowed().digest()
     }
 }
 

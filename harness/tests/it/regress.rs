@@ -73,17 +73,6 @@ fn a_faster_base_is_a_regression() {
 }
 
 #[test]
-fn a_base_of_the_first_release_is_never_asked_to_hold() {
-    let old = r#"while read -r line; do
-        case $line in *'"hold"'*) exit ;; esac; printf '%s\n' "$line"; done"#;
-    let base = format!(
-        "{old} | {}",
-        taking(1).replace("sed '", r#"sed 's/"protocol":[0-9]*/"protocol":1/;"#)
-    );
-    check(&regress(&base, &[]), 1, "| 7 | regressed |");
-}
-
-#[test]
 fn a_slower_base_is_an_improvement() {
     check(&regress(&taking(1 << 50), &[]), 0, "| 7 | improved |");
 }
@@ -96,7 +85,7 @@ fn no_budget_is_inconclusive() {
 
 #[test]
 fn a_cell_that_the_base_lacks_is_new() {
-    let base = r#"read -r _; echo '{"reply":"description","protocol":1,"contenders":[]}'"#;
+    let base = r#"read -r _; echo '{"reply":"description","protocol":3,"contenders":[]}'"#;
     check(
         &regress(base, &[]),
         3,
@@ -112,6 +101,11 @@ fn bad_usage_is_named() {
             &[][..],
             "the binary base does not work as a ztbench",
         ),
+        (
+            r#"read -r _; echo '{"reply":"description","protocol":1,"contenders":[]}'"#,
+            &[],
+            "the binary base is ztbench 0.1.0",
+        ),
         ("", &["--margin", "20"], "smaller than --tolerance"),
         ("", &["--budget", "nan"], "expected a number"),
     ] {
@@ -125,7 +119,7 @@ fn bad_usage_is_named() {
 fn a_base_of_the_other_profile_is_refused() {
     let other = !cfg!(debug_assertions);
     let reply =
-        format!(r#"{{"reply":"description","protocol":1,"contenders":[],"debug_build":{other}}}"#);
+        format!(r#"{{"reply":"description","protocol":3,"contenders":[],"debug_build":{other}}}"#);
     let ran = regress(&format!("read -r _; echo '{reply}'"), &[]);
     assert_eq!(ran.status, Some(2));
     assert!(

@@ -10,7 +10,7 @@ use super::Base;
 use crate::client::WorkerCommand;
 use crate::measure::Scratch;
 use crate::plan::{Plan, Roster, Sweep, Workers};
-use crate::{protocol, user_cache};
+use crate::user_cache;
 
 const DESCRIBE_LIMIT: Duration = Duration::from_secs(60);
 
@@ -27,6 +27,10 @@ pub fn plan(sweep: &Sweep, base: &Base, workers: Workers) -> Result<(Plan, Scrat
     let describe = |worker: WorkerCommand| Ok((worker.describe(&names, DESCRIBE_LIMIT)?, worker));
     let (described, theirs) = (copy(&base.binary, &binaries.path().join("old")).and_then(describe))
         .with_context(|| format!("{label} does not work as a ztbench"))?;
+    ensure!(
+        described.protocol > 1,
+        "{label} is ztbench 0.1.0, which times reads in another way; choose 0.2.0 or later"
+    );
     if let Some(is_debug) = described.debug_build {
         let profile = |is_debug| if is_debug { "debug" } else { "release" };
         ensure!(
@@ -43,8 +47,7 @@ pub fn plan(sweep: &Sweep, base: &Base, workers: Workers) -> Result<(Plan, Scrat
     let plan = Plan::new(sweep, &Roster::gather(&names, &sweep.contenders, workers)?)?;
     let mut roster = Roster::default();
     roster.add(&theirs, described.contenders);
-    let is_old = described.protocol < protocol::FIRST_WITH_HOLD;
-    Ok((plan.against_build(&ours, &roster, is_old)?, binaries))
+    Ok((plan.against_build(&ours, &roster)?, binaries))
 }
 
 /// Where a binary lies, how it came into the page cache and the length of its path can all shift

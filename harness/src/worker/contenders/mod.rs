@@ -32,7 +32,6 @@ mod version;
 mod zarr;
 mod ztensor;
 
-use std::fmt;
 use std::path::Path;
 
 use anyhow::Result;
@@ -43,6 +42,7 @@ use crate::worker::{Call, Task, Timer, Work};
 
 pub(crate) use entry::Entry;
 pub(crate) use table::{describe, find};
+pub(crate) use ztbench_worker::Unsupported;
 
 pub(crate) const OWNED_STRATEGY: &str = "owned";
 const VIEW_STRATEGY: &str = "view";
@@ -86,18 +86,6 @@ pub(crate) trait Library {
 /// has captured, so that they are freed after the timer.
 pub(crate) type Write<'a> = Box<dyn FnMut() -> Result<Option<String>> + 'a>;
 pub(crate) type Read<'a> = Box<dyn FnOnce(Timer) -> Result<Measurement> + 'a>;
-
-/// The error for what a library cannot do anywhere. It makes the row `unsupported`.
-#[derive(Debug)]
-pub(crate) struct Unsupported(pub String);
-
-impl fmt::Display for Unsupported {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Unsupported {}
 
 /// A strategy for `scenarios`, or without any for a write, in these cache states, or without any
 /// in all.

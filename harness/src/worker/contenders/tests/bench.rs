@@ -155,7 +155,7 @@ impl Bench {
                     let rows = &bytes[(read.start * tensor.row_bytes()) as usize..];
                     tensor.element_type().unwrap().extend_f32(rows, &mut values);
                 }
-                Digest::of_batch(index, &values)
+                Digest::of_batch(index, bytemuck::cast_slice::<f32, _>(&values))
             };
             return batches.iter().enumerate().map(digest).collect();
         }

@@ -1,6 +1,7 @@
 //! What this process has used so far.
 
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 /// Running totals over all threads. `None` where the system does not say.
 #[derive(Clone, Copy, Debug, Default)]
@@ -69,6 +70,30 @@ pub fn peak_memory() -> Option<PeakMemory> {
 #[cfg(not(target_os = "linux"))]
 pub fn peak_memory() -> Option<PeakMemory> {
     None
+}
+
+/// The addresses at which files are mapped. Shared memory only looks like one.
+#[cfg(target_os = "linux")]
+pub(crate) fn mapped_files() -> Vec<Range<usize>> {
+    use procfs::process::{MMapPath, MemoryMap, Process};
+    let is_file = |map: &MemoryMap| match &map.pathname {
+        MMapPath::Path(path) => {
+            let path = path.to_string_lossy();
+            !(path.starts_with("/dev/zero") || path.starts_with("/memfd:"))
+        }
+        _ => false,
+    };
+    let maps = Process::myself().and_then(|it| it.maps());
+    let files = maps.into_iter().flatten().filter(is_file);
+    files
+        .map(|map| map.address.0 as usize..map.address.1 as usize)
+        .collect()
+}
+
+/// Where the system does not say, any address may be a file's.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn mapped_files() -> Vec<Range<usize>> {
+    Vec::from_iter([0..usize::MAX])
 }
 
 /// `CLOCK_MONOTONIC`, which all processes share.

@@ -2,21 +2,24 @@
 
 use std::time::Instant;
 
-use super::Tensor;
-use super::touch::Touch;
-use crate::model::Mode;
-use crate::platform::usage::{self, Usage};
-use crate::protocol::Measurement;
-use crate::remote::{self, Traffic};
+use crate::protocol::{Digest, Measurement, Mode};
+use crate::touch;
+use crate::usage::{self, Usage};
+
+/// A tensor that a read has delivered, whose bytes live for `'a`.
+pub trait Delivered<'a> {
+    fn data(&self) -> &'a [u8];
+
+    /// Called only after the timer has stopped.
+    fn digest(&self) -> Digest;
+}
 
 /// A running timer. A read hands its tensors to it, so they and all that they borrow from are
 /// still alive when it stops.
 pub struct Timer<'a> {
     usage: Usage,
-    traffic: Traffic,
     open_ns: Option<u64>,
     note: Option<String>,
-    pub(super) touch: Touch,
     /// Called once the counters are taken. Nothing is hashed or freed until it returns.
     hold: &'a mut dyn FnMut(),
     start_ns: u64,
@@ -24,13 +27,11 @@ pub struct Timer<'a> {
 }
 
 impl<'t> Timer<'t> {
-    pub(super) fn start(touch: Touch, hold: &'t mut dyn FnMut()) -> Self {
+    pub(crate) fn start(hold: &'t mut dyn FnMut()) -> Self {
         Self {
-            traffic: remote::traffic(),
             usage: Usage::now(),
             open_ns: None,
             note: None,
-            touch,
             hold,
             start_ns: usage::monotonic_ns(),
             start: Instant::now(),
@@ -47,18 +48,21 @@ impl<'t> Timer<'t> {
         self.note = Some(note.into());
     }
 
-    pub fn finish(self, mode: Mode, tensors: &[Tensor<impl AsRef<[u8]>>]) -> Measurement {
-        self.finish_with(mode, || tensors.iter().map(Tensor::borrowed))
+    pub fn finish<'a, T>(self, mode: Mode, tensors: &'a [T]) -> Measurement
+    where
+        &'a T: Delivered<'a>,
+    {
+        self.finish_with(mode, || tensors.iter())
     }
 
     /// Ends the read stage, touches every page of `tensors`, stops, and only then hashes them.
     /// One iterator serves both, so that no contender can deliver bytes that were not touched.
     pub fn finish_with<'a, Tensors>(self, mode: Mode, tensors: impl Fn() -> Tensors) -> Measurement
     where
-        Tensors: Iterator<Item = Tensor<'a, &'a [u8]>>,
+        Tensors: Iterator<Item: Delivered<'a>>,
     {
         let read_until = nanoseconds_since(self.start);
-        self.touch.tensors(tensors().map(|tensor| tensor.data));
+        touch(tensors().map(|tensor| tensor.data()));
         let stopped = self.stop();
         Measurement {
             read_ns: Some(read_until - stopped.open_ns.unwrap_or(0)),
@@ -69,11 +73,11 @@ impl<'t> Timer<'t> {
         }
     }
 
-    pub(super) fn stop(self) -> Measurement {
+    /// Ends a write, or a read whose pages have been touched.
+    pub fn stop(self) -> Measurement {
         let total_ns = nanoseconds_since(self.start);
         let used = self.usage.growth();
         let memory = usage::peak_memory();
-        let traffic = remote::traffic().since(self.traffic);
         (self.hold)();
         Measurement {
             total_ns,
@@ -84,8 +88,6 @@ impl<'t> Timer<'t> {
             minor_faults: used.minor_faults,
             major_faults: used.major_faults,
             disk_read_bytes: used.disk_read_bytes,
-            requests: traffic.map(|it| it.requests),
-            fetched_bytes: traffic.map(|it| it.bytes),
             peak_memory_bytes: memory.map(|peak| peak.total),
             private_memory_bytes: memory.map(|peak| peak.private),
             ..Measurement::default()
@@ -93,6 +95,6 @@ impl<'t> Timer<'t> {
     }
 }
 
-pub(super) fn nanoseconds_since(start: Instant) -> u64 {
+fn nanoseconds_since(start: Instant) -> u64 {
     start.elapsed().as_nanos() as u64
 }

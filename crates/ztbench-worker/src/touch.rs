@@ -5,45 +5,26 @@ use std::hint::black_box;
 use rustix::param::page_size;
 use smallvec::SmallVec;
 
-use crate::platform::memory::finish_reads;
-
 /// Linux maps this much of a cached file on one fault.
 const FAULT_AROUND: usize = 64 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Touch {
-    /// Waits wherever a fault may come. A processor that runs ahead into pages that are not mapped
-    /// makes each fault cost several times what a program that uses the bytes pays for it.
-    Paced,
-    /// The loop of release 0.1.0, which does run ahead. A race against that release needs it on
-    /// both sides, or our views would seem to have improved.
-    Unpaced,
+/// Reads one byte of each page of each of `tensors`.
+// Inlined, so that a contender's iterator need not build more of each tensor than its bytes.
+#[inline(always)]
+pub fn touch<'a>(tensors: impl Iterator<Item = &'a [u8]>) {
+    in_batches(tensors, touch_batch);
 }
 
-impl Touch {
-    /// Inlined, so that a contender's iterator need not build more of each tensor than its bytes.
-    #[inline(always)]
-    pub(super) fn tensors<'a>(self, tensors: impl Iterator<Item = &'a [u8]>) {
-        in_batches(tensors, |batch| self.batch(batch));
-    }
-
-    pub(super) fn batch(self, batch: &[&[u8]]) {
-        let page = page_size();
-        for bytes in batch {
-            match self {
-                Self::Paced => paced(bytes, page, |byte| _ = black_box(*byte)),
-                Self::Unpaced => unpaced(bytes),
-            }
-        }
+fn touch_batch(batch: &[&[u8]]) {
+    let page = page_size();
+    for bytes in batch {
+        paced(bytes, page, |byte| _ = black_box(*byte));
     }
 }
 
-fn unpaced(bytes: &[u8]) {
-    let samples = bytes.iter().step_by(4096).chain(bytes.last());
-    black_box(samples.fold(0, |all, byte| all ^ byte));
-}
-
-/// Goes in order, since the kernel's read-ahead can miss a reader that skips.
+/// Waits wherever a fault may come: a processor that runs ahead into pages that are not mapped
+/// makes each fault cost several times what a program that uses the bytes pays for it. Goes in
+/// order, since the kernel's read-ahead can miss a reader that skips.
 fn paced(bytes: &[u8], page: usize, mut read: impl FnMut(&u8)) {
     for byte in bytes.iter().step_by(page) {
         read(byte);
@@ -53,6 +34,17 @@ fn paced(bytes: &[u8], page: usize, mut read: impl FnMut(&u8)) {
     }
     // A slice that starts within a page can end in one that the steps do not reach.
     bytes.last().into_iter().for_each(read);
+}
+
+/// Keeps an x86 processor from starting later reads before the earlier ones have ended.
+#[allow(unsafe_code)]
+#[inline]
+fn finish_reads() {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: the instruction is part of SSE2, which every such processor has.
+    unsafe {
+        std::arch::x86_64::_mm_lfence();
+    }
 }
 
 /// Lets the cache misses of several tensors overlap. Otherwise the time to touch small ones would
