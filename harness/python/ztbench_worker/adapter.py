@@ -30,6 +30,8 @@ class Adapter(ABC):
     stores_by_name: ClassVar[bool] = False
     # The library takes all of `self.files` in one call. Otherwise each has an adapter of its own.
     takes_shards: ClassVar[bool] = False
+    # The library alone decides whether it gives views. It is asked for them in every scenario.
+    chooses_mode: ClassVar[bool] = False
     # The package whose module for each backend it imports, such as `safetensors.torch`.
     backend_package: ClassVar[str | None] = None
     # Notes for the rows, by scenario or `write`.

@@ -64,6 +64,16 @@ def memory(unmapped: bool) -> Message:
     return {"peak_memory_bytes": kib["VmHWM"] * 1024, "private_memory_bytes": private * 1024}
 
 
+def mapped_file_edges() -> list[int]:
+    """The first address of each mapped file and the one after its last, in order."""
+    if sys.platform != "linux":
+        # Any address may be a file's.
+        return [0]
+    lines = [line.split(maxsplit=5) for line in Path("/proc/self/maps").read_bytes().splitlines()]
+    spans = [fields[0] for fields in lines if _is_file(fields[-1])]
+    return [int(address, 16) for span in spans for address in span.split(b"-")]
+
+
 def wait_until_idle() -> None:
     """Thread pools spin for a while after their work, and would do so in another's sample."""
     deadline = time.monotonic() + LONGEST_SETTLING_SECONDS
@@ -88,12 +98,16 @@ def _another_thread_runs() -> bool:
     return False
 
 
+def _is_file(mapping: bytes) -> bool:
+    return mapping.startswith(b"/") and not mapping.startswith(NOT_FILES)
+
+
 def _mapped_file_kib() -> int:
     total, is_file = 0, False
     for line in Path("/proc/self/smaps").read_bytes().splitlines():
         label, *rest = line.split(maxsplit=5)
         if not label.endswith(b":"):
-            is_file = rest[-1].startswith(b"/") and not rest[-1].startswith(NOT_FILES)
+            is_file = _is_file(rest[-1])
         elif is_file and label == b"Rss:":
             total += int(rest[0])
         elif is_file and label == b"Anonymous:":

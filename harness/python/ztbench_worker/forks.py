@@ -49,7 +49,7 @@ class Parent:
             importlib.import_module(f"{package}.{chosen.name}")
         gc.collect()
         gc.freeze()
-        self.resident = pages.resident()
+        self.resident = pages.resident() if pages.can_populate() else []
         self.imported.add((contender, backend))
 
 

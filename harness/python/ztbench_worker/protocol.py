@@ -22,6 +22,10 @@ class Skipped(Exception):
     """This machine lacks something."""
 
 
+class Failed(Exception):
+    """A failure whose message says all that the user needs."""
+
+
 @dataclass(frozen=True)
 class BlockRead:
     tensors: list[str]

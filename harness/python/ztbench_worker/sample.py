@@ -4,17 +4,18 @@ import gc
 import math
 import tempfile
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from . import backends, blocks, contenders, counters
+from . import backends, blocks, contenders, counters, own
 from .arrays import EXTRA_NAMES, Dataset, digest, touch
 from .backends import Backend, Tensor, Tensors
 from .calls import Call
 from .counters import now
-from .protocol import BlockRead, Job, Message, Skipped, Unsupported
+from .protocol import BlockRead, Failed, Job, Message, Skipped, Unsupported
 from .shards import adapter_for
 
 
@@ -25,7 +26,9 @@ def prepare(job: Job) -> "Sample":
         sample: Sample = Write.of_dataset(job)
     else:
         sample = Read(job)
-    rehearse(job)
+    # The user's function may well refuse any tensors but those that it expects.
+    with suppress(*[Failed, Unsupported] * contenders.TABLE[job.contender].is_own):
+        rehearse(job)
     # The collector stays on, as it is for users, but it does not walk the worker's own objects.
     gc.collect()
     gc.freeze()
@@ -34,19 +37,23 @@ def prepare(job: Job) -> "Sample":
 
 def rehearse(job: Job) -> None:
     """Does the job on a tiny file, since libraries put off imports and set-up until first use."""
+    entry = contenders.TABLE[job.contender]
     with tempfile.TemporaryDirectory(dir=job.manifest.parent, ignore_cleanup_errors=True) as folder:
         tiny = replace(
             job,
-            path=Path(folder, f"tiny.{contenders.TABLE[job.contender].extension}").absolute(),
+            path=Path(folder, f"tiny.{entry.extension}").absolute(),
             as_is=None,
             urls={},
             selection=job.selection and ["tiny"],
             slices={"tiny": (slice(None), slice(0, 1))},
             batches=[[BlockRead(["tiny"], 0, 1)]],
         )
-        writer = Write(replace(tiny, action="write"))
-        writer.tensors = {"tiny": writer.backend.from_numpy(np.ones((2, 2), np.float32))}
-        writer.take()
+        if entry.is_own and (ready_made := own.tiny_file()):
+            tiny = replace(tiny, path=ready_made)
+        else:
+            writer = Write(replace(tiny, action="write"))
+            writer.tensors = {"tiny": writer.backend.from_numpy(np.ones((2, 2), np.float32))}
+            writer.take()
         if job.action == "read":
             Read(tiny, listed=["tiny"]).take()
     if job.urls:
@@ -142,12 +149,12 @@ class Read(Sample):
             and contenders.no_views(job) is None
             and job.strategy in (None, "mmap")
         )
-        self.mode = "view" if views else "owned"
+        self.mode = "view" if views or self.kind.chooses_mode else "owned"
 
     def take(self) -> None:
         try:
             self.time()
-        except (Unsupported, Skipped, MemoryError):
+        except (Unsupported, Skipped, Failed, MemoryError):
             raise
         except Exception as error:
             # Our reader has read a user's file, so what is left to fail is the library.

@@ -1,13 +1,17 @@
 """Answers the runner's requests. It imports no tensor library until a job needs one."""
 
+import faulthandler
 import json
 import os
+import signal
+import sys
 import traceback
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, NoReturn
 
-from . import cloud, contenders, counters, pages
+from . import cloud, contenders, counters, own, pages
 from .forks import Parent
-from .protocol import VERSION, Job, Message, Skipped, Unsupported
+from .protocol import VERSION, Failed, Job, Message, Skipped, Unsupported
 
 if TYPE_CHECKING:
     from .sample import Sample
@@ -24,6 +28,7 @@ class Session:
         self.parent = Parent()
         self.sample: Sample | None = None
         self.held = False
+        self.is_describing = False
 
     def serve(self) -> NoReturn:
         for line in os.fdopen(0, "rb", closefd=False):
@@ -33,6 +38,10 @@ class Session:
                 reply = {"reply": "unsupported", "reason": str(reason)}
             except Skipped as reason:
                 reply = {"reply": "skipped", "reason": str(reason)}
+            except Failed as reason:
+                # A row has one line for it, and an error as many as it needs.
+                text = str(reason) if self.is_describing else " ".join(str(reason).split())
+                reply = {"reply": "failed", "reason": text}
             except Exception as error:  # noqa: BLE001 - any failure becomes a row
                 traceback.print_exc()
                 reply = {"reply": "failed", "reason": f"{type(error).__name__}: {error}"}
@@ -41,9 +50,10 @@ class Session:
         os._exit(0)
 
     def answer(self, request: Message) -> Message:
+        self.is_describing = request["op"] == "describe"
         match request["op"]:
             case "describe":
-                described = contenders.describe(forks=pages.can_populate())
+                described = self.describe()
                 return {"reply": "description", "protocol": VERSION, "contenders": described}
             case "prepare":
                 return self.prepare(contenders.checked(Job.parse(request)))
@@ -57,6 +67,16 @@ class Session:
                 return self.fork(request)
             case op:
                 raise Unsupported(f"this worker does not know the request `{op}`")
+
+    def describe(self) -> list[Message]:
+        if not any(entry.is_own for entry in contenders.TABLE.values()):
+            return contenders.describe(forks=pages.can_populate())
+        if find_spec("numpy") is None:
+            raise Failed(f"{sys.executable} has no numpy; install it, or choose another --python")
+        self.parent.preload(own.current().name, "numpy")
+        # A forked process would lack the threads that the user's module has started.
+        forks = pages.can_populate() and len(os.listdir("/proc/self/task")) == 1
+        return contenders.describe_own(forks)
 
     def prepare(self, job: Job) -> Message:
         self.sample, self.held = None, False
@@ -94,4 +114,10 @@ class Session:
 
 def serve() -> None:
     cloud.go_offline()
+    # A crash then leaves a traceback, and so does a hang, which the runner ends with this signal.
+    faulthandler.enable()
+    faulthandler.register(signal.SIGTERM, chain=True)
+    if len(sys.argv) > 1:
+        sys.path[:0] = own.current().paths
+        contenders.enter(own.current())
     Session([]).serve()

@@ -1,6 +1,6 @@
 //! The verdicts of `regress`: each new cell against the old one that is its baseline.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::cells::{Cell, cells};
 use crate::model::{CellKey, Sample, Status};
@@ -58,16 +58,31 @@ pub fn gate(samples: &[Sample], rule: Rule) -> Vec<GatedCell<'_>> {
     .collect()
 }
 
-/// The outcome of a whole gate. One that compared nothing has cleared nothing.
+/// The outcome of a whole gate. It fails if it has not compared a contender that it was asked to.
 pub fn overall(cells: &[GatedCell]) -> Outcome {
-    let any = |outcomes: &[Outcome]| cells.iter().any(|cell| outcomes.contains(&cell.outcome));
-    if any(&[Outcome::Regressed, Outcome::Failed]) {
+    let any = |outcome| cells.iter().any(|cell| cell.outcome == outcome);
+    if any(Outcome::Regressed) {
         Outcome::Regressed
-    } else if any(&[Outcome::Inconclusive]) || !any(&[Outcome::Cleared, Outcome::Improved]) {
+    } else if any(Outcome::Failed) || cells.is_empty() || !uncompared(cells).is_empty() {
+        Outcome::Failed
+    } else if any(Outcome::Inconclusive) {
         Outcome::Inconclusive
     } else {
         Outcome::Cleared
     }
+}
+
+/// The contenders of which no load was timed on both sides.
+pub fn uncompared<'a>(cells: &[GatedCell<'a>]) -> Vec<&'a str> {
+    let name = |cell: &GatedCell<'a>| cell.key.contender.name.as_str();
+    let mut names = BTreeSet::from_iter(cells.iter().map(name));
+    for cell in cells
+        .iter()
+        .filter(|it| it.slowdown.is_some() && !it.key.task.is_write())
+    {
+        names.remove(name(cell));
+    }
+    names.into_iter().collect()
 }
 
 fn judge<'a>(key: &'a CellKey, old: Option<&Cell>, new: &Cell, rule: Rule) -> GatedCell<'a> {
@@ -148,7 +163,7 @@ fn judge<'a>(key: &'a CellKey, old: Option<&Cell>, new: &Cell, rule: Rule) -> Ga
 #[cfg(test)]
 pub(crate) mod tests {
     use super::*;
-    use crate::model::{ContenderKey, MIB};
+    use crate::model::{Cache, ContenderKey, MIB, Scenario, Task};
 
     /// Changes the sample of a side, which is new or not, in a round.
     pub type Script = fn(&mut Sample, bool, u32);
@@ -228,7 +243,7 @@ pub(crate) mod tests {
 
     #[test]
     fn the_worst_cell_decides() {
-        let outcome = |cells: &[Script]| overall(&gate(&samples(cells), Rule::default()));
+        let outcome = |cells: &[Script]| overall(&gate(&loads(cells, "mine"), Rule::default()));
         assert_eq!(
             outcome(&[SAME, FASTER, MAYBE_FASTER, NEW, NEITHER]),
             Outcome::Cleared
@@ -236,9 +251,34 @@ pub(crate) mod tests {
         for unsure in [NOISY, BASE_BREAKS, NOT_COLD] {
             assert_eq!(outcome(&[SAME, unsure]), Outcome::Inconclusive);
         }
-        for bad in [SLOWER, LARGER, LOST, BREAKS] {
-            assert_eq!(outcome(&[SAME, NOISY, bad]), Outcome::Regressed);
+        for bad in [SLOWER, LARGER] {
+            assert_eq!(outcome(&[SAME, NOISY, BREAKS, bad]), Outcome::Regressed);
         }
-        assert_eq!(outcome(&[NEW, NEITHER]), Outcome::Inconclusive);
+        for bad in [LOST, BREAKS] {
+            assert_eq!(outcome(&[SAME, NOISY, bad]), Outcome::Failed);
+        }
+    }
+
+    #[test]
+    fn a_contender_that_was_never_compared_fails_the_gate() {
+        for missing in [NEW, NEITHER, NOT_COLD, BASE_BREAKS] {
+            let samples = [loads(&[SAME], "other"), loads(&[missing], "mine")].concat();
+            let cells = gate(&samples, Rule::default());
+            assert_eq!(uncompared(&cells), ["mine"]);
+            assert_eq!(overall(&cells), Outcome::Failed);
+        }
+    }
+
+    /// As [`samples`], but loads by one contender, of a dataset for each script.
+    fn loads(scripts: &[Script], name: &str) -> Vec<Sample> {
+        let mut samples = samples(scripts);
+        for it in &mut samples {
+            let (dataset, suffix) = it.cell.contender.name.split_at("cell00".len());
+            it.cell.dataset.model = dataset.to_owned();
+            it.cell.contender.name = format!("{name}{suffix}");
+            it.cell.task = Task::read(Scenario::FullLoad, Cache::Warm);
+            (it.baseline, it.total_ns) = (format!("{name}@base"), it.durable_ns);
+        }
+        samples
     }
 }

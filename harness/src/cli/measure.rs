@@ -10,7 +10,7 @@ use super::session::Session;
 use super::{Exit, dry_run};
 use crate::measure::KEPT_FOLDER;
 use crate::model::{Cache, MIB, Row, Status};
-use crate::plan::{Capacity, Count, Group, Plan, Roster, Sampling, Shard, Sweep, Workers};
+use crate::plan::{Capacity, Count, Group, LoaderFlags, Plan, Sampling, Shard, Sweep, Workers};
 use crate::render::terminal;
 
 #[derive(Debug, clap::Args)]
@@ -45,12 +45,11 @@ pub struct Common {
     /// Time reads of the files that --keep left, without writing them again
     #[arg(long)]
     reuse: bool,
-    /// Run the Python contenders in this interpreter
-    #[arg(long, value_name = "PATH")]
-    python: Option<PathBuf>,
     /// Fail a worker that is silent for this long [default: 120, and 1 for every 2 MiB]
     #[arg(long, value_name = "SECONDS")]
     timeout: Option<Count<1_000_000>>,
+    #[command(flatten)]
+    pub loaders: LoaderFlags,
 }
 
 pub fn run(mut sweep: Sweep, flags: &Group, shard: Option<Shard>, args: &Common) -> Result<Exit> {
@@ -65,14 +64,18 @@ pub fn run(mut sweep: Sweep, flags: &Group, shard: Option<Shard>, args: &Common)
         ..Session::new(&args.dir, args.out.as_deref())
     };
     sweep.find_models(Path::new(""))?;
-    sweep.sample_by(&args.sampling);
+    sweep.sample_by(&Sampling {
+        reads: args.loaders.block_reads(),
+        ..args.sampling.clone()
+    });
     sweep.store = session.store.map(Path::to_owned);
     let workers = Workers {
-        python: args.python.as_deref(),
+        python: args.loaders.python.as_deref(),
         timeout: session.timeout,
         ..Workers::default()
     };
-    let roster = Roster::gather(&sweep.contender_names(), &sweep.contenders, workers)?;
+    let loaders = sweep.define_loaders(&args.loaders)?;
+    let roster = sweep.enter_loaders(&loaders, workers)?;
     let mut plan = Plan::new(&sweep, &roster)?;
     let idle = idle_flags(&plan, flags, args);
     warn((!idle.is_empty()).then(|| format!("no cell is affected by {}", idle.join(", "))));
@@ -147,9 +150,12 @@ fn idle_flags(plan: &Plan, flags: &Group, args: &Common) -> Vec<String> {
     let is_entered = |name: &String| plan.reads().any(|(.., it)| it.contender.answers_to(name));
     let it = &args.sampling;
     let others = [
-        ("--reads", it.reads.is_some() && !has_blocks),
+        (
+            "--reads",
+            args.loaders.block_reads().is_some() && !has_blocks,
+        ),
         ("--batch", it.batch.is_some() && !has_blocks),
-        ("--python", args.python.is_some() && !has_python),
+        ("--python", args.loaders.python.is_some() && !has_python),
         ("--precision", it.precision.is_some() && it.runs.is_some()),
         ("--budget", it.budget.is_some() && it.runs.is_some()),
         ("--baseline", !it.baseline.iter().all(is_entered)),

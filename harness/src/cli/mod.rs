@@ -15,6 +15,7 @@ mod peers;
 mod plot;
 mod publish;
 mod regress;
+mod releases;
 mod run;
 mod session;
 mod sweep;
@@ -52,10 +53,10 @@ enum Command {
     Plot(plot::Args),
     /// Show the ratios between two stored runs
     Compare(compare::Args),
-    /// Race this build against another, or two contenders, and say whether the new is slower
-    Regress(regress::Args),
-    /// Chart the headline cells across stored runs
-    History(history::Args),
+    /// Race your loader or this build against an older revision, and say whether it is slower
+    Regress(Box<regress::Args>),
+    /// Chart stored runs, or race several revisions and name those at which the time stepped
+    History(Box<history::Args>),
     /// Print a run's times as JSON for a benchmark tracker
     Export(export::Args),
     /// Join the shards of a sweep
@@ -111,8 +112,8 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
         Command::Worker => worker::run(),
         Command::Plot(args) => plot::run(args),
         Command::Compare(args) => compare::run(args),
-        Command::Regress(args) => regress::run(args),
-        Command::History(args) => history::run(args),
+        Command::Regress(args) => regress::run(*args),
+        Command::History(args) => history::run(*args),
         Command::Export(args) => export::run(args),
         Command::Merge(args) => merge::run(args),
         Command::Publish(args) => publish::run(args),

@@ -8,7 +8,7 @@ use crate::plan::{Group, Sweep};
 
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Examples:\n  ztbench run --size 128 --formats raw ztensor safetensors control\n  ztbench run --model model.gguf --as-is --cache cold reload warm"
+    after_help = "Examples:\n  ztbench run --size 128 --formats raw ztensor safetensors control\n  ztbench run --loader mylib:load\n  ztbench run --model model.gguf --as-is --cache cold reload warm"
 )]
 pub struct Args {
     #[command(flatten)]

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::Exit;
 use super::output::{say, warn};
+use super::{Exit, releases};
 use crate::analysis::Run;
 use crate::client::check_interrupt;
 use crate::dataset::Checkpoint;
@@ -194,7 +194,7 @@ impl<'a> Session<'a> {
             schema_version: SCHEMA_VERSION,
             version: env!("CARGO_PKG_VERSION").to_owned(),
             commit: option_env!("ZTBENCH_COMMIT").map(str::to_owned),
-            subjects: Vec::new(),
+            subjects: releases::subjects(plan),
             debug_build: cfg!(debug_assertions),
             date: format!("{:.0}", jiff::Timestamp::now()),
             sweep: plan.name.clone(),
@@ -203,7 +203,8 @@ impl<'a> Session<'a> {
             warmup: settings.warmup,
             precision: settings.time_limit().map(|_| settings.precision),
             budget: settings.time_limit().map(|_| settings.minutes()),
-            rule: (self.rule != Rule::default()).then_some([margin, tolerance, error]),
+            rule: (plan.is_gate || self.rule != Rule::default())
+                .then_some([margin, tolerance, error]),
             shard: plan.shard.map(|shard| shard.to_string()),
             plan: plan.digest.clone(),
             inputs,

@@ -15,9 +15,9 @@ use crate::plan::{Group, SWEEPS, Shard, Sweep};
     Examples:\n  ztbench sweep\n  ztbench sweep serving --dir /mnt/nvme --budget 10"
 )]
 pub struct Args {
-    /// A built-in sweep, as `ztbench list` names them, or a scenario file
-    #[arg(value_name = "NAME | FILE.toml", default_value = SWEEPS[0].0)]
-    sweep: PathBuf,
+    /// A built-in sweep, as `ztbench list` names them, or a scenario file [default: quick]
+    #[arg(value_name = "NAME | FILE.toml")]
+    sweep: Option<PathBuf>,
     /// Run part K of N, split by dataset; `ztbench merge` joins the parts
     #[arg(long, value_name = "K/N")]
     shard: Option<Shard>,
@@ -27,8 +27,9 @@ pub struct Args {
     common: Common,
 }
 
-pub fn run(args: Args) -> Result<Exit> {
-    let mut sweep = Sweep::find(&args.sweep)?;
+pub fn run(mut args: Args) -> Result<Exit> {
+    let named = args.sweep.or_else(|| args.common.loaders.take_stray());
+    let mut sweep = Sweep::find(&named.unwrap_or(SWEEPS[0].0.into()))?;
     sweep.narrow(args.cells.clone());
     measure::run(sweep, &args.cells, args.shard, &args.common)
 }

@@ -8,8 +8,16 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-/// How much of a worker's standard error goes into a row.
-const TAIL_BYTES: usize = 600;
+/// How much of a worker's standard error is kept, and how much of that goes into a row.
+const TAIL_BYTES: usize = 16 << 10;
+const LAST_WORDS_BYTES: usize = 600;
+/// Marks the lines of Python's tracebacks that say nothing of the library under test.
+const NOISE: [&str; 4] = [
+    "/ztbench_worker/",
+    "/__main__.py\"",
+    "File \"<frozen",
+    "Extension modules:",
+];
 
 /// A stream is `None` once it has closed.
 pub(super) struct Pipes {
@@ -76,7 +84,12 @@ impl Pipes {
     /// The end of the standard error so far, on one line.
     pub fn last_words(&mut self) -> String {
         let text = String::from_utf8_lossy(self.tail.make_contiguous());
-        Vec::from_iter(text.split_whitespace()).join(" ")
+        let lines = text
+            .lines()
+            .filter(|line| !NOISE.iter().any(|it| line.contains(it)));
+        let words = Vec::from_iter(lines.flat_map(str::split_whitespace)).join(" ");
+        let start = words.ceil_char_boundary(words.len().saturating_sub(LAST_WORDS_BYTES));
+        words[start..].to_owned()
     }
 
     /// Waits until a stream is ready, for `time` at most, and moves one piece on each.

@@ -19,6 +19,7 @@ const TICK: Duration = Duration::from_millis(100);
 const SUSPENSION: Duration = Duration::from_secs(2);
 /// How long to wait for the pipes of a dead worker to close.
 const PIPE_GRACE: Duration = Duration::from_secs(2);
+const TRACEBACK_GRACE: Duration = Duration::from_millis(500);
 /// How much of a reply that makes no sense goes into a row.
 const EXCERPT_BYTES: usize = 150;
 
@@ -153,6 +154,7 @@ impl Worker {
                 return Err(self.fail(&format!("the worker's reply is longer than {mib} MiB")));
             } else if waited >= time {
                 let seconds = time.as_secs_f64();
+                self.ask_where_it_hangs();
                 return Err(self.fail(&format!(
                     "the worker hung: no reply in {seconds:.0} s (see --timeout)"
                 )));
@@ -165,6 +167,26 @@ impl Worker {
             } else {
                 waited += step;
             }
+        }
+    }
+
+    /// Python's worker answers this signal with a traceback.
+    fn ask_where_it_hangs(&mut self) {
+        let pid = match &self.process {
+            Process::Spawned(child, _) => Pid::from_child(child),
+            Process::Forked(pid) => *pid,
+        };
+        if self.pipes.errors_are_open() {
+            kill_process(pid, Signal::TERM).ok();
+            self.wait_for_last_words(TRACEBACK_GRACE);
+        }
+    }
+
+    fn wait_for_last_words(&mut self, time: Duration) {
+        let start = std::time::Instant::now();
+        while self.pipes.errors_are_open() && start.elapsed() < time {
+            self.pipes.wait(TICK);
+            while self.pipes.take_reply().is_some() {}
         }
     }
 
@@ -208,11 +230,7 @@ impl Worker {
             }
         }
         // The stream closes once the worker's own children are gone too, and their mappings.
-        let start = std::time::Instant::now();
-        while self.pipes.errors_are_open() && start.elapsed() < PIPE_GRACE {
-            self.pipes.wait(TICK);
-            while self.pipes.take_reply().is_some() {}
-        }
+        self.wait_for_last_words(PIPE_GRACE);
     }
 }
 

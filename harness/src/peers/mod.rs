@@ -1,15 +1,17 @@
 //! The Python contenders: their worker, which is embedded here, and the environment it runs in.
 
 mod environment;
+mod overlay;
 pub mod package;
 mod source;
 
 use std::ffi::OsString;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 pub use environment::install;
+pub use overlay::Overlay;
 pub use source::names;
 
 use crate::user_cache;
@@ -21,10 +23,18 @@ pub const NOT_INSTALLED: &str =
 /// The command line of the Python worker: in `python` if given, or else in the installed
 /// environment. `None` if there is neither.
 pub fn command(python: Option<&Path>) -> Result<Option<Vec<OsString>>> {
-    let installed = || environment::installed(&user_cache::folder()?);
     let Some(python) = python.map(Path::to_owned).or_else(installed) else {
         return Ok(None);
     };
-    let worker = source::unpack(&user_cache::required()?)?;
-    Ok(Some(vec![python.into(), worker.into()]))
+    Ok(Some(vec![python.into(), worker()?]))
+}
+
+/// The Python of the installed environment.
+pub fn installed() -> Option<PathBuf> {
+    environment::installed(&user_cache::folder()?)
+}
+
+/// The argument that makes Python run the worker.
+pub fn worker() -> Result<OsString> {
+    Ok(source::unpack(&user_cache::required()?)?.into())
 }

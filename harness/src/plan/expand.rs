@@ -81,6 +81,7 @@ impl Plan {
             digest: String::new(),
             shard: None,
             is_gate: false,
+            subjects: Vec::new(),
         };
         if plan.reads().next().is_none() {
             match plan.left_out.keys().next() {

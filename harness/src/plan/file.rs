@@ -5,12 +5,12 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Error, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use toml::Spanned;
 
-use super::built_in::set_names;
+use super::own::{Format, Functions, Target};
 use super::{Amount, Count, Group, Sampling, Sweep};
 use crate::client::WorkerCommand;
 use crate::model::unknown;
@@ -50,8 +50,11 @@ struct ScenarioFile {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct OwnContender {
-    name: String,
-    command: Vec<String>,
+    name: Option<String>,
+    command: Option<Vec<String>>,
+    load: Option<Target>,
+    save: Option<Target>,
+    reads: Option<Format>,
     #[serde(default)]
     env: BTreeMap<String, String>,
 }
@@ -174,19 +177,6 @@ pub(super) fn parse(path: &Path, content: &[u8]) -> Result<Sweep> {
         .parent()
         .map(Path::to_owned)
         .unwrap_or_default();
-    let mut contenders = BTreeMap::new();
-    for own in file.contender {
-        let place = own.span().start;
-        let (name, command) = own
-            .into_inner()
-            .check(&folder)
-            .map_err(|error| source.error_at(place, error))?;
-        let is_same = |other: &String| other.to_lowercase() == name.to_lowercase();
-        if contenders.keys().any(is_same) {
-            return Err(source.error_at(place, format!("contender `{name}` is defined twice")));
-        }
-        contenders.insert(name, command);
-    }
     let keys = Sampling {
         runs: file.runs,
         precision: file.precision,
@@ -209,46 +199,60 @@ pub(super) fn parse(path: &Path, content: &[u8]) -> Result<Sweep> {
             .into_owned(),
         description: file.description,
         groups: groups.map(|(span, group)| (group, span)).collect(),
-        contenders,
-        source: Some(source),
         ..Sweep::default()
     };
+    for own in file.contender {
+        let place = own.span().start;
+        let defined = own.into_inner().define(&folder, &mut sweep);
+        defined.map_err(|error| source.error_at(place, error))?;
+    }
+    sweep.source = Some(source);
     sweep.settings.apply(&keys);
     sweep.find_models(&folder)?;
     Ok(sweep)
 }
 
 impl OwnContender {
-    /// The command starts in `folder`, so that it means the same from anywhere.
-    fn check(self, folder: &Path) -> Result<(String, WorkerCommand)> {
-        let name = self.name;
-        let plain = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
-        ensure!(
-            name.starts_with(char::is_alphanumeric) && name.chars().all(plain) && name.len() <= 64,
-            "a contender's name is up to 64 letters, digits, `_`, `-` and `.`, not {name:?}"
-        );
-        ensure!(
-            set_names().all(|set| !set.eq_ignore_ascii_case(&name)),
-            "`{name}` is the name of a set of contenders"
-        );
-        let (program, args) = self
-            .command
-            .split_first()
-            .ok_or(anyhow!("`command` is empty"))?;
-        let program = if program.contains('/') {
-            folder.join(program)
-        } else {
-            program.into()
-        };
-        let command = WorkerCommand {
-            env: self
-                .env
-                .into_iter()
-                .map(|(key, value)| (key.into(), value.into()))
-                .collect(),
-            folder: Some(folder.to_owned()),
-            ..WorkerCommand::new(program, args)
-        };
-        Ok((name, command))
+    /// Its worker starts in `folder`, so that it means the same from anywhere.
+    fn define(self, folder: &Path, sweep: &mut Sweep) -> Result<()> {
+        let default = self.load.as_ref().map(|load| load.default_name(false));
+        let name = self
+            .name
+            .or(default)
+            .context("a contender needs a `name`")?;
+        sweep.check_new_name(&name)?;
+        let env = self.env.into_iter();
+        let env = Vec::from_iter(env.map(|(key, value)| (key.into(), value.into())));
+        match (self.load, self.command.as_deref()) {
+            (Some(load), None) => {
+                let functions = Functions {
+                    load,
+                    save: self.save,
+                    reads: self.reads,
+                    env,
+                    folder: folder.to_owned(),
+                };
+                sweep.functions.insert(name, functions);
+            }
+            (None, Some([program, args @ ..])) => {
+                ensure!(
+                    self.save.is_none() && self.reads.is_none(),
+                    "`save` and `reads` go with `load`; a `command` describes itself"
+                );
+                let program = match program.contains('/') {
+                    true => folder.join(program),
+                    false => program.into(),
+                };
+                let command = WorkerCommand {
+                    env,
+                    folder: Some(folder.to_owned()),
+                    ..WorkerCommand::new(program, args)
+                };
+                sweep.contenders.insert(name, command);
+            }
+            (None, Some([])) => bail!("`command` is empty"),
+            _ => bail!("a contender needs either `load` or `command`"),
+        }
+        Ok(())
     }
 }

@@ -1,18 +1,29 @@
-//! The plans of `regress`, in which each new cell races the old one that it replaces.
+//! The plans of `regress` and `history`, in which each new cell races the old one that it replaces.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
 use super::races::obstacle;
-use super::{Cell, DatasetPlan, Entry, Loader, Plan, Roster, Sweep};
+use super::sweep::required;
+use super::{CONTROL, Cell, DatasetPlan, Entry, Loader, Plan, Roster, Sweep};
 use crate::client::WorkerCommand;
-use crate::model::{Role, SampleError};
+use crate::model::{Role, SampleError, Subject};
 use crate::protocol::Contender;
 
 /// Ends the name of a contender of the base build.
 pub const BASE_SUFFIX: &str = "@base";
+
+/// One side of a race between releases.
+#[derive(Clone, Debug)]
+pub struct Release {
+    pub subject: Subject,
+    /// Ends the names of its contenders.
+    pub suffix: String,
+    /// The contenders that differ between releases, or why this one has none.
+    pub roster: Result<Roster, String>,
+}
 
 impl Plan {
     /// Races the contender `new` against `old`, in place of the contenders of every group.
@@ -50,26 +61,54 @@ impl Plan {
         plan.into_gate()
     }
 
-    /// Races each cell that `ours` runs against the same cell of the `base` build. The same Python
-    /// or outside program would run on both sides, so their cells are left out.
-    pub fn against_build(mut self, ours: &WorkerCommand, base: &Roster) -> Result<Self> {
+    /// Leaves out each cell that would be the same in every release, and says why: `reason`.
+    ///
+    /// It is an error if that leaves none for a contender that was `asked` for.
+    pub fn keep_compared(
+        &mut self,
+        asked: &[String],
+        differs: impl Fn(&Entry) -> bool,
+        reason: &str,
+    ) -> Result<()> {
         for dataset in &mut self.datasets {
-            let is_ours = |it: &Loader| it.entry.worker == *ours;
             for race in &mut dataset.races {
                 race.cells.retain(|cell| {
-                    let writer = dataset.files[cell.file].writer.as_ref();
-                    let keep = is_ours(&cell.loader) && writer.is_none_or(is_ours);
-                    if !keep && cell.profile.role != Role::Control {
-                        let reason = "not built into ztbench, so both sides would run the same \
-                                      program; gate it with --old and --new";
+                    let is_twin = cell.profile.role == Role::Control;
+                    if !differs(&cell.loader.entry) && !is_twin {
                         let (name, task) = (cell.contender.label(), race.task.label());
                         let cells = self.left_out.entry(reason.to_owned()).or_default();
                         cells.insert(format!("{name} {task}, {}", dataset.key.label()));
                     }
-                    keep && cell.profile.role != Role::Control
+                    differs(&cell.loader.entry) && !is_twin
                 });
             }
-            add_base_cells(dataset, base);
+        }
+        for name in asked.iter().filter(|name| *name != CONTROL) {
+            let is_it = |cell: &String| {
+                cell.split(' ')
+                    .next()
+                    .is_some_and(|it| it.eq_ignore_ascii_case(name))
+            };
+            let why = self.left_out.iter().find(|it| it.1.iter().any(is_it));
+            ensure!(
+                self.reads().any(|(.., it)| it.contender.answers_to(name)),
+                "`{name}` cannot be compared: {}",
+                why.map_or("it has no cell", |it| it.0)
+            );
+        }
+        Ok(())
+    }
+
+    /// Replaces each cell by one for each of `releases`, oldest first, which races the one before.
+    pub fn across(mut self, releases: &[Release]) -> Result<Self> {
+        let names = BTreeSet::from_iter(self.reads().map(|(.., it)| &it.contender.name));
+        let subject = |it: &Release| Subject {
+            contenders: Vec::from_iter(names.iter().map(|&name| name.clone() + &it.suffix)),
+            ..it.subject.clone()
+        };
+        self.subjects = releases.iter().map(subject).collect();
+        for dataset in &mut self.datasets {
+            multiply_cells(dataset, releases);
         }
         self.into_gate()
     }
@@ -100,6 +139,13 @@ impl Plan {
 }
 
 impl Sweep {
+    /// The contenders that a group names, and not as optional.
+    pub fn asked_for(&self) -> Vec<String> {
+        let groups = self.groups.iter().map(|(group, _)| group);
+        let naming = groups.filter(|group| !(group.as_is && group.names_nobody()));
+        naming.flat_map(required).collect()
+    }
+
     /// Makes `old` and `new` the contenders of every group.
     pub fn replace_contenders(&mut self, [old, new]: [&str; 2]) {
         self.settings.baseline = Some(old.to_owned());
@@ -109,58 +155,82 @@ impl Sweep {
     }
 }
 
-fn add_base_cells(dataset: &mut DatasetPlan, base: &Roster) {
-    // Each side takes its default strategy, since two trials could choose differently.
-    let driven_alike = |entry: &Entry, loader: &Loader| {
-        let mut entry = entry.clone();
-        entry.contender.strategies.clear();
-        Loader::new(Arc::new(entry), loader.key.clone())
-    };
-    let in_base = |loader: &Loader| {
+impl Release {
+    /// Its counterpart of `loader`.
+    fn loader(&self, loader: &Loader) -> Loader {
         let name = &loader.key.name;
-        let absent = || {
+        let found = self
+            .roster
+            .as_ref()
+            .map_err(Clone::clone)
+            .and_then(|roster| {
+                let absent = || format!("there is no contender `{name}`");
+                roster.get(name).ok_or_else(absent)
+            });
+        let mut entry = found.map(|it| Entry::clone(it)).unwrap_or_else(|reason| {
             let contender = Contender {
-                unavailable: Some(format!("there is no contender `{name}`")),
+                version: String::new(),
+                unavailable: Some(reason),
                 ..loader.entry.contender.clone()
             };
-            Arc::new(Entry::new(contender, WorkerCommand::default()))
-        };
-        driven_alike(&base.get(name).cloned().unwrap_or_else(absent), loader)
-    };
-    let mut base_files = HashMap::new();
+            Entry::new(contender, WorkerCommand::default())
+        });
+        // Each side takes its default strategy, since two trials could choose differently.
+        entry.contender.strategies.clear();
+        Loader::new(Arc::new(entry), loader.key.clone())
+    }
+}
+
+fn multiply_cells(dataset: &mut DatasetPlan, releases: &[Release]) {
+    let mut files = HashMap::new();
     let mut races = std::mem::take(&mut dataset.races);
     for race in &mut races {
-        for mut cell in std::mem::take(&mut race.cells) {
-            let mut old = cell.clone();
-            old.loader = in_base(&cell.loader);
-            old.contender.name += BASE_SUFFIX;
-            old.profile
-                .library
-                .clone_from(&old.loader.entry.profile.library);
-            old.file = *base_files.entry(cell.file).or_insert_with(|| {
-                let mut file = dataset.files[cell.file].clone();
-                let Some(writer) = file.writer.take() else {
-                    return cell.file;
-                };
-                let writer = in_base(&writer);
-                file.real_types.retain(|name| writer.entry.takes(name));
-                file.writer = Some(writer);
-                // Paths of equal length, since even that can shift a timing.
-                dataset.files[cell.file].name += "+new";
-                file.name += "+old";
-                dataset.files.push(file);
-                dataset.files.len() - 1
-            });
-            let writer = dataset.files[old.file].writer.as_ref();
-            // Whatever keeps the base from running is the base's lack, and not the machine's.
-            old.obstacle = obstacle(dataset, race.task, &old.loader, writer)
-                .map(|obstacle| obstacle.to_string())
-                .map(SampleError::Unsupported);
-            cell.obstacle = (cell.obstacle).map(|it| SampleError::Unsupported(it.to_string()));
-            cell.loader = driven_alike(&cell.loader.entry, &cell.loader);
-            (cell.baseline, old.baseline) = (old.contender.label(), old.contender.label());
-            race.cells.extend([old, cell]);
+        for planned in std::mem::take(&mut race.cells) {
+            let files = files.entry(planned.file);
+            let files = files.or_insert_with(|| multiply_file(dataset, planned.file, releases));
+            // A release that cannot run is passed over, so that no step is lost beside it.
+            let (mut last, mut last_working) = (None, None);
+            for (release, &file) in releases.iter().zip(&*files) {
+                let mut cell = planned.clone();
+                (cell.loader, cell.file) = (release.loader(&planned.loader), file);
+                cell.contender.name += &release.suffix;
+                cell.profile.library = cell.loader.entry.profile.library.clone();
+                let writer = dataset.files[file].writer.as_ref();
+                // Whatever keeps a release from running is its own lack, and not the machine's.
+                cell.obstacle = obstacle(dataset, race.task, &cell.loader, writer)
+                    .map(|obstacle| SampleError::Unsupported(obstacle.to_string()));
+                let label = cell.contender.label();
+                cell.baseline = last_working.clone().or(last).unwrap_or(label.clone());
+                if cell.obstacle.is_none() {
+                    last_working = Some(label.clone());
+                }
+                last = Some(label);
+                race.cells.push(cell);
+            }
         }
     }
     dataset.races = races;
+}
+
+/// The file of each release: one that it writes itself, or else the one that all share.
+fn multiply_file(dataset: &mut DatasetPlan, file: usize, releases: &[Release]) -> Vec<usize> {
+    let planned = dataset.files[file].clone();
+    let mut rosters = releases.iter().flat_map(|it| &it.roster);
+    let differs = |writer: &&Loader| rosters.any(|it| it.get(&writer.key.name).is_some());
+    let Some(writer) = planned.writer.as_ref().filter(differs) else {
+        return vec![file; releases.len()];
+    };
+    let copies = releases.iter().enumerate().map(|(index, release)| {
+        let (mut copy, writer) = (planned.clone(), release.loader(writer));
+        copy.real_types.retain(|name| writer.entry.takes(name));
+        copy.writer = Some(writer);
+        // Paths of equal length, since even that can shift a timing.
+        copy.name += &format!("+{index:03}");
+        copy
+    });
+    let end = dataset.files.len();
+    dataset.files.extend(copies);
+    // The newest takes the place of the planned one.
+    dataset.files.swap_remove(file);
+    Vec::from_iter((end..dataset.files.len()).chain([file]))
 }

@@ -12,7 +12,10 @@ mod expand;
 mod file;
 mod gate;
 mod group;
+mod own;
+mod own_races;
 mod races;
+mod rehearsal;
 mod roster;
 mod settings;
 mod shard;
@@ -28,14 +31,17 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 
 use crate::dataset::{Checkpoint, Dataset, DatasetSpec};
-use crate::model::{CellKey, ContenderKey, DatasetKey, Profile, SampleError, Scenario, Task};
+use crate::model::{
+    CellKey, ContenderKey, DatasetKey, Profile, SampleError, Scenario, Subject, Task,
+};
 use crate::user_cache::fingerprint;
 
 pub use built_in::{CONTROL, SETS, SWEEPS};
 pub use estimate::Capacity;
 pub use expand::UnreadableModel;
-pub use gate::BASE_SUFFIX;
+pub use gate::{BASE_SUFFIX, Release};
 pub use group::Group;
+pub use own::{Checkout, LoaderFlags, interpreter};
 pub use roster::{Entry, Roster, Workers};
 pub use settings::{Sampling, Settings};
 pub use shard::Shard;
@@ -60,6 +66,8 @@ pub struct Plan {
     pub shard: Option<Shard>,
     /// Set if it is a regression gate, in which each cell races only its own baseline.
     pub is_gate: bool,
+    /// The releases that race each other, oldest first.
+    pub subjects: Vec<Subject>,
 }
 
 /// One dataset, which is generated once for all its races.

@@ -26,8 +26,6 @@ pub struct Entry {
 /// Where the workers come from.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Workers<'a> {
-    /// Instead of the worker in this binary.
-    pub built_in: Option<&'a WorkerCommand>,
     /// Instead of the installed interpreter.
     pub python: Option<&'a Path>,
     /// Instead of the usual limit on `describe`.
@@ -80,6 +78,28 @@ impl Roster {
         workers: Workers,
     ) -> Result<Self> {
         let limit = workers.timeout.unwrap_or(DESCRIBE_LIMIT);
+        let mut roster = Self::of_own(own, workers)?;
+        let files = roster.iter().filter_map(|it| it.contender.file_of.as_ref());
+        let is_peer = |name: &String| peers::names().any(|peer| peer == name);
+        let needs_python = names.iter().chain(files).any(is_peer);
+
+        let built_in = WorkerCommand::built_in()?;
+        let described = built_in.describe(names, limit);
+        roster.add(
+            &built_in,
+            described.context("the built-in worker")?.contenders,
+        );
+        if needs_python {
+            roster.add_python(workers.python, limit)?;
+        }
+        // Even without Python, these names are no typing mistakes.
+        roster.add_absent_python(peers::NOT_INSTALLED);
+        Ok(roster)
+    }
+
+    /// Only the user's contenders.
+    pub fn of_own(own: &BTreeMap<String, WorkerCommand>, workers: Workers) -> Result<Self> {
+        let limit = workers.timeout.unwrap_or(DESCRIBE_LIMIT);
         let mut roster = Self::default();
         for (name, worker) in own {
             let described = worker.describe(std::slice::from_ref(name), limit);
@@ -93,24 +113,6 @@ impl Roster {
             };
             roster.add(worker, [contender.clone()]);
         }
-        let files = roster.iter().filter_map(|it| it.contender.file_of.as_ref());
-        let is_peer = |name: &String| peers::names().any(|peer| peer == name);
-        let needs_python = names.iter().chain(files).any(is_peer);
-
-        let built_in = match workers.built_in {
-            Some(worker) => worker.clone(),
-            None => WorkerCommand::built_in()?,
-        };
-        let described = built_in.describe(names, limit);
-        roster.add(
-            &built_in,
-            described.context("the built-in worker")?.contenders,
-        );
-        if needs_python {
-            roster.add_python(workers.python, limit)?;
-        }
-        // Even without Python, these names are no typing mistakes.
-        roster.add_absent_python(peers::NOT_INSTALLED);
         Ok(roster)
     }
 

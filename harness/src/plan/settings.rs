@@ -30,8 +30,8 @@ pub struct Sampling {
     /// Decides the data, the selections and the order of the contenders [default: 0]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
-    /// The number of reads in `blocks` [default: 64]
-    #[arg(long, value_name = "N")]
+    /// The number of reads in `blocks`. Its flag is among the [`LoaderFlags`](super::LoaderFlags).
+    #[arg(skip)]
     pub reads: Option<Count<1_000_000>>,
     /// The reads in each batch of `blocks` [default: 4]
     #[arg(long, value_name = "N")]

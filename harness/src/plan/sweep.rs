@@ -8,6 +8,7 @@ use anyhow::{Context, Result, anyhow};
 
 use super::built_in::{CONTROL, PYTHON_SET, SWEEPS, expand_sets};
 use super::file::{self, Source};
+use super::own::Functions;
 use super::{Group, Sampling, Settings, UnreadableModel};
 use crate::client::WorkerCommand;
 use crate::dataset::find_model;
@@ -20,8 +21,9 @@ pub struct Sweep {
     pub settings: Settings,
     /// Each with the part of the source that defines it.
     pub(super) groups: Vec<(Group, Range<usize>)>,
-    /// The user's own contenders.
+    /// The user's own contenders: those that are programs, and those that are functions.
     pub contenders: BTreeMap<String, WorkerCommand>,
+    pub(super) functions: BTreeMap<String, Functions>,
     /// The URL of the store under test, if `--dir` is one.
     pub store: Option<PathBuf>,
     /// The flags that were given on top of a scenario file.

@@ -8,6 +8,7 @@ mod recovery;
 mod regress;
 #[cfg(feature = "remote")]
 mod remote;
+mod revisions;
 mod sampling;
 mod scripted;
 #[cfg(feature = "remote")]

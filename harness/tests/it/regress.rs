@@ -84,11 +84,11 @@ fn no_budget_is_inconclusive() {
 }
 
 #[test]
-fn a_cell_that_the_base_lacks_is_new() {
+fn a_contender_that_the_base_lacks_is_new_and_fails_the_gate() {
     let base = r#"read -r _; echo '{"reply":"description","protocol":3,"contenders":[]}'"#;
     check(
         &regress(base, &[]),
-        3,
+        1,
         "| new | in the base: there is no contender",
     );
 }
@@ -173,16 +173,25 @@ fn a_gate_goes_on_past_cleared_and_renews_its_files() {
 }
 
 #[test]
-fn what_two_builds_cannot_differ_in_is_named_as_not_compared() {
+fn a_contender_that_two_builds_cannot_differ_in_fails_the_gate_unless_it_is_optional() {
     let bench = Bench::new(&["good"]);
     bench.edit_sweep("formats = [", "formats = ['zt_read_st', ");
-    bench.ztbench(&format!(
-        "regress sweep.toml --base {ZTBENCH} --budget 0 --out out"
-    ));
+    let regress = format!("regress sweep.toml --base {ZTBENCH} --budget 0 --out out");
+    let output = bench.ztbench(&regress);
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(
+        said.contains("`good` cannot be compared: it is not built"),
+        "{said}"
+    );
+    assert_eq!(output.status.code(), Some(1));
+
+    bench.edit_sweep("'zt_read_st', ", "'zt_read_st']\noptional = [");
+    bench.ztbench(&regress);
     let markdown = bench.read("out/regress.md");
     assert!(markdown.contains("with 2 not compared"), "{markdown}");
     assert!(
-        markdown.contains("- good full_load warm, single 1024 elements random f32: not built"),
+        markdown
+            .contains("- good full_load warm, single 1024 elements random f32: it is not built"),
         "{markdown}"
     );
 }

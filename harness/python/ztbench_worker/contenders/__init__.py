@@ -7,14 +7,23 @@ from dataclasses import asdict, replace
 from functools import cache
 from typing import TYPE_CHECKING
 
-from .. import namesakes
+from .. import namesakes, own
 from ..protocol import Job, Message, Skipped, Unsupported
-from .table import TABLE, TORCH, Entry
+from .table import BOTH, OWNED, TABLE, TORCH, Entry
 
 if TYPE_CHECKING:
     from ..adapter import Adapter
 
-__all__ = ["TABLE", "adapter", "available", "checked", "describe", "no_views"]
+__all__ = [
+    "TABLE",
+    "adapter",
+    "available",
+    "checked",
+    "describe",
+    "describe_own",
+    "enter",
+    "no_views",
+]
 
 
 def describe(forks: bool) -> list[Message]:
@@ -44,6 +53,32 @@ def describe(forks: bool) -> list[Message]:
         }
         for name, entry in TABLE.items()
     ]
+
+
+def enter(functions: own.Own) -> None:
+    """Makes the user's functions the only contender."""
+    known = functions.reads or (functions.file_of and "safetensors")
+    extension = next((it.extension for it in TABLE.values() if it.format == known), "bin")
+    TABLE.clear()
+    TABLE[functions.name] = Entry(
+        "numpy",
+        format=known or functions.name,
+        extension=extension,
+        loader=functions.name,
+        is_own=True,
+        scenarios=(*OWNED, "zero_copy"),
+        backends=BOTH,
+        views=BOTH,
+        reads=bool(known),
+        also_reads=() if functions.reads else ("*",),
+        file_of=functions.file_of,
+    )
+
+
+def describe_own(forks: bool) -> list[Message]:
+    functions = own.current()
+    facts = {"library": functions.name, "version": own.version(functions.load)}
+    return [described | facts for described in describe(forks)]
 
 
 def available(name: str) -> Entry:
@@ -88,7 +123,8 @@ def no_views(job: Job) -> str | None:
 def adapter(name: str) -> "type[Adapter]":
     if TABLE[name].package == namesakes.NAME:
         namesakes.choose(TABLE[name].ours)
-    kind: type[Adapter] = importlib.import_module(f"{__name__}.{name}").Contender
+    module = "own_function" if TABLE[name].is_own else name
+    kind: type[Adapter] = importlib.import_module(f"{__name__}.{module}").Contender
     return kind
 
 

@@ -28,6 +28,8 @@ class Entry:
     # What rows call the library, where the package's name would not tell.
     library: str | None = None
     ours: bool = False
+    # It stands for the user's functions.
+    is_own: bool = False
     encoding: str = ""
     scenarios: tuple[str, ...] = OWNED
     # The backends whose tensors the library handles itself, and those in which it gives views.

@@ -66,7 +66,7 @@ fn table() -> Vec<Entry> {
     let plain = Ztensor::PLAIN;
     let zerocopy = Ztensor { always_views: true, ..plain };
     let crc32c = Ztensor { checksum: Checksum::Crc32c, ..plain };
-    let planes = Ztensor { compression: Compression::Planes, ..plain };
+    let planes = Ztensor { compression: Compression::Planes, ..crc32c };
     let buffered = Ztensor { io_mode: IoMode::Buffered, ..plain };
     let direct = Ztensor { io_mode: IoMode::Direct, ..plain };
     let v1_zstd = UpstreamV1(UpstreamCompression::Zstd(ZSTD_LEVEL));
@@ -138,6 +138,8 @@ fn table() -> Vec<Entry> {
 fn zstd(name: &str, level: i32) -> Entry {
     let library = Ztensor {
         compression: Compression::Zstd(level),
+        // As a compressed file has by default.
+        checksum: Checksum::Crc32c,
         ..Ztensor::PLAIN
     };
     let file = file("zt", "zt").encoded(&format!("zstd {level}"));
