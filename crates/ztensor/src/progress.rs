@@ -14,7 +14,11 @@ type Observer = Box<dyn Fn(&Progress) + Send + Sync>;
 /// Clones share one state, so one thread can watch while another works. The figures add up over
 /// all the calls that were given the same `Progress`.
 #[derive(Clone, Default)]
-pub struct Progress(Arc<State>);
+pub struct Progress {
+    state: Arc<State>,
+    /// Set for work that nobody has asked for yet.
+    skips_totals: bool,
+}
 
 #[derive(Default)]
 struct State {
@@ -51,50 +55,64 @@ impl Progress {
     /// One that calls `observer` after every few megabytes. The call comes from whichever thread
     /// did the work, and may [`cancel`](Self::cancel).
     pub fn with_observer(observer: impl Fn(&Self) + Send + Sync + 'static) -> Self {
-        Self(Arc::new(State {
+        let state = State {
             observer: Some(Box::new(observer)),
             ..State::default()
-        }))
+        };
+        Self {
+            state: Arc::new(state),
+            skips_totals: false,
+        }
     }
 
     /// Makes the running calls, and all later ones, stop with [`Error::Cancelled`].
     pub fn cancel(&self) {
-        self.0.cancelled.store(true, Relaxed);
+        self.state.cancelled.store(true, Relaxed);
     }
 
     /// Whether [`cancel`](Self::cancel) was called.
     pub fn is_cancelled(&self) -> bool {
-        self.0.cancelled.load(Relaxed)
+        self.state.cancelled.load(Relaxed)
     }
 
     /// The bytes of tensors that are loaded or saved so far.
     pub fn done(&self) -> u64 {
-        self.0.done.load(Relaxed)
+        self.state.done.load(Relaxed)
     }
 
     /// The bytes of tensors that were asked for so far.
     pub fn total(&self) -> u64 {
-        self.0.total.load(Relaxed)
+        self.state.total.load(Relaxed)
     }
 
     /// What was done so far.
     pub fn counters(&self) -> Counters {
         Counters {
-            requests: self.0.requests.load(Relaxed),
-            bytes: self.0.bytes.load(Relaxed),
-            direct_bytes: self.0.direct_bytes.load(Relaxed),
-            decoded_bytes: self.0.decoded_bytes.load(Relaxed),
+            requests: self.state.requests.load(Relaxed),
+            bytes: self.state.bytes.load(Relaxed),
+            direct_bytes: self.state.direct_bytes.load(Relaxed),
+            decoded_bytes: self.state.decoded_bytes.load(Relaxed),
+        }
+    }
+
+    /// One that counts requests and can be cancelled, but adds nothing to `done` and `total`.
+    pub(crate) fn without_totals(&self) -> Self {
+        Self {
+            state: self.state.clone(),
+            skips_totals: true,
         }
     }
 
     pub(crate) fn expect(&self, bytes: u64) {
-        self.0.total.fetch_add(bytes, Relaxed);
+        let bytes = if self.skips_totals { 0 } else { bytes };
+        self.state.total.fetch_add(bytes, Relaxed);
     }
 
     /// Notes finished bytes and tells the observer. Fails once the work is cancelled.
     pub(crate) fn advance(&self, bytes: u64) -> Result<()> {
-        self.0.done.fetch_add(bytes, Relaxed);
-        if let Some(observer) = &self.0.observer {
+        let bytes = if self.skips_totals { 0 } else { bytes };
+        self.state.done.fetch_add(bytes, Relaxed);
+        if let Some(observer) = &self.state.observer {
             observer(self);
         }
         self.check()
@@ -108,15 +126,15 @@ impl Progress {
     }
 
     pub(crate) fn count_request(&self, bytes: u64, direct: bool) {
-        self.0.requests.fetch_add(1, Relaxed);
-        self.0.bytes.fetch_add(bytes, Relaxed);
+        self.state.requests.fetch_add(1, Relaxed);
+        self.state.bytes.fetch_add(bytes, Relaxed);
         if direct {
-            self.0.direct_bytes.fetch_add(bytes, Relaxed);
+            self.state.direct_bytes.fetch_add(bytes, Relaxed);
         }
     }
 
     pub(crate) fn count_decoded(&self, bytes: u64) {
-        self.0.decoded_bytes.fetch_add(bytes, Relaxed);
+        self.state.decoded_bytes.fetch_add(bytes, Relaxed);
     }
 }
 

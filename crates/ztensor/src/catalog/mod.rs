@@ -1,6 +1,7 @@
 //! The flat list of tensors that formats fill and the engine reads from.
 
 mod builder;
+mod cast;
 mod contents;
 mod object;
 mod recipe;

@@ -125,6 +125,8 @@ pub(crate) struct Rare {
     pub(crate) recipe: Option<Recipe>,
     /// The digest is of the decoded bytes, as in `.zt` 2, not of the stored ones.
     pub(crate) digest_of_decoded: bool,
+    /// The stored type, if reads convert it.
+    pub(crate) cast_from: Option<DType>,
 }
 
 impl Component {
@@ -163,8 +165,12 @@ impl Component {
 
     /// How the bytes are stored, in words: `raw`, `zstd`, `strided`, `chunked+deflate`.
     pub fn storage(&self) -> String {
-        self.recipe()
-            .map_or_else(|| self.encoding.as_str().to_owned(), Recipe::describe)
+        let stored =
+            (self.recipe()).map_or_else(|| self.encoding.as_str().to_owned(), Recipe::describe);
+        match self.cast_from() {
+            Some(dtype) => format!("{stored} {dtype}"),
+            None => stored,
+        }
     }
 
     /// The stored checksum, such as `crc32c:0x1234ABCD`.
@@ -174,7 +180,7 @@ impl Component {
 
     /// Whether the file holds the values as they are in memory, so that they can be viewed.
     pub fn is_viewable(&self) -> bool {
-        self.encoding == Encoding::Raw && self.recipe().is_none()
+        self.encoding == Encoding::Raw && self.recipe().is_none() && self.cast_from().is_none()
     }
 
     pub(crate) fn role(&self) -> &str {
@@ -197,6 +203,17 @@ impl Component {
             Arrangement::Chunked(chunks) => chunks.unlisted.as_deref(),
             _ => None,
         }
+    }
+
+    pub(crate) fn cast_from(&self) -> Option<DType> {
+        self.rare.as_ref()?.cast_from
+    }
+
+    /// Bytes once decoded, and before any cast.
+    pub(crate) fn decoded_len(&self) -> u64 {
+        let in_type =
+            |stored: DType| self.size / self.dtype.byte_size() as u64 * stored.byte_size() as u64;
+        self.cast_from().map_or(self.size, in_type)
     }
 
     /// Its own extent, and those of its tiles or chunks.

@@ -2,6 +2,7 @@
 
 #[cfg(any(feature = "hdf5", feature = "zarr"))]
 mod blosc;
+mod cast;
 #[cfg(feature = "zarr")]
 mod checked;
 mod checksum;
@@ -31,6 +32,7 @@ pub(crate) mod zip_deflate;
 mod zstd_filter;
 mod zstd_frame;
 
+pub(crate) use cast::Cast;
 #[cfg(feature = "zarr")]
 pub(crate) use checked::{Checked, Sum};
 pub use checksum::Checksum;

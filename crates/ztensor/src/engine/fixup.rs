@@ -7,7 +7,8 @@ pub(super) fn apply(component: &Component, values: &mut [u8]) {
         return;
     };
     let width = component.dtype.byte_size();
-    if fixups.big_endian {
+    // A cast has put the bytes in order.
+    if fixups.big_endian && component.cast_from().is_none() {
         match width {
             2 => swap_bytes::<2>(values),
             4 => swap_bytes::<4>(values),

@@ -1,40 +1,32 @@
 //! The one read path of every format: plan ranges, merge neighbours, read in parallel, decode, verify.
 
-mod arrange;
-mod batch;
-mod crcs;
-mod decode;
-mod direct;
-mod download;
+mod check;
 mod execute;
 mod fixup;
-mod frames;
-mod hashes;
 mod parallel;
-mod pick;
-mod piece;
+mod placement;
 mod plan;
 mod prefetch;
 mod read_ahead;
-mod region;
-mod route;
 mod sequential;
 mod settings;
-mod stream;
-mod strided;
 mod unlisted;
 
 use std::collections::HashSet;
 use std::io;
+use std::sync::Arc;
 
 use crate::catalog::{Catalog, Extent, StoredCrc};
+use crate::codec::Cast;
 use crate::fault::{Fault, Outcome};
-use crate::platform::{self, ProcessMutex};
+use crate::platform::{self, Pages, ProcessMutex, Simd};
 use crate::source::{Files, ReadAt};
 use crate::{Component, Error, Result};
-use crcs::{PartialCrcs, StoredCrcs};
-pub(crate) use hashes::needs_hashing;
-pub(crate) use region::Region;
+use check::{PartialCrcs, StoredCrcs};
+use execute::Purpose;
+pub(crate) use placement::{Wanted, padded_len};
+pub(crate) use plan::Region;
+pub(crate) use read_ahead::Backlog;
 pub use settings::IoMode;
 pub(crate) use settings::Settings;
 
@@ -72,8 +64,9 @@ pub(crate) struct Memo {
     crcs: StoredCrcs,
     /// Components whose hash was checked for a slice.
     hashed: ProcessMutex<HashSet<PartId>>,
-    last_storage: stream::LastStorage,
-    read_ahead: read_ahead::ReadAhead,
+    last_storage: execute::LastStorage,
+    read_ahead: ProcessMutex<read_ahead::ReadAhead>,
+    background: Arc<ProcessMutex<prefetch::Queue>>,
 }
 
 impl Memo {
@@ -88,7 +81,7 @@ impl Memo {
 #[derive(Clone, Copy)]
 pub(crate) struct Engine<'a> {
     pub(crate) catalog: &'a Catalog,
-    pub(crate) files: &'a Files,
+    pub(crate) files: &'a Arc<Files>,
     /// Takes the place of the files, and confines the work to the calling thread.
     pub(crate) stream: Option<&'a dyn ReadAt>,
     pub(crate) options: &'a Settings,
@@ -116,8 +109,13 @@ impl<'a> Engine<'a> {
         let total = targets.iter().map(|target| target.out.len() as u64).sum();
         progress.expect(total);
         let tuning = self.tuning(total);
-        let report = self.execute(&mut self.plan(targets, tuning)?, tuning)?;
-        let unread = total.saturating_sub(report.done.into_inner());
+        let pages = Pages::new(targets.iter().map(|target| &*target.out));
+        let done = self.execute(
+            &mut self.plan(targets, tuning)?,
+            tuning,
+            Purpose::Load(&pages),
+        )?;
+        let unread = total.saturating_sub(done);
 
         let unfinished = targets.iter_mut().filter(|target| {
             self.component(target.part).recipe().is_some() || self.hash_to_check(target).is_some()
@@ -145,8 +143,12 @@ impl<'a> Engine<'a> {
     fn read_through(self, extents: impl IntoIterator<Item = Extent>) -> Result<()> {
         let extents = Vec::from_iter(extents);
         let tuning = self.tuning(extents.iter().map(|it| it.len).fold(0, u64::saturating_add));
-        self.execute(&mut plan::passing_over(&extents, tuning), tuning)
-            .map(drop)
+        self.execute(
+            &mut plan::passing_over(&extents, tuning),
+            tuning,
+            Purpose::Load(&Pages::default()),
+        )
+        .map(drop)
     }
 
     pub(crate) fn component(self, part: PartId) -> &'a Component {
@@ -178,6 +180,18 @@ impl<'a> Engine<'a> {
             None => fault.into(),
         };
         fault.in_file(&self.files.name(file))
+    }
+
+    #[inline]
+    fn cast(self, part: PartId) -> Option<Cast> {
+        let component = self.component(part);
+        Some(Cast {
+            from: component.cast_from()?,
+            to: component.dtype,
+            big_endian: component.recipe().is_some_and(|it| it.fixups.big_endian),
+            refuses_overflow: self.options.refuse_overflow,
+            simd: Simd::widest(self.options.simd),
+        })
     }
 
     fn shape(self, part: PartId) -> &'a [u64] {

@@ -1,7 +1,8 @@
 //! Reads a component from start to end in bounded memory.
 
-use super::stream::Stream;
-use super::{Engine, PartId, Selection, Target, fixup, needs_hashing};
+use super::check::{is_of_result, needs_hashing};
+use super::execute::Stream;
+use super::{Backlog, Engine, PartId, Selection, Target, fixup};
 use crate::catalog::Arrangement;
 use crate::codec::Encoding;
 use crate::fault::Outcome;
@@ -19,7 +20,9 @@ impl<'a> Engine<'a> {
         part: PartId,
         mut visit: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        if let Some(bytes) = self.read_ahead(part, PIECE_LEN)? {
+        if self.catalog.object(part.object as usize).is_dense()
+            && let Some(bytes) = self.take_ahead(part.object, Backlog::Fixed)?
+        {
             return visit(&bytes);
         }
         if self.component(part).size <= self.piece_len(part) {
@@ -53,7 +56,7 @@ impl<'a> Engine<'a> {
             .digest
             .as_ref()
             .filter(|_| self.options.verify && needs_hashing(component));
-        let of_result = super::hashes::is_of_result(component);
+        let of_result = is_of_result(component);
         let mut hasher = digest.filter(|_| of_result).map(|digest| digest.hasher());
         if digest.is_some() && !of_result {
             self.check_stored(part)?;
@@ -65,7 +68,7 @@ impl<'a> Engine<'a> {
             match &mut stream {
                 Some(stream) => {
                     self.options.progress.expect(out.len() as u64);
-                    stream.read(out).map_err(located)?;
+                    self.read_stream(stream, part, out).map_err(located)?;
                     fixup::apply(component, out);
                     self.options.progress.advance(out.len() as u64)?;
                 }
@@ -74,8 +77,19 @@ impl<'a> Engine<'a> {
             hasher.iter_mut().for_each(|hasher| hasher.update(out));
             visit(out)?;
         }
-        stream.map_or(Ok(()), Stream::finish).map_err(located)?;
+        stream
+            .map_or(Ok(()), |it| it.finish(|_| ()))
+            .map_err(located)?;
         Ok(hasher.map_or(Ok(()), |hasher| self.compare(part, hasher.finish()))?)
+    }
+
+    fn read_stream(self, stream: &mut Stream, part: PartId, out: &mut [u8]) -> Outcome<()> {
+        let Some(cast) = self.cast(part) else {
+            return stream.read(out);
+        };
+        let mut stored = Arena::new(cast.stored_len(out.len() as u64), self.options.huge_pages)?;
+        stream.read(&mut stored)?;
+        cast.apply(&stored, out)
     }
 
     /// About [`PIECE_LEN`] bytes of the result, such that making them repeats little work.
@@ -111,7 +125,7 @@ impl<'a> Engine<'a> {
         let component = self.component(part);
         let (recipe, start, len) = match component.recipe() {
             None if component.encoding == Encoding::Zstd && self.frames(part)?.is_none() => {
-                (None, 0, component.size)
+                (None, 0, component.decoded_len())
             }
             Some(recipe)
                 if recipe.stream_filter().is_some()
@@ -122,7 +136,7 @@ impl<'a> Engine<'a> {
             _ => return Ok(None),
         };
         let mut stream = self.open_stream(component.extent, recipe, len)?;
-        stream.skip(start)?;
+        stream.pass(start, |_| ())?;
         Ok(Some(stream))
     }
 }

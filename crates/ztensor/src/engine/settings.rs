@@ -6,9 +6,8 @@ use crate::Progress;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IoMode {
-    /// A whole model that fits easily in memory is read through the cache, so that the next load is
-    /// warm. On a fast disk, that makes the first load slower than `Direct`. Other large uncached
-    /// reads, and large writes, bypass the cache.
+    /// Reads fill the cache only where that costs them little, as on slow storage, and bypass it
+    /// on a fast disk or when memory is short. Large writes bypass it.
     #[default]
     Auto,
     /// Always use the cache, so that the next load of the file is warm.
@@ -27,6 +26,8 @@ pub(crate) struct Settings {
     pub(crate) verify: bool,
     /// Whether a stream is decoded to its checksum, even for a slice that ends sooner.
     pub(crate) verify_slices: bool,
+    pub(crate) read_ahead: bool,
+    pub(crate) refuse_overflow: bool,
     pub(crate) progress: Progress,
 }
 
@@ -39,6 +40,8 @@ impl Default for Settings {
             simd: true,
             verify: true,
             verify_slices: true,
+            read_ahead: true,
+            refuse_overflow: false,
             progress: Progress::new(),
         }
     }

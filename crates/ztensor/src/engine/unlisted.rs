@@ -1,6 +1,7 @@
 //! Fills targets whose chunks were not looked up when the model was opened.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::{Engine, Memo, PartId, Target};
 use crate::Result;
@@ -46,15 +47,20 @@ impl Engine<'_> {
                 out: std::mem::take(&mut target.out),
             })
         });
+        let is_cast = |part: &&PartId| self.cast(**part).is_some();
+        if let Some(&part) = parts.iter().find(is_cast) {
+            found.catalog.cast(self.component(part).dtype);
+        }
+        let files = &Arc::new(found.files);
         let engine = Engine {
             catalog: &found.catalog,
-            files: &found.files,
+            files,
             memo: &Memo::default(),
             partial_crcs: None,
             ..self
         };
         engine.fill(&mut Vec::from_iter(moved))?;
         // The chunks were opened one after another, while the store may have been written to.
-        found.files.check_unchanged()
+        files.check_unchanged()
     }
 }

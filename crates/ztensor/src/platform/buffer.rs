@@ -159,7 +159,6 @@ impl PrivateMappings {
                 // SAFETY: as for `Mapping`, nobody may change or shorten the file.
                 let map = unsafe { MmapOptions::new().len(len).no_reserve_swap().map_copy(file) }?;
                 let map = MmapRaw::from(map);
-                os::advise_private_views(&map);
                 self.taken.clear();
                 Arc::new(Backing::File { map, _permit })
             }

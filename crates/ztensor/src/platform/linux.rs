@@ -7,10 +7,12 @@ use std::ops::Range;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::time::Duration;
 
-use memmap2::{Mmap, MmapMut, MmapRaw, UncheckedAdvice};
+use memmap2::{MmapMut, UncheckedAdvice};
 use rustix::fs::{Advice, AtFlags, CWD, FallocateFlags};
 use rustix::io::Errno;
+use rustix::time::{ClockId, clock_gettime};
 
 use super::memory::HUGE_PAGE;
 
@@ -25,13 +27,37 @@ pub(crate) fn prefer_huge_pages<T>(memory: &mut [T]) {
     }
 }
 
-/// Makes a fault on a cold mapping read megabytes at once.
-pub(super) fn advise_views(map: &Mmap) {
-    let _ = map.advise(memmap2::Advice::HugePage);
+/// Takes back the advice of [`prefer_huge_pages`] from the huge pages within these addresses.
+pub(super) fn prefer_small_pages(addresses: Range<usize>) {
+    let start = addresses.start.next_multiple_of(HUGE_PAGE);
+    let len = addresses.end.saturating_sub(start) / HUGE_PAGE * HUGE_PAGE;
+    if len > 0 {
+        let start = std::ptr::without_provenance_mut(start);
+        // SAFETY: this advice changes no content, and fails where nothing is mapped.
+        unsafe { libc::madvise(start, len, libc::MADV_NOHUGEPAGE) };
+    }
 }
 
-pub(super) fn advise_private_views(map: &MmapRaw) {
-    let _ = map.advise(memmap2::Advice::HugePage);
+/// On a clock that never goes back.
+pub(super) fn now() -> Duration {
+    clock_gettime(ClockId::Monotonic)
+        .try_into()
+        .unwrap_or_default()
+}
+
+pub(super) fn thread_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime)
+        .try_into()
+        .unwrap_or_default()
+}
+
+pub(super) fn thread_waits() -> u64 {
+    // SAFETY: zeros are a valid `rusage`, which is all that the call writes to.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_nvcsw as u64
+    }
 }
 
 pub(super) use rustix::param::page_size;
@@ -50,41 +76,22 @@ pub(super) unsafe fn release(map: &MmapMut, range: Range<usize>) {
         unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len()) };
 }
 
-pub(super) fn populate(map: &Mmap, range: Range<usize>) {
-    let _ = map.advise_range(memmap2::Advice::PopulateRead, range.start, range.len());
+/// Whether the byte at `offset` is in the page cache, if the file system tells. Unlike `mincore`
+/// and `cachestat`, this answers anyone who may read the file. A miss starts a small read.
+pub(crate) fn is_cached(file: &File, offset: u64) -> Option<bool> {
+    let flags = rustix::io::ReadWriteFlags::NOWAIT;
+    match rustix::io::preadv2(file, &mut [IoSliceMut::new(&mut [0])], offset, flags) {
+        Ok(count) => Some(count > 0),
+        Err(Errno::AGAIN) => Some(false),
+        Err(_) => None,
+    }
 }
 
-pub(super) fn unmap_pages(map: &Mmap, range: Range<usize>) {
-    // SAFETY: the mapping is shared and read-only, so a later touch finds the same bytes again.
-    let _ =
-        unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len()) };
-}
-
-pub(super) fn is_cached(map: &Mmap, offset: usize) -> bool {
-    let page = offset - offset % rustix::param::page_size();
-    let mut state = 1u8;
-    // SAFETY: `mincore` reads no memory, and writes one byte for the one page asked about.
-    let failed = unsafe {
-        libc::mincore(
-            map.as_ptr().wrapping_add(page).cast_mut().cast(),
-            1,
-            &mut state,
-        )
-    };
-    failed != 0 || state & 1 == 1
-}
-
+/// Starts to read a range into the page cache, for a parser that is about to hop through it.
 pub(crate) fn prefetch(file: &File, offset: u64, len: u64) -> io::Result<()> {
     // A long range takes many calls, so a cached end is taken to mean that none is needed.
-    let is_cached = |at| {
-        rustix::io::preadv2(
-            file,
-            &mut [IoSliceMut::new(&mut [0])],
-            at,
-            rustix::io::ReadWriteFlags::NOWAIT,
-        ) == Ok(1)
-    };
-    if len >= 1 << 20 && is_cached(offset.saturating_add(len - 1).min(i64::MAX as u64)) {
+    let last = || offset.saturating_add(len - 1).min(i64::MAX as u64);
+    if len >= 1 << 20 && is_cached(file, last()) == Some(true) {
         return Ok(());
     }
     // Linux fetches only as much for one call as the device's read-ahead or largest request.
@@ -97,15 +104,18 @@ pub(crate) fn prefetch(file: &File, offset: u64, len: u64) -> io::Result<()> {
     Ok(())
 }
 
-/// Drops clean pages from the cache, unless somebody has them mapped.
-pub(crate) fn evict(file: &File, range: Range<u64>) -> io::Result<()> {
-    let len = NonZeroU64::new(range.end.saturating_sub(range.start));
-    Ok(rustix::fs::fadvise(
-        file,
-        range.start,
-        len.or(Some(NonZeroU64::MIN)),
-        Advice::DontNeed,
-    )?)
+/// Opens a file to read long runs of it: past the page cache, or else with more read-ahead.
+pub(crate) fn open_for_runs(path: &Path, direct: bool) -> Option<File> {
+    let flags = if direct { libc::O_DIRECT } else { 0 };
+    let file = OpenOptions::new()
+        .read(true)
+        .custom_flags(flags)
+        .open(path)
+        .ok()?;
+    if !direct {
+        let _ = rustix::fs::fadvise(&file, 0, None, Advice::Sequential);
+    }
+    Some(file)
 }
 
 /// The open file itself, even if its path now names another.

@@ -8,9 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use memmap2::{Mmap, MmapMut, MmapOptions};
 
-use super::{BLOCK, free_memory, os};
+use super::{BLOCK, free_memory, os, pages};
 
-pub(crate) const HUGE_PAGE: usize = 2 << 20;
+pub(super) const HUGE_PAGE: usize = 2 << 20;
 /// Below this, a mapping costs more than it saves.
 const MIN_MAPPED: usize = 512 << 10;
 /// Faulting in this much in small pages takes less time than clearing a huge one.
@@ -38,7 +38,21 @@ enum Memory {
 }
 
 impl Arena {
+    /// It gets no huge pages while those are slow.
     pub(crate) fn new(len: u64, huge_pages: bool) -> io::Result<Self> {
+        Self::with_pages(len, huge_pages && !pages::huge_pages_are_slow())
+    }
+
+    /// Whole huge pages of at least `len` bytes, and a block more for a read that is out of line.
+    pub(crate) fn contiguous(len: u64) -> io::Result<Self> {
+        let [page, spare] = [HUGE_PAGE as u64, 2 * BLOCK as u64];
+        Self::with_pages(
+            len.saturating_sub(spare).next_multiple_of(page) + spare,
+            true,
+        )
+    }
+
+    fn with_pages(len: u64, huge_pages: bool) -> io::Result<Self> {
         check_room(len)?;
         let fits = usize::try_from(len)
             .ok()
@@ -202,28 +216,11 @@ impl Mapping {
         // program can enforce. `Reader::view` states this requirement, owned reads never touch the
         // mapping, and our writer replaces files and never edits them.
         let map = unsafe { MmapOptions::new().len(len).map(file) }?;
-        os::advise_views(&map);
         Ok(Self { map, _permit })
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.map
-    }
-
-    /// Reads `range` in and maps it, where the system can. A failure is left to the first touch.
-    pub(crate) fn populate(&self, range: Range<usize>) {
-        os::populate(&self.map, range);
-    }
-
-    /// Reads `range` into the page cache in large pages, where the system can, and maps nothing.
-    pub(crate) fn fetch(&self, range: Range<usize>) {
-        os::populate(&self.map, range.clone());
-        os::unmap_pages(&self.map, range);
-    }
-
-    /// Whether the page at `offset` is in the page cache. True where the system will not tell.
-    pub(crate) fn is_cached(&self, offset: u64) -> bool {
-        os::is_cached(&self.map, offset as usize)
     }
 }
 

@@ -11,6 +11,7 @@ mod free_memory;
 #[cfg(target_os = "linux")]
 mod linux;
 mod memory;
+mod pages;
 #[cfg(any(not(target_os = "linux"), test))]
 #[cfg_attr(target_os = "linux", allow(dead_code))]
 mod portable;
@@ -27,14 +28,15 @@ use portable as os;
 pub(crate) use buffer::{Buffer, PrivateMappings};
 pub(crate) use cpu::{Simd, cores, crc32c_lanes};
 pub(crate) use free_memory::free_memory;
-pub(crate) use memory::{Arena, HUGE_PAGE, Mapping, zeroed_vec};
+pub(crate) use memory::{Arena, Mapping, zeroed_vec};
 pub(crate) use os::{
-    create_unnamed, evict, link_unnamed, preallocate, prefer_huge_pages, prefetch,
-    read_vectored_at, reopen_direct,
+    create_unnamed, is_cached, link_unnamed, open_for_runs, preallocate, prefer_huge_pages,
+    prefetch, read_vectored_at, reopen_direct,
 };
+pub(crate) use pages::Pages;
 pub(crate) use positioned::{read_at_least, read_exact_at, sync_folder, write_all_at};
 pub(crate) use process::ProcessMutex;
-pub(crate) use threads::share;
+pub(crate) use threads::{Usage, share};
 
 /// The alignment of buffers, offsets and lengths in direct I/O. A disk that needs more refuses the
 /// call, and the caller falls back.

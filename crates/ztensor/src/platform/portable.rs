@@ -4,14 +4,25 @@ use std::fs::File;
 use std::io::{self, IoSliceMut};
 use std::ops::Range;
 use std::path::Path;
+use std::time::Duration;
 
-use memmap2::{Mmap, MmapMut, MmapRaw};
+use memmap2::MmapMut;
 
 pub(crate) fn prefer_huge_pages<T>(_memory: &mut [T]) {}
 
-pub(super) fn advise_views(_map: &Mmap) {}
+pub(super) fn prefer_small_pages(_addresses: Range<usize>) {}
 
-pub(super) fn advise_private_views(_map: &MmapRaw) {}
+pub(super) fn now() -> Duration {
+    Duration::ZERO
+}
+
+pub(super) fn thread_time() -> Duration {
+    Duration::ZERO
+}
+
+pub(super) fn thread_waits() -> u64 {
+    0
+}
 
 /// A multiple of the page size of every system that Rust runs on with files.
 pub(super) fn page_size() -> usize {
@@ -33,20 +44,16 @@ pub(super) unsafe fn release(map: &MmapMut, range: Range<usize>) {
 #[cfg(not(unix))]
 pub(super) unsafe fn release(_map: &MmapMut, _range: Range<usize>) {}
 
-pub(super) fn populate(_map: &Mmap, _range: Range<usize>) {}
-
-pub(super) fn unmap_pages(_: &Mmap, _: Range<usize>) {}
-
-pub(super) fn is_cached(_map: &Mmap, _offset: usize) -> bool {
-    true
+pub(crate) fn is_cached(_file: &File, _offset: u64) -> Option<bool> {
+    None
 }
 
 pub(crate) fn prefetch(_file: &File, _offset: u64, _len: u64) -> io::Result<()> {
     Ok(())
 }
 
-pub(crate) fn evict(_file: &File, _range: Range<u64>) -> io::Result<()> {
-    Ok(())
+pub(crate) fn open_for_runs(path: &Path, direct: bool) -> Option<File> {
+    (!direct).then(|| File::open(path).ok()).flatten()
 }
 
 pub(crate) fn reopen_direct(_file: &File, _write: bool) -> Option<File> {

@@ -1,7 +1,32 @@
-//! Sharing a list of jobs between threads.
+//! Sharing a list of jobs between threads, and what a thread has used.
 
 use std::sync::Mutex;
 use std::thread;
+use std::time::Duration;
+
+/// All zero where the system does not tell.
+#[derive(Clone, Copy)]
+pub(crate) struct Usage {
+    pub(crate) processor: Duration,
+    /// How often the thread has had to wait, as for a disk.
+    pub(crate) waits: u64,
+}
+
+impl Usage {
+    pub(crate) fn of_thread() -> Self {
+        Self {
+            processor: super::os::thread_time(),
+            waits: super::os::thread_waits(),
+        }
+    }
+
+    pub(crate) fn since(self, before: Self) -> Self {
+        Self {
+            processor: self.processor - before.processor,
+            waits: self.waits - before.waits,
+        }
+    }
+}
 
 /// Runs the jobs in order, each thread with its own `Scratch`. The first error stops the rest.
 ///

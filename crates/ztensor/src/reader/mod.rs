@@ -4,7 +4,7 @@ mod named;
 mod options;
 mod owned;
 mod owned_tensor;
-mod placement;
+mod prefetch;
 mod request;
 mod slice;
 mod state;
@@ -19,6 +19,7 @@ use std::sync::{Arc, Mutex};
 pub use named::*;
 pub use options::ReadOptions;
 pub use owned_tensor::OwnedTensor;
+pub use prefetch::{Prefetch, prefetch};
 pub use request::{Request, Requests};
 pub use tensors::{Tensor, Tensors};
 
@@ -51,7 +52,7 @@ use crate::{Attributes, Catalog, Error, FileFormat, Object, Result, Skipped, Ten
 /// ```
 pub struct Reader<R = File> {
     catalog: Arc<Catalog>,
-    files: Files,
+    files: Arc<Files>,
     stream: Option<Mutex<R>>,
     options: Settings,
     format: FileFormat,
@@ -100,7 +101,7 @@ impl<R: Read + Seek> Reader<R> {
         let memo = Memo::new(&catalog, member_crcs).map_err(|it| it.in_file(&files.name(0)))?;
         Ok(Self {
             catalog: Arc::new(catalog),
-            files,
+            files: Arc::new(files),
             stream,
             options,
             format,

@@ -5,10 +5,11 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use crate::catalog::Builder;
+use crate::codec::Cast;
 use crate::engine::Settings;
 use crate::fault::Fault;
 use crate::source::{Files, display_name, is_url, path_below};
-use crate::{Error, FileFormat, IoMode, Limits, Progress, Reader, Result, Source, formats};
+use crate::{DType, Error, FileFormat, IoMode, Limits, Progress, Reader, Result, Source, formats};
 
 /// Settings for a [`Reader`]. Every combination gives the same bytes.
 ///
@@ -24,6 +25,7 @@ pub struct ReadOptions {
     settings: Settings,
     limits: Limits,
     select: String,
+    cast: Option<DType>,
 }
 
 impl ReadOptions {
@@ -34,7 +36,7 @@ impl ReadOptions {
 
     /// The most threads that one call reads or decodes on. With 0, the default, that is one for each
     /// core, and at least 16 while waiting on a disk. A [`Source`] with latency states its own
-    /// number. A cold load through the page cache adds half as many again, which only wait.
+    /// number.
     pub fn threads(mut self, threads: usize) -> Self {
         self.settings.threads = (threads > 0).then_some(threads);
         self
@@ -46,7 +48,7 @@ impl ReadOptions {
         self
     }
 
-    /// Whether loaded tensors lie in huge pages where the system has them. On by default.
+    /// Whether loaded tensors lie in huge pages, where those are quick to get. On by default.
     pub fn huge_pages(mut self, huge_pages: bool) -> Self {
         self.settings.huge_pages = huge_pages;
         self
@@ -62,6 +64,28 @@ impl ReadOptions {
     /// Whether owned reads check stored checksums. On by default.
     pub fn verify_checksums(mut self, verify: bool) -> Self {
         self.settings.verify = verify;
+        self
+    }
+
+    /// Whether a series of calls for one tensor each, from storage that has to be waited for, reads
+    /// the following tensors ahead. On by default.
+    pub fn read_ahead(mut self, read_ahead: bool) -> Self {
+        self.settings.read_ahead = read_ahead;
+        self
+    }
+
+    /// Gives all `f64`, `f32`, `f16` and `bf16` tensors in this type, which must be one of those.
+    ///
+    /// The catalog lists them so, and reads convert them piece by piece, to the bits that torch's
+    /// `.to` gives. Other tensors stay as they are. One that is converted has no view.
+    pub fn cast(mut self, dtype: DType) -> Self {
+        self.cast = Some(dtype);
+        self
+    }
+
+    /// Whether a read fails if a [`cast`](Self::cast) makes a finite value infinite. Off by default.
+    pub fn refuse_overflow(mut self, refuse: bool) -> Self {
+        self.settings.refuse_overflow = refuse;
         self
     }
 
@@ -132,6 +156,16 @@ impl ReadOptions {
         let format = format?;
         let selected = (builder.finish_state()).and_then(|()| builder.select(&self.select));
         selected.map_err(|fault| fault.in_file(&builder.files.name(0)))?;
+        match self.cast {
+            Some(dtype) if Cast::supports(dtype) => builder.catalog.cast(dtype),
+            Some(dtype) => {
+                return Err(Error::InvalidArgument(format!(
+                    "{}: tensors can be cast to f64, f32, f16 or bf16, but not to {dtype}",
+                    builder.files.name(0)
+                )));
+            }
+            None => {}
+        }
         Ok(format)
     }
 

@@ -77,8 +77,8 @@ impl<R: Read + Seek> Reader<R> {
     /// Hands over one component's bytes in order, in pieces of about 32 MiB. A large transposed
     /// tensor comes in eighths, and one that cannot be decoded in parts comes in one piece.
     ///
-    /// A checksum mismatch may only be found after the last piece. From a source with latency, a
-    /// series of calls fetches the following tensors ahead, up to 256 MiB.
+    /// A checksum mismatch may only be found after the last piece. From storage that has to be
+    /// waited for, a series of calls reads the following tensors ahead, up to 256 MiB.
     pub fn for_each_piece<E: From<Error>>(
         &self,
         name: &str,

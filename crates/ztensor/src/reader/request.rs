@@ -3,12 +3,10 @@
 use std::io::{Read, Seek};
 use std::ops::Range;
 
-use super::placement::{Placement, Slot};
 use super::slice::Slice;
 use super::{OwnedTensor, Reader};
-use crate::engine::{Engine, Settings, Target};
-use crate::fault::Fault;
-use crate::platform::Arena;
+use crate::engine::{Backlog, Engine, Settings, Target, Wanted};
+use crate::platform::Buffer;
 use crate::source::Extent;
 use crate::{Component, Error, Progress, Result};
 
@@ -119,29 +117,26 @@ impl<R: Read + Seek> Requests<'_, R> {
     /// Loads the tensors, and gives them in the order of the requests.
     pub fn load(&self) -> Result<Vec<OwnedTensor>> {
         let catalog = &self.reader.catalog;
+        let file = self.reader.files.name(0).into();
+        if let Some(buffer) = self.take_ahead()? {
+            return Ok(vec![OwnedTensor::new(
+                catalog,
+                &file,
+                &self.slices[0],
+                buffer,
+            )]);
+        }
         // In stored order, so that neighbours in the file can be read together.
         let mut order = Vec::from_iter(0..self.slices.len());
         order.sort_by_key(|&index| self.slices[index].part);
-        let slots = order.iter().map(|&index| {
-            let slice = &self.slices[index];
-            Slot {
-                object: slice.part.object,
-                region: slice.region.as_deref(),
-            }
+        let wanted = order.iter().map(|&index| Wanted {
+            object: self.slices[index].part.object,
+            region: self.slices[index].region.as_deref(),
         });
-        let placement = Placement::new(catalog, slots);
-        let file = self.reader.files.name(0);
-        let mut arena = Arena::new(placement.len, self.settings.huge_pages)
-            .map_err(|error| Fault::from(error).in_file(&file))?;
-        self.fill(&mut placement.targets(&mut arena))?;
-
-        let ends = placement.starts.iter().zip(&order).map(|(&start, &index)| {
-            let len = self.slices[index].memory_len(catalog);
-            start as usize..(start + len) as usize
-        });
-        let mut buffers = Vec::from_iter(order.iter().zip(arena.split(&Vec::from_iter(ends))));
+        self.hash_slices()?;
+        let buffers = self.engine().load_apart(&Vec::from_iter(wanted))?;
+        let mut buffers = Vec::from_iter(order.iter().zip(buffers));
         buffers.sort_unstable_by_key(|(index, _)| **index);
-        let file = file.into();
         let tensors = (self.slices.iter().zip(buffers))
             .map(|(slice, (_, buffer))| OwnedTensor::new(catalog, &file, slice, buffer));
         Ok(tensors.collect())
@@ -172,32 +167,72 @@ impl<R: Read + Seek> Requests<'_, R> {
                 out,
             })
         });
-        self.fill(&mut targets.collect::<Result<Vec<_>>>()?)
+        let mut targets = targets.collect::<Result<Vec<_>>>()?;
+        if let Some(buffer) = self.take_ahead()? {
+            targets[0].out.copy_from_slice(&buffer);
+            return Ok(());
+        }
+        self.hash_slices()?;
+        self.engine().fill(&mut targets)
     }
 
     /// Reads the stored bytes of these tensors into the page cache, on several threads, so that a
     /// later load or view of them does not wait for the disk.
     ///
-    /// It passes over slices that are not one run of the file, and over files of a
-    /// [`Source`](crate::Source).
+    /// It stops at the memory that is free. It passes over slices that are not one run of the file,
+    /// and over files of a [`Source`](crate::Source).
     pub fn prefetch(&self) -> Result<()> {
+        self.engine().prefetch(self.extents())
+    }
+
+    /// As [`prefetch`](Self::prefetch), for views that are about to be used, but returns at once.
+    /// Cancelling the [`progress`](Self::progress) stops it. It fetches nothing unless all fits.
+    ///
+    /// A series of such calls for one tensor each also fetches the following tensors.
+    pub fn prefetch_in_background(&self) {
+        /// A page fault reads about this much by itself.
+        const MIN_FETCH: u64 = 4 << 20;
+        let engine = self.engine();
+        if self.settings.read_ahead && self.byte_lens().fold(0, u64::saturating_add) >= MIN_FETCH {
+            engine.prefetch_in_background(self.extents(), &self.settings.progress);
+        }
+        (self.lone_tensor().into_iter()).for_each(|object| engine.view_ahead(object));
+    }
+
+    fn extents(&self) -> Vec<Extent> {
         let mut extents = Vec::new();
         for slice in &self.slices {
             let object = self.reader.catalog.object(slice.part.object as usize);
             let data = object.main();
             if slice.region.is_none() {
-                let whole = object.components.0.iter().flat_map(Component::extents);
-                extents.extend(whole.map(|extent| (slice.part, extent)));
+                extents.extend(object.components.0.iter().flat_map(Component::extents));
             } else if let Some(run) = slice.run().filter(|_| data.is_viewable()) {
-                let extent = Extent {
+                extents.push(Extent {
                     offset: data.extent.offset + run.start,
                     len: slice.len,
                     ..data.extent
-                };
-                extents.push((slice.part, extent));
+                });
             }
         }
-        self.engine().prefetch(extents)
+        extents
+    }
+
+    /// A call for many tensors says all that the caller wants, and a slice says little.
+    fn lone_tensor(&self) -> Option<u32> {
+        let [only] = &self.slices[..] else {
+            return None;
+        };
+        let is_dense = self
+            .reader
+            .catalog
+            .object(only.part.object as usize)
+            .is_dense();
+        (is_dense && only.region.is_none()).then_some(only.part.object)
+    }
+
+    fn take_ahead(&self) -> Result<Option<Buffer>> {
+        let take = |object| self.engine().take_ahead(object, Backlog::Growing);
+        self.lone_tensor().map_or(Ok(None), take)
     }
 
     fn engine(&self) -> Engine<'_> {
@@ -207,13 +242,10 @@ impl<R: Read + Seek> Requests<'_, R> {
         }
     }
 
-    fn fill(&self, targets: &mut [Target]) -> Result<()> {
-        let engine = self.engine();
-        if self.settings.verify_slices {
-            let sliced = self.slices.iter().filter(|slice| slice.region.is_some());
-            engine.hash_once(sliced.map(|slice| slice.part))?;
-        }
-        engine.fill(targets)
+    fn hash_slices(&self) -> Result<()> {
+        let is_due = |slice: &&Slice| self.settings.verify_slices && slice.region.is_some();
+        let sliced = self.slices.iter().filter(is_due);
+        self.engine().hash_once(sliced.map(|slice| slice.part))
     }
 }
 

@@ -3,11 +3,10 @@
 use std::io::{Read, Seek};
 use std::ops::Range;
 
-use super::placement::slot_len;
 use super::{Reader, Request};
 use crate::engine::{PartId, Region};
 use crate::model::DATA_ROLE;
-use crate::{Catalog, Format, Object, Result, Shape};
+use crate::{Format, Object, Result, Shape};
 
 /// A request that fits its tensor.
 pub(super) struct Slice {
@@ -26,17 +25,6 @@ impl Slice {
     pub(super) fn run(&self) -> Option<Range<u64>> {
         let start = self.region.as_ref().map_or(Some(0), |it| it.run_start())?;
         Some(start..start + self.len)
-    }
-
-    /// Bytes from the start of its first component in an arena to the end of its last.
-    pub(super) fn memory_len(&self, catalog: &Catalog) -> u64 {
-        let components = &catalog.object(self.part.object as usize).components.0;
-        match components.split_last().filter(|_| self.all_components) {
-            Some((last, others)) => {
-                others.iter().map(|it| slot_len(it.size)).sum::<u64>() + last.size
-            }
-            None => self.len,
-        }
     }
 }
 

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use super::placement::{Placement, Slot, slot_len};
-use crate::engine::Engine;
-use crate::fault::Fault;
+use crate::engine::{Engine, Wanted, padded_len};
 use crate::model::cast_elements;
 use crate::platform::Arena;
 use crate::{Catalog, DType, Error, Object, Result, TensorElement};
@@ -23,20 +21,16 @@ pub struct Tensors {
 impl Tensors {
     pub(super) fn load(engine: Engine, catalog: Arc<Catalog>, positions: Vec<u32>) -> Result<Self> {
         let file = engine.files.name(0);
-        let slots = positions.iter().map(|&object| Slot {
+        let (arena, starts) = engine.load(positions.iter().map(|&object| Wanted {
             object,
             region: None,
-        });
-        let placement = Placement::new(&catalog, slots);
-        let mut arena = Arena::new(placement.len, engine.options.huge_pages)
-            .map_err(|error| Fault::from(error).in_file(&file))?;
-        engine.fill(&mut placement.targets(&mut arena))?;
+        }))?;
         Ok(Self {
             arena,
             catalog,
             file,
             positions,
-            starts: placement.starts,
+            starts,
         })
     }
 
@@ -156,7 +150,7 @@ impl<'a> Tensor<'a> {
                     .get(start..end)
                     .filter(|_| self.len as u64 == self.object.main().size);
             }
-            start += slot_len(component.size) as usize;
+            start += padded_len(component.size) as usize;
         }
         None
     }

@@ -69,7 +69,9 @@ impl<R: Read + Seek> Reader<R> {
     /// Call it before using the views of a whole model: on a cold disk it is quicker than taking
     /// the faults one by one, and for a cached file it costs next to nothing.
     pub fn prefetch_views(&self) -> Result<()> {
-        self.engine().prefetch_views()
+        let components = self.catalog.iter().flat_map(|(_, it)| &it.components.0);
+        let viewable = components.filter(|it| it.is_viewable());
+        self.engine().prefetch(viewable.map(|it| it.extent))
     }
 
     /// The file that holds a component's values as they are in memory, and where.

@@ -1,17 +1,32 @@
 //! Files and folders on this machine.
 
 use std::fs::{self, File, Metadata};
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant, SystemTime};
 
 use once_cell::race::OnceBox;
 
 use super::{ReadAt, SourceEntry};
 use crate::Error;
 use crate::fault::Fault;
-use crate::platform::{self, Buffer, Mapping, PrivateMappings, ProcessMutex};
+use crate::platform::{self, Buffer, Mapping, PrivateMappings, ProcessMutex, Usage};
+
+/// No read of a header from the page cache takes this long.
+const SLOW_HEADER: Duration = Duration::from_micros(500);
+
+/// Whether bytes are in the page cache.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Presence {
+    Cached,
+    Absent,
+    /// The file system does not say, but a read had to wait.
+    Awaited,
+}
 
 pub(crate) struct LocalFile {
     /// Absolute, since the process may change its folder.
@@ -19,7 +34,8 @@ pub(crate) struct LocalFile {
     version: Version,
     /// `None` in a model with more files than a process may keep open.
     handle: Option<File>,
-    direct: OnceBox<Option<File>>,
+    /// Whether its header had to be waited for, until a load begins.
+    was_cold: AtomicBool,
     mapping: OnceBox<Mapping>,
     private: ProcessMutex<PrivateMappings>,
 }
@@ -83,7 +99,7 @@ impl LocalFile {
             path: std::path::absolute(path)?,
             version: Version::of(&metadata),
             handle,
-            direct: OnceBox::new(),
+            was_cold: false.into(),
             mapping: OnceBox::new(),
             private: ProcessMutex::default(),
         })
@@ -138,16 +154,43 @@ impl LocalFile {
         Ok(())
     }
 
-    pub(super) fn is_kept_open(&self) -> bool {
+    pub(crate) fn is_kept_open(&self) -> bool {
         self.handle.is_some()
     }
 
-    /// A handle that bypasses the page cache, where the system has one.
-    pub(crate) fn direct(&self) -> Option<&File> {
-        let file = self.handle.as_ref()?;
-        self.direct
-            .get_or_init(|| Box::new(platform::reopen_direct(file, false)))
-            .as_ref()
+    /// One more handle, unless the system refuses it or the path now leads to another file.
+    pub(crate) fn reopen(&self, direct: bool) -> Option<File> {
+        let file = platform::open_for_runs(&self.path, direct)?;
+        (Version::of(&file.metadata().ok()?).identity == self.version.identity).then_some(file)
+    }
+
+    /// Asks about one place in `range`: a random one, since asking brings it into the cache.
+    pub(crate) fn presence(&self, range: Range<u64>) -> Presence {
+        let len = (range.end - range.start).max(1);
+        let offset = range.start + RandomState::new().hash_one(range.start) % len;
+        let ask = |file: &File| {
+            Ok(match platform::is_cached(file, offset) {
+                Some(true) => Presence::Cached,
+                Some(false) => Presence::Absent,
+                // That saves waiting a second time.
+                None if self.was_cold.load(Relaxed) => Presence::Awaited,
+                None => {
+                    let before = Usage::of_thread();
+                    platform::read_exact_at(file, offset, &mut [0])?;
+                    match Usage::of_thread().since(before).waits {
+                        0 => Presence::Cached,
+                        _ => Presence::Awaited,
+                    }
+                }
+            })
+        };
+        // A failure shows again when the bytes are read.
+        self.with_handle(ask).unwrap_or(Presence::Cached)
+    }
+
+    /// From now on, how the header came says nothing about what is cached.
+    pub(crate) fn forget_opening(&self) {
+        self.was_cold.store(false, Relaxed);
     }
 
     /// A copy-on-write view of a range that is not empty.
@@ -164,7 +207,12 @@ impl LocalFile {
 
 impl ReadAt for LocalFile {
     fn read_exact_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
-        self.with_handle(|file| platform::read_exact_at(file, offset, buffer))
+        let started = (offset == 0).then(Instant::now);
+        self.with_handle(|file| platform::read_exact_at(file, offset, buffer))?;
+        if started.is_some_and(|it| it.elapsed() > SLOW_HEADER) {
+            self.was_cold.store(true, Relaxed);
+        }
+        Ok(())
     }
 }
 

@@ -17,7 +17,7 @@ use std::sync::{Mutex, PoisonError};
 use crate::fault::Fault;
 pub(crate) use files::{Files, STREAM_NAME, missing_file, path_below};
 pub(crate) use input::Input;
-pub(crate) use local::LocalFile;
+pub(crate) use local::{LocalFile, Presence};
 pub(crate) use supplied::{Link, SuppliedFile};
 pub use supplied::{Source, SourceEntry, SourceFile};
 pub use url::{display_name, is_url, without_secrets};

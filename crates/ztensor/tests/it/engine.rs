@@ -140,7 +140,8 @@ fn prefetching_caches_the_views_and_survives_a_cut_file() {
     assert!(reader.view("m").unwrap() == *MATRIX);
 
     file.set_len(100).unwrap();
-    reader.prefetch_views().unwrap();
+    let error = reader.prefetch_views().unwrap_err().to_string();
+    assert!(error.contains("m.zt: the file is truncated"), "{error}");
 }
 
 #[cfg(target_os = "linux")]

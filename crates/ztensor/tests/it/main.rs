@@ -1,6 +1,8 @@
 //! The library, through its public API.
 
+mod casts;
 mod checksums;
+mod cold;
 mod containers;
 mod craft;
 mod cross_format;

@@ -188,35 +188,6 @@ fn a_cold_load_ends_whole_or_cancelled_on_any_number_of_threads() {
     }
 }
 
-#[cfg(target_os = "linux")]
-#[test]
-fn a_cold_load_of_a_whole_model_leaves_it_cached() {
-    use rustix::io::{Errno, ReadWriteFlags, preadv2};
-
-    let (saved, file) = cold_model(3);
-    let progress = Progress::new();
-    let reader = ReadOptions::new()
-        .progress(progress.clone())
-        .open(&saved.path)
-        .unwrap();
-    assert!(
-        reader
-            .load_all()
-            .unwrap()
-            .iter()
-            .all(|it| it.bytes() == *VALUES)
-    );
-    assert_eq!(progress.counters().direct_bytes, 0);
-    for offset in (0..12).map(|at| at * MIB) {
-        let mut byte = [0];
-        let buffers = &mut [std::io::IoSliceMut::new(&mut byte)];
-        assert_ne!(
-            preadv2(&file, buffers, offset, ReadWriteFlags::NOWAIT),
-            Err(Errno::AGAIN)
-        );
-    }
-}
-
 #[test]
 fn only_the_needed_frames_are_decoded_and_each_once() {
     for compression in [Compression::Zstd(1), Compression::Planes] {

@@ -148,7 +148,7 @@ fn streaming_tensor_by_tensor_fetches_ahead_and_blames_only_the_damaged_one() {
         reader.for_each_piece(name, "data", keep).unwrap();
     }
     assert!(streamed == data);
-    assert_eq!(store.log.reads.lock().unwrap().len(), 4);
+    assert_eq!(store.log.reads.lock().unwrap().len(), 3);
 
     file[reader.location("50").unwrap().1 as usize] ^= 1;
     let reader = Store::of("model", file).remote().reader("model").unwrap();

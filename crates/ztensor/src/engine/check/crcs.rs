@@ -7,9 +7,9 @@
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Engine, PartId};
 use crate::catalog::{Catalog, CrcOwner, Extent, StoredCrc};
 use crate::codec::{Crc, Digest};
+use crate::engine::{Engine, PartId};
 use crate::fault::{Fault, Outcome};
 use crate::{Component, Error, Result};
 
@@ -18,7 +18,7 @@ const MAX_LAYERS: usize = 8;
 
 /// All of a model's ranges with a CRC, in layers that are sorted and free of overlaps.
 #[derive(Default)]
-pub(super) struct StoredCrcs(Vec<Vec<StoredCrc>>);
+pub(crate) struct StoredCrcs(Vec<Vec<StoredCrc>>);
 
 /// The CRCs that one call has taken of parts of ranges.
 #[derive(Default)]
@@ -34,7 +34,7 @@ struct Partial {
 }
 
 /// The CRC of a component's stored bytes, if that is its checksum and a load would pass over them.
-pub(super) fn stored_crc(component: &Component) -> Option<u32> {
+pub(crate) fn stored_crc(component: &Component) -> Option<u32> {
     let is_read = component.size > 0 && component.extent.len > 0;
     match component.digest {
         Some(Digest::Crc32c(crc)) if is_read && !component.digest_of_decoded() => Some(crc),
@@ -43,7 +43,7 @@ pub(super) fn stored_crc(component: &Component) -> Option<u32> {
 }
 
 impl StoredCrcs {
-    pub(super) fn new(catalog: &Catalog, mut ranges: Vec<StoredCrc>) -> Outcome<Self> {
+    pub(crate) fn new(catalog: &Catalog, mut ranges: Vec<StoredCrc>) -> Outcome<Self> {
         for (object, (_, it)) in (0..).zip(catalog.iter()) {
             ranges.extend((0..).zip(&it.components.0).filter_map(|(component, it)| {
                 let owner = CrcOwner::Tensor { object, component };
@@ -94,7 +94,7 @@ impl StoredCrcs {
 
 impl Engine<'_> {
     /// Runs `read`, and checks the ranges that it reaches. Nested calls share one check.
-    pub(super) fn checking_crcs<T, E: From<Error>>(
+    pub(crate) fn checking_crcs<T, E: From<Error>>(
         self,
         read: impl FnOnce(Engine) -> Result<T, E>,
     ) -> Result<T, E> {
@@ -124,14 +124,14 @@ impl Engine<'_> {
     }
 
     /// Whether this call has a use for the CRC of all of `extent`, or else of a slice's share of it.
-    pub(super) fn wants_crc(self, extent: Extent, is_slice: bool) -> bool {
+    pub(crate) fn wants_crc(self, extent: Extent, is_slice: bool) -> bool {
         let is_due = |range: &StoredCrc| self.options.verify_slices && !range.checked.load(Relaxed);
         self.partial_crcs.is_some()
             && (self.memo.crcs.reached(extent)).any(|(_, range)| !is_slice || is_due(range))
     }
 
     /// Takes note of stored bytes that are at hand. A range that lies within them is checked now.
-    pub(super) fn note_crcs(self, file: u32, offset: u64, bytes: &[u8]) -> Result<()> {
+    pub(crate) fn note_crcs(self, file: u32, offset: u64, bytes: &[u8]) -> Result<()> {
         let Some(partial) = self.partial_crcs.filter(|_| !bytes.is_empty()) else {
             return Ok(());
         };

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, IoSliceMut};
 use std::ops::Range;
 
-use super::execute::Staging;
-use super::piece::Piece;
+use super::staging::Staging;
+use crate::engine::plan::Piece;
 use crate::platform::{self, BLOCK};
 
 /// A shorter piece is not worth a buffer of its own in the request.
@@ -32,7 +32,7 @@ impl Interior {
 }
 
 /// Fills plain pieces with one request. Their edges, and small pieces, pass through `staging`.
-pub(super) fn read(file: &File, pieces: &mut [Piece], staging: &mut Staging) -> io::Result<()> {
+pub(crate) fn read(file: &File, pieces: &mut [Piece], staging: &mut Staging) -> io::Result<()> {
     let start = pieces[0].offset - pieces[0].offset % BLOCK as u64;
     let needed = (pieces[pieces.len() - 1].end() - start) as usize;
     let in_place: usize = pieces
@@ -40,7 +40,7 @@ pub(super) fn read(file: &File, pieces: &mut [Piece], staging: &mut Staging) -> 
         .filter_map(Interior::of)
         .map(|interior| interior.place.len())
         .sum();
-    let staged = staging.get((needed.next_multiple_of(BLOCK) - in_place) as u64)?;
+    let staged = staging.for_direct_read((needed.next_multiple_of(BLOCK) - in_place) as u64)?;
 
     let (mut buffers, mut free, mut covered) = (Vec::new(), &mut *staged, 0);
     for piece in &mut *pieces {

@@ -3,30 +3,45 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use super::cut::Cutter;
+use super::output::Output;
 use super::pick::{Destination, Stored};
 use super::piece::{Coding, Out};
-use super::plan::Planner;
+use super::region::Region;
 use super::strided::row_major_steps;
-use super::{Engine, PartId, Region, Selection, Target};
 use crate::Result;
 use crate::catalog::{Arrangement, Chunk, Chunks, Recipe, Tile};
+use crate::codec::Cast;
+use crate::engine::{Engine, PartId, Selection, Target};
+use crate::fault::Outcome;
 use crate::platform::Arena;
 
 /// For values that lie in order from position `start` of their storage.
-pub(super) fn row_major<'t>(target: &'t mut Target, start: u64, want: &mut impl FnMut(Out<'t>)) {
+pub(super) fn row_major<'t>(
+    target: &'t mut Target,
+    cast: Option<Cast>,
+    start: u64,
+    want: &mut impl FnMut(Out<'t>),
+) {
+    let output = Output::new(target.out, cast);
     let region = match target.selection {
-        Selection::From(first) => return want(Out::Run(start + first, target.out)),
-        Selection::Region(region) => region,
+        Selection::From(first) => {
+            return want(Out::Run(
+                start + cast.map_or(first, |it| it.stored_len(first)),
+                output,
+            ));
+        }
+        Selection::Region(region) => as_stored(Cow::Borrowed(region), cast),
     };
     if let Some(first) = region.run_start() {
-        return want(Out::Run(start + first, target.out));
+        return want(Out::Run(start + first, output));
     }
     let stored = Stored {
         ranges: &whole(&region.shape),
         start,
         steps: &row_major_steps(&region.shape, region.width),
     };
-    Destination::new(region, target.out, |_| 1).picks(stored, |pick| want(Out::Pick(pick)));
+    Destination::new(&region, output, |_| 1).picks(stored, |pick| want(Out::Pick(pick)));
 }
 
 impl<'t> Engine<'t> {
@@ -53,7 +68,8 @@ impl<'t> Engine<'t> {
             start,
             steps: &steps,
         };
-        Destination::new(&region, target.out, depth).picks(stored, |pick| want(Out::Pick(pick)));
+        let output = Output::new(target.out, self.cast(target.part));
+        Destination::new(&region, output, depth).picks(stored, |pick| want(Out::Pick(pick)));
     }
 
     pub(super) fn chunked(
@@ -61,17 +77,19 @@ impl<'t> Engine<'t> {
         target: &'t mut Target,
         recipe: &'t Recipe,
         chunks: &Chunks,
-        planner: &mut Planner<'_, 't>,
-    ) {
+        cutter: &mut Cutter<'_, 't>,
+    ) -> Outcome<()> {
         let region = self.region(target);
         let grid = Grid::new(&region, chunks);
         let written = grid.written();
         if (written.len() as u64) < grid.wanted_count() {
-            fill(target.out, &chunks.fill);
+            fill(target.out, &chunks.fill, cutter.cast)?;
         }
         let steps = chunks.steps(region.width);
         let len = region.width as u64 * chunks.shape.iter().product::<u64>();
-        let destination = Destination::new(&region, target.out, |axis| chunks.shape[axis]);
+        let destination = Destination::new(&region, Output::new(target.out, cutter.cast), |axis| {
+            chunks.shape[axis]
+        });
         for chunk in written {
             let stored = Stored {
                 ranges: &grid.ranges(chunk),
@@ -84,27 +102,26 @@ impl<'t> Engine<'t> {
                 len,
             };
             destination.picks(stored, |pick| match recipe.filters.is_empty() {
-                true if chunk.len == len => planner.plain(chunk.extent(), 0, Out::Pick(pick)),
-                _ => planner.whole(chunk.extent(), coding, Out::Pick(pick)),
+                true if chunk.len == len => cutter.plain(chunk.extent(), 0, Out::Pick(pick)),
+                _ => cutter.whole(chunk.extent(), coding, Out::Pick(pick)),
             });
         }
+        Ok(())
     }
 
-    pub(super) fn tiled(
-        self,
-        target: &'t mut Target,
-        tiles: &[Tile],
-        planner: &mut Planner<'_, 't>,
-    ) {
+    pub(super) fn tiled(self, target: &'t mut Target, tiles: &[Tile], cutter: &mut Cutter<'_, 't>) {
         if self.lies_in_order(target.part) {
-            return row_major(target, 0, &mut |wanted| end_to_end(tiles, wanted, planner));
+            return row_major(target, cutter.cast, 0, &mut |wanted| {
+                end_to_end(tiles, wanted, cutter)
+            });
         }
         let region = self.region(target);
         let depth = match tiles.iter().any(|tile| tile.strides.is_some()) {
             true => u64::MAX,
             false => 1,
         };
-        let destination = Destination::new(&region, target.out, |_| depth);
+        let destination =
+            Destination::new(&region, Output::new(target.out, cutter.cast), |_| depth);
         for tile in tiles {
             let ranges = tile.origin.iter().zip(&tile.shape);
             let stored = Stored {
@@ -115,9 +132,7 @@ impl<'t> Engine<'t> {
                     None => row_major_steps(&tile.shape, region.width),
                 },
             };
-            destination.picks(stored, |pick| {
-                planner.plain(tile.extent, 0, Out::Pick(pick))
-            });
+            destination.picks(stored, |pick| cutter.plain(tile.extent, 0, Out::Pick(pick)));
         }
     }
 
@@ -133,13 +148,13 @@ impl<'t> Engine<'t> {
     }
 
     /// Whether a target's region counts in another shape than its values are arranged in.
-    pub(super) fn is_reshaped(self, target: &Target) -> bool {
+    pub(crate) fn is_reshaped(self, target: &Target) -> bool {
         matches!(target.selection, Selection::Region(region) if region.shape != self.shape(target.part))
             && !self.lies_in_order(target.part)
     }
 
     /// Fills such a target from a copy of the stored rows around it.
-    pub(super) fn fill_reshaped(self, target: &mut Target) -> Result<()> {
+    pub(crate) fn fill_reshaped(self, target: &mut Target) -> Result<()> {
         let (part, Selection::Region(region)) = (target.part, target.selection) else {
             return Ok(());
         };
@@ -152,26 +167,34 @@ impl<'t> Engine<'t> {
             selection: Selection::From(start),
             out: &mut rows,
         }])?;
-        row_major(target, 0, &mut |mut wanted| {
-            wanted.take(start, &rows);
+        row_major(target, None, 0, &mut |mut wanted| {
+            (wanted.take(start, &rows)).expect("only a cast can fail");
         });
         Ok(())
     }
 
-    pub(super) fn row_len(self, part: PartId) -> u64 {
+    pub(crate) fn row_len(self, part: PartId) -> u64 {
         self.component(part).size / self.shape(part).first().unwrap_or(&1)
     }
 
-    pub(super) fn region<'r>(self, target: &Target<'r>) -> Cow<'r, Region> {
-        match target.selection {
+    pub(crate) fn region<'r>(self, target: &Target<'r>) -> Cow<'r, Region> {
+        let region = match target.selection {
             Selection::Region(region) => Cow::Borrowed(region),
             Selection::From(start) => {
                 let (part, row_len) = (target.part, self.row_len(target.part));
                 let rows = start / row_len..(start + target.out.len() as u64) / row_len;
                 Cow::Owned(Region::rows(self.shape(part), rows, self.width(part)))
             }
-        }
+        };
+        as_stored(region, self.cast(target.part))
     }
+}
+
+fn as_stored(mut region: Cow<Region>, cast: Option<Cast>) -> Cow<Region> {
+    if let Some(cast) = cast {
+        region.to_mut().width = cast.stored_width() as usize;
+    }
+    region
 }
 
 /// The chunks that a region reaches.
@@ -241,20 +264,19 @@ impl<'a> Grid<'a> {
 }
 
 /// Reads from tiles that are the tensor's bytes end to end, as when ranks share out its rows.
-fn end_to_end<'t>(tiles: &[Tile], mut wanted: Out<'t>, planner: &mut Planner<'_, 't>) {
+fn end_to_end<'t>(tiles: &[Tile], mut wanted: Out<'t>, cutter: &mut Cutter<'_, 't>) {
     let (span, mut start) = (wanted.span(), 0);
     for Tile { extent, .. } in tiles {
         let end = start + extent.len;
         if start < span.end && span.start < end {
             let here = match &mut wanted {
                 Out::Pick(pick) => Out::Pick(pick.clone()),
-                Out::Run(_, bytes) => {
+                Out::Run(_, output) => {
                     let first = start.max(span.start);
-                    let len = (end.min(span.end) - first) as usize;
-                    Out::Run(first, bytes.split_off_mut(..len).unwrap_or_default())
+                    Out::Run(first, output.take_front(end.min(span.end) - first))
                 }
             };
-            planner.plain(*extent, start, here);
+            cutter.plain(*extent, start, here);
         }
         start = end;
     }
@@ -271,10 +293,13 @@ fn strided_steps(shape: &[u64], strides: &[u64], width: usize) -> Vec<usize> {
 }
 
 /// Repeats one element, where no bytes stand for zero.
-fn fill(out: &mut [u8], element: &[u8]) {
+fn fill(out: &mut [u8], element: &[u8], cast: Option<Cast>) -> Outcome<()> {
     if element.is_empty() {
-        return out.fill(0);
+        out.fill(0);
+        return Ok(());
     }
-    out.chunks_exact_mut(element.len())
-        .for_each(|value| value.copy_from_slice(element));
+    let len = Output::new(out, cast).write(0, element)?;
+    let (first, rest) = out.split_at_mut(len as usize);
+    (rest.chunks_exact_mut(first.len())).for_each(|value| value.copy_from_slice(first));
+    Ok(())
 }

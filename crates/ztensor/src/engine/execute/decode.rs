@@ -1,23 +1,37 @@
 //! Decodes a batch that was read into a buffer.
 
 use std::borrow::Cow;
+use std::io;
 
-use super::Engine;
-use super::piece::{Coding, Piece};
-use crate::codec::Decoder;
+use super::batch::IN_CPU_CACHE;
+use super::staging::{Decoding, Scratch};
+use crate::engine::Engine;
+use crate::engine::plan::{Coding, Piece, overlapping, stored_len};
 use crate::fault::Outcome;
 use crate::{Result, platform};
 
-/// One thread's decoder, and its buffer for frames that do not go to one place whole.
-#[derive(Default)]
-pub(super) struct Decoding {
-    decoder: Decoder,
-    frame: Vec<u8>,
-}
-
 impl Engine<'_> {
+    /// Reads pieces into the thread's buffer, a few at a time, and puts them in place from there.
+    pub(super) fn read_staged(
+        self,
+        mut pieces: &mut [Piece],
+        scratch: &mut Scratch,
+        read: &dyn Fn(u64, &mut [u8]) -> io::Result<()>,
+    ) -> Result<u64> {
+        let mut done = 0;
+        while !pieces.is_empty() {
+            let (group, rest) = pieces.split_at_mut(overlapping(pieces, IN_CPU_CACHE));
+            let failed = |error| self.locate_in(group[0].file, group[0].part, error);
+            let staged = scratch.staging.get(stored_len(group)).map_err(failed)?;
+            read(group[0].offset, staged).map_err(failed)?;
+            done += self.unstage(group, staged, &mut scratch.decoding)?;
+            pieces = rest;
+        }
+        Ok(done)
+    }
+
     /// Copies or decodes the pieces out of `staged`. Gives the bytes that it put in place.
-    pub(super) fn unstage(
+    pub(crate) fn unstage(
         self,
         pieces: &mut [Piece],
         staged: &[u8],
@@ -78,6 +92,6 @@ impl Engine<'_> {
             }
         };
         let take = |piece: &mut Piece| piece.out.take(piece.start, &decoded);
-        Ok(sharing.iter_mut().map(take).sum())
+        sharing.iter_mut().map(take).sum()
     }
 }

@@ -3,23 +3,26 @@
 //! Column slices, transposed tensors, chunks and tiles are all such boxes. Since any window can be
 //! served by itself, storage is never held whole, and is read once for all the boxes in it.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
 
-use super::Region;
-use super::strided::{Axis, copy_box, row_major_steps};
+use super::output::Output;
+use super::region::Region;
+use super::strided::{Axis, copy_box, copy_box_with, row_major_steps};
+use crate::fault::Outcome;
 
 /// A band this small is filled while its source is in the CPU's cache.
 const MIN_BAND_LEN: usize = 256 << 10;
 /// Where one window feeds every band, this many still let threads work side by side.
 const FEW_BANDS: u64 = 16;
 
-type Band<'a> = Arc<Mutex<&'a mut [u8]>>;
+type Band<'a> = Arc<Mutex<Output<'a>>>;
 
 /// A box of stored elements, and the memory that it goes to.
-pub(super) struct Pick<'a> {
+pub(crate) struct Pick<'a> {
     /// The position of the first element in its storage.
     from: u64,
     to: usize,
@@ -31,29 +34,29 @@ pub(super) struct Pick<'a> {
 }
 
 /// Bytes that lie together both in the storage and in a band.
-pub(super) struct Run {
-    pub(super) from: u64,
-    pub(super) to: Range<usize>,
+pub(crate) struct Run {
+    pub(crate) from: u64,
+    pub(crate) to: Range<usize>,
 }
 
 impl Run {
-    pub(super) fn end(&self) -> u64 {
+    pub(crate) fn end(&self) -> u64 {
         self.from + self.to.len() as u64
     }
 }
 
 /// How a box of a tensor lies in some storage.
-pub(super) struct Stored<'a> {
+pub(crate) struct Stored<'a> {
     /// The indices that it holds on each axis.
-    pub(super) ranges: &'a [Range<u64>],
+    pub(crate) ranges: &'a [Range<u64>],
     /// The position of its first element.
-    pub(super) start: u64,
+    pub(crate) start: u64,
     /// In bytes.
-    pub(super) steps: &'a [usize],
+    pub(crate) steps: &'a [usize],
 }
 
 /// The memory for a region, cut across its outermost axis into bands that are locked apart.
-pub(super) struct Destination<'r, 'a> {
+pub(crate) struct Destination<'r, 'a> {
     region: &'r Region,
     steps: Vec<usize>,
     /// The first axis that is longer than one.
@@ -64,16 +67,22 @@ pub(super) struct Destination<'r, 'a> {
 
 impl<'r, 'a> Destination<'r, 'a> {
     /// `depth` tells how many indices of an axis one window of the storage reaches at once.
-    pub(super) fn new(region: &'r Region, out: &'a mut [u8], depth: impl Fn(usize) -> u64) -> Self {
+    pub(crate) fn new(
+        region: &'r Region,
+        mut out: Output<'a>,
+        depth: impl Fn(usize) -> u64,
+    ) -> Self {
         let lens = region.lens();
         let steps = row_major_steps(&lens, region.width);
         let axis = lens.iter().position(|&len| len > 1).unwrap_or(0);
-        let row_len = steps.get(axis).copied().unwrap_or(out.len());
+        let row_len = steps.get(axis).copied().unwrap_or(out.len() as usize);
         let deep = lens
             .get(axis)
             .map_or(1, |len| depth(axis).min(len.div_ceil(FEW_BANDS)));
         let band_rows = deep.max(MIN_BAND_LEN.div_ceil(row_len) as u64);
-        let bands = out.chunks_mut(band_rows as usize * row_len);
+        let bands = std::iter::from_fn(|| {
+            (out.len() > 0).then(|| out.take_front(band_rows.saturating_mul(row_len as u64)))
+        });
         Self {
             region,
             steps,
@@ -84,7 +93,7 @@ impl<'r, 'a> Destination<'r, 'a> {
     }
 
     /// Gives the picks that bring over what `stored` holds of the region.
-    pub(super) fn picks(&self, stored: Stored, mut visit: impl FnMut(Arc<Pick<'a>>)) {
+    pub(crate) fn picks(&self, stored: Stored, mut visit: impl FnMut(Arc<Pick<'a>>)) {
         let (mut from, mut to) = (stored.start, 0);
         let mut axes = SmallVec::<[Axis; 4]>::new();
         let mut rows = 0..1;
@@ -150,48 +159,57 @@ impl<'a> Pick<'a> {
     }
 
     /// The storage from the first byte that is needed to the last.
-    pub(super) fn span(&self) -> Range<u64> {
+    pub(crate) fn span(&self) -> Range<u64> {
         self.from..self.from + span(&self.axes, self.width)
     }
 
-    pub(super) fn byte_len(&self) -> u64 {
+    pub(crate) fn byte_len(&self) -> u64 {
         byte_len(&self.axes, self.width)
     }
 
-    pub(super) fn run_len(&self) -> usize {
+    pub(crate) fn run_len(&self) -> usize {
         self.width
     }
 
     /// The fewest bytes that lie between two of its runs.
-    pub(super) fn least_gap(&self) -> u64 {
+    pub(crate) fn least_gap(&self) -> u64 {
         let gaps = (0..self.axes.len()).map(|axis| gap(&self.axes[axis..], self.width));
         gaps.min().unwrap_or(u64::MAX)
     }
 
     /// Visits, in order, ranges of the storage that hold all that is needed. They leave out the
     /// gaps of over `max_gap` bytes.
-    pub(super) fn stretches(&self, max_gap: u64, visit: &mut dyn FnMut(Range<u64>)) {
+    pub(crate) fn stretches(&self, max_gap: u64, visit: &mut dyn FnMut(Range<u64>)) {
         stretches(&self.axes, self.width, self.from, max_gap, visit);
     }
 
-    /// Copies what it needs of `bytes`, which lie at `start` in the storage. Gives how much that was.
-    pub(super) fn take(&self, start: u64, bytes: &[u8]) -> u64 {
-        let (mut band, mut taken) = (self.lock(), 0);
+    /// Copies what it needs of `bytes`, which lie at `start` in the storage. Gives the bytes that
+    /// it has filled.
+    pub(crate) fn take(&self, start: u64, bytes: &[u8]) -> Outcome<u64> {
+        let (mut band, mut taken, failure) = (self.lock(), 0, Cell::new(None));
         let window = start..start + bytes.len() as u64;
         self.clip(&window, &mut |axes, width, from, to| {
-            copy_box(
-                axes,
-                width,
-                &bytes[(from - start) as usize..],
-                &mut band[to..],
-            );
-            taken += byte_len(axes, width);
+            let from = &bytes[(from - start) as usize..];
+            taken += band.place(byte_len(axes, width)) as u64;
+            let Some(cast) = band.cast() else {
+                return copy_box(axes, width, from, &mut band.memory()[to..]);
+            };
+            let axes = axes.iter().map(|&axis| Axis {
+                to_step: band.place(axis.to_step as u64),
+                ..axis
+            });
+            let (axes, [to, len]) = (axes.collect(), [to, width].map(|it| band.place(it as u64)));
+            copy_box_with(axes, from, &mut band.memory()[to..], &|from, to| {
+                if let Err(fault) = cast.apply(&from[..width], &mut to[..len]) {
+                    failure.set(Some(fault));
+                }
+            });
         });
-        taken
+        failure.take().map_or(Ok(taken), Err)
     }
 
     /// Its runs within `window`.
-    pub(super) fn runs(&self, window: Range<u64>) -> Vec<Run> {
+    pub(crate) fn runs(&self, window: Range<u64>) -> Vec<Run> {
         let mut runs = Vec::new();
         self.clip(&window, &mut |axes, width, from, to| {
             each_run(axes, from, to, &mut |from, to| {
@@ -207,7 +225,7 @@ impl<'a> Pick<'a> {
     }
 
     /// The band that it fills a part of.
-    pub(super) fn lock(&self) -> MutexGuard<'_, &'a mut [u8]> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Output<'a>> {
         self.band.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -320,11 +338,11 @@ mod tests {
 
             let (mut out, mut taken) = (vec![255; expected.len()], 0);
             let stored = Stored { ranges: &region.ranges, start: 7, steps: &steps };
-            Destination::new(&region, &mut out, |_| 1).picks(stored, |pick| {
+            Destination::new(&region, Output::new(&mut out, None), |_| 1).picks(stored, |pick| {
                 pick.stretches(max_gap, &mut |stretch| {
                     let bytes = &storage[stretch.start as usize..stretch.end as usize];
                     for (start, bytes) in stretch.step_by(window).zip(bytes.chunks(window)) {
-                        taken += pick.take(start, bytes);
+                        taken += pick.take(start, bytes).unwrap();
                     }
                 });
             });

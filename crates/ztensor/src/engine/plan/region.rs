@@ -21,7 +21,7 @@ impl Region {
     }
 
     /// A range of the outermost axis.
-    pub(super) fn rows(shape: &[u64], rows: Range<u64>, width: usize) -> Self {
+    pub(crate) fn rows(shape: &[u64], rows: Range<u64>, width: usize) -> Self {
         let inner = shape.iter().skip(1).map(|&len| 0..len);
         Self {
             shape: shape.to_vec(),
@@ -30,7 +30,7 @@ impl Region {
         }
     }
 
-    pub(super) fn lens(&self) -> Vec<u64> {
+    pub(crate) fn lens(&self) -> Vec<u64> {
         let lens = self.ranges.iter().map(|range| range.end - range.start);
         lens.collect()
     }

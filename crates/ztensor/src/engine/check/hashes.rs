@@ -1,9 +1,9 @@
 //! Checks the checksums that cannot be taken in parts, such as SHA-256.
 
 use super::crcs::stored_crc;
-use super::{Engine, PartId, Target};
 use crate::catalog::Extent;
-use crate::codec::Digest;
+use crate::codec::{Digest, Encoding};
+use crate::engine::{Engine, PartId, Target};
 use crate::fault::{Cause, Fault, Outcome};
 use crate::{Component, Error, Result};
 
@@ -13,13 +13,13 @@ pub(crate) fn needs_hashing(component: &Component) -> bool {
 }
 
 /// Whether the checksum is also that of the values in memory.
-pub(super) fn is_of_result(component: &Component) -> bool {
-    component.digest_of_decoded() || component.is_viewable()
+pub(crate) fn is_of_result(component: &Component) -> bool {
+    (component.digest_of_decoded() && component.cast_from().is_none()) || component.is_viewable()
 }
 
 impl<'a> Engine<'a> {
     #[inline]
-    pub(super) fn hash_to_check(self, target: &Target) -> Option<&'a Digest> {
+    pub(crate) fn hash_to_check(self, target: &Target) -> Option<&'a Digest> {
         let component = self.component(target.part);
         let is_whole = target.out.len() as u64 == component.size;
         let is_due = needs_hashing(component) && self.options.verify && is_whole;
@@ -27,7 +27,7 @@ impl<'a> Engine<'a> {
     }
 
     /// Checks a target that is filled, and has had no fix-ups yet.
-    pub(super) fn check_hash(self, target: &Target) -> Result<()> {
+    pub(crate) fn check_hash(self, target: &Target) -> Result<()> {
         match self.hash_to_check(target) {
             Some(digest) if is_of_result(self.component(target.part)) => {
                 let mut hasher = digest.hasher();
@@ -50,33 +50,27 @@ impl<'a> Engine<'a> {
         let lens = parts.iter().map(|&part| self.component(part).extent.len);
         let threads = self.threads_for(lens.fold(0, u64::saturating_add));
         self.for_each(parts, threads, |engine, (), part| {
-            match engine.component(part).digest_of_decoded() {
-                true => engine.for_each_piece(part, |_| Ok::<_, Error>(()))?,
-                false => engine.check_stored(part)?,
-            }
+            engine.check_stored(part)?;
             hashed.lock().insert(part);
             Ok(())
         })
     }
 
-    /// Checks a checksum of the stored bytes, if the component has one.
-    pub(super) fn check_stored(self, part: PartId) -> Result<()> {
+    /// Checks a component's checksum, if it has one, by a pass over the file.
+    pub(crate) fn check_stored(self, part: PartId) -> Result<()> {
         let component = self.component(part);
-        let Some(digest) = component
-            .digest
-            .as_ref()
-            .filter(|_| !component.digest_of_decoded())
-        else {
+        let Some(digest) = &component.digest else {
             return Ok(());
         };
-        let found = self
-            .hash_extent(component.extent, digest)
-            .map_err(|fault| self.locate(part, fault))?;
-        self.compare(part, found)
+        let found = match component.digest_of_decoded() && component.encoding != Encoding::Raw {
+            true => self.hash_decoded(component, digest),
+            false => self.hash_extent(component.extent, digest),
+        };
+        self.compare(part, found.map_err(|fault| self.locate(part, fault))?)
     }
 
     /// Locates a fault. Data that will not decode is reported as a checksum mismatch if it is one.
-    pub(super) fn explain(self, file: u32, part: impl Into<Option<PartId>>, fault: Fault) -> Error {
+    pub(crate) fn explain(self, file: u32, part: impl Into<Option<PartId>>, fault: Fault) -> Error {
         let part = part.into();
         if self.options.verify
             && matches!(fault.cause(), Cause::Malformed(_))
@@ -88,7 +82,7 @@ impl<'a> Engine<'a> {
         self.locate_in(file, part, fault)
     }
 
-    pub(super) fn compare(self, part: PartId, found: Digest) -> Result<()> {
+    pub(crate) fn compare(self, part: PartId, found: Digest) -> Result<()> {
         match &self.component(part).digest {
             Some(expected) if *expected != found => Err(Error::ChecksumMismatch {
                 file: self.file_name(part),
@@ -98,6 +92,13 @@ impl<'a> Engine<'a> {
             }),
             _ => Ok(()),
         }
+    }
+
+    fn hash_decoded(self, component: &Component, like: &Digest) -> Outcome<Digest> {
+        let mut hasher = like.hasher();
+        let stream = self.open_stream(component.extent, None, component.decoded_len())?;
+        stream.finish(|bytes| hasher.update(bytes))?;
+        Ok(hasher.finish())
     }
 
     fn hash_extent(self, extent: Extent, like: &Digest) -> Outcome<Digest> {

@@ -3,24 +3,30 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use super::plan::Position;
-use super::{Engine, PartId, Target};
 use crate::codec::seek_table::{self, Frame};
 use crate::codec::{Decoder, Encoding};
+use crate::engine::{Engine, PartId, Target};
 use crate::fault::Outcome;
 use crate::{Result, platform};
 
-/// A compressed blob of up to this size is decoded whole, without a look at its seek table.
-const SMALL_BLOB: u64 = 1 << 20;
+/// A compressed blob of up to this size is decoded whole, which saves a read of its seek table.
+const SMALL_BLOB: u64 = 3 << 20;
 /// Holds the whole table of a tensor of up to 250 MiB or so.
 const FIRST_LOOK: u64 = 2048;
 
+/// Where a frame starts in its blob.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Position {
+    pub(crate) stored: u64,
+    pub(crate) decoded: u64,
+}
+
 /// zstd without a seek table has no entry.
-pub(super) type SeekTables = HashMap<PartId, Vec<(Position, Frame)>>;
+pub(crate) type SeekTables = HashMap<PartId, Vec<(Position, Frame)>>;
 
 impl Engine<'_> {
     /// Reads the tables that the targets need, side by side where each read has to wait.
-    pub(super) fn seek_tables(self, targets: &[Target]) -> Result<SeekTables> {
+    pub(crate) fn seek_tables(self, targets: &[Target]) -> Result<SeekTables> {
         let framed = targets.iter().filter(|target| {
             self.component(target.part).encoding != Encoding::Raw
                 && !target.out.is_empty()
@@ -55,14 +61,14 @@ impl Engine<'_> {
         }
     }
 
-    pub(super) fn is_small_blob(self, target: &Target) -> bool {
+    pub(crate) fn is_small_blob(self, target: &Target) -> bool {
         let component = self.component(target.part);
         target.out.len() as u64 == component.size
-            && component.size.max(component.extent.len) <= SMALL_BLOB
+            && component.decoded_len().max(component.extent.len) <= SMALL_BLOB
     }
 
     /// The frames of a compressed component, or `None` for zstd without a seek table.
-    pub(super) fn frames(self, part: PartId) -> Outcome<Option<Vec<Frame>>> {
+    pub(crate) fn frames(self, part: PartId) -> Outcome<Option<Vec<Frame>>> {
         let component = self.component(part);
         let extent = component.extent;
         let read_tail = |len: u64| -> Outcome<Vec<u8>> {
@@ -76,7 +82,12 @@ impl Engine<'_> {
         {
             tail = read_tail(len)?;
         }
-        match seek_table::decode(&tail, extent.len, component.size) {
+        // A cast takes whole values.
+        let width = component.cast_from().map_or(1, |it| it.byte_size() as u32);
+        let is_whole = |frame: &Frame| frame.decoded_len.is_multiple_of(width);
+        match seek_table::decode(&tail, extent.len, component.decoded_len())
+            .filter(|it| it.iter().all(is_whole))
+        {
             None if component.encoding.is_planes() => Err(Decoder::damaged_table()),
             None => Ok(None),
             Some(frames) => {

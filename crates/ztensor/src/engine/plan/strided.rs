@@ -21,18 +21,28 @@ pub(super) fn row_major_steps(shape: &[u64], width: usize) -> Vec<usize> {
 
 /// Copies elements of `width` bytes. Both slices start at the box's first element.
 pub(super) fn copy_box(axes: &[Axis], width: usize, from: &[u8], to: &mut [u8]) {
-    // Writing in order is quicker than reading in order.
-    let mut axes = SmallVec::<[Axis; 4]>::from_slice(axes);
-    axes.sort_by_key(|axis| std::cmp::Reverse(axis.to_step));
+    let axes = SmallVec::from_slice(axes);
     match width {
-        1 => copy_axes(&axes, from, to, &copy_fixed::<1>),
-        2 => copy_axes(&axes, from, to, &copy_fixed::<2>),
-        4 => copy_axes(&axes, from, to, &copy_fixed::<4>),
-        8 => copy_axes(&axes, from, to, &copy_fixed::<8>),
-        _ => copy_axes(&axes, from, to, &|from, to| {
+        1 => copy_box_with(axes, from, to, &copy_fixed::<1>),
+        2 => copy_box_with(axes, from, to, &copy_fixed::<2>),
+        4 => copy_box_with(axes, from, to, &copy_fixed::<4>),
+        8 => copy_box_with(axes, from, to, &copy_fixed::<8>),
+        _ => copy_box_with(axes, from, to, &|from, to| {
             to[..width].copy_from_slice(&from[..width])
         }),
     }
+}
+
+/// `copy` gets slices that start at one element.
+pub(super) fn copy_box_with(
+    mut axes: SmallVec<[Axis; 4]>,
+    from: &[u8],
+    to: &mut [u8],
+    copy: &impl Fn(&[u8], &mut [u8]),
+) {
+    // Writing in order is quicker than reading in order.
+    axes.sort_by_key(|axis| std::cmp::Reverse(axis.to_step));
+    copy_axes(&axes, from, to, copy);
 }
 
 fn copy_fixed<const WIDTH: usize>(from: &[u8], to: &mut [u8]) {

@@ -1,22 +1,23 @@
 //! Merges neighbouring pieces into reads, and chooses how each is made.
 
-use super::Engine;
-use super::execute::stored_len;
-use super::piece::{Coding, Out, Piece};
-use super::prefetch::Span;
-use super::route::Route;
+use super::route::{Probe, Route, cache_room};
+use crate::IoMode;
+use crate::engine::Engine;
+use crate::engine::plan::{Coding, Out, Piece, Tuning, stored_len};
 use crate::source::{Extent, Link, MAX_SKIPPED};
 
-/// The unit of a plain read. Batches join pieces again, so it only bounds how unevenly threads finish.
-const CELL_LEN: u64 = 2 << 20;
-/// Bytes that are still in the CPU's cache when their CRC is taken. Shorter reads cost more calls.
-pub(super) const CRC_LEN: u64 = 512 << 10;
+/// So many bytes are still in the CPU's cache when they are checked or copied on. Plain reads are
+/// cut to this, and batches join the pieces again.
+pub(super) const IN_CPU_CACHE: u64 = 512 << 10;
 /// The most that one thread takes at a time.
 const BATCH_LEN: u64 = 8 << 20;
-/// The least, as the work runs out.
-const LAST_BATCH_LEN: u64 = 2 << 20;
-/// The most for a direct read, which may pass through a buffer of each of many threads.
-pub(super) const DIRECT_LEN: u64 = 2 << 20;
+/// The least, as the work runs out. It is also the most for a read that waits, which may pass
+/// through a buffer of each of many threads.
+const SHORT_BATCH_LEN: u64 = 2 << 20;
+/// The longest run that one thread reads in order, so that the threads end together.
+const MAX_RUN: u64 = 128 << 20;
+/// From this many jumps on, a load is scattered, and each jump would wait for the disk in turn.
+const MIN_JUMPS: usize = 4;
 /// Reading this much padding costs less than another call.
 pub(super) const MAX_GAP: u64 = 4096;
 /// A shorter request to a source with latency would spend most of its time waiting.
@@ -31,50 +32,30 @@ const DECODE_COST: u64 = 4;
 /// The cost of the batches of picks that one thread takes in a row.
 const MAX_TURN: u64 = 2 * BATCH_LEN * DECODE_COST;
 
-/// The sizes that suit the source and the load.
-#[derive(Clone, Copy)]
-pub(super) struct Tuning {
-    pub(super) link: Option<Link>,
-    /// Plain reads are cut where the offset is a multiple of this.
-    pub(super) cell_len: u64,
-    /// The longest gap within one slice that is read with it.
-    pub(super) max_skipped: u64,
-}
-
 /// Pieces that one read covers, in file order.
 pub(super) struct Batch<'p, 't> {
+    pub(super) file: u32,
     pub(super) pieces: &'p mut [Piece<'t>],
-    pub(super) direct: bool,
-    /// Its bytes are not cached, and are to be brought into the cache before they are read.
-    pub(super) fetches: bool,
+    /// Its bytes are to come from a disk, and not from the page cache.
+    pub(super) is_cold: bool,
     /// The thread that ran the batch before it runs this one too.
     pub(super) follows: bool,
 }
 
 /// How a load is run.
-pub(super) struct Schedule<'a, 'p, 't> {
+pub(super) struct Schedule<'p, 't> {
     pub(super) batches: Vec<Batch<'p, 't>>,
     pub(super) threads: usize,
-    /// What further threads bring into the cache meanwhile.
-    pub(super) ahead: Vec<Span<'a>>,
-    /// Whether one of `threads` waits until the rest fall behind those.
-    pub(super) has_reserve: bool,
+    pub(super) route: Option<Route>,
 }
 
-impl<'a> Engine<'a> {
+impl Engine<'_> {
     /// For a load of `total` bytes.
-    pub(super) fn tuning(self, total: u64) -> Tuning {
-        let Some(link) = self.files.link() else {
-            return Tuning {
-                link: None,
-                cell_len: self.partial_crcs.map_or(CELL_LEN, |_| CRC_LEN),
-                max_skipped: MAX_SKIPPED,
-            };
-        };
+    pub(crate) fn tuning(self, total: u64) -> Tuning {
+        let link = self.files.link();
         Tuning {
-            link: Some(link),
-            cell_len: self.request_len(link, total),
-            max_skipped: link.cheap_gap(),
+            cell_len: link.map_or(IN_CPU_CACHE, |link| self.request_len(link, total)),
+            max_skipped: link.map_or(MAX_SKIPPED, Link::cheap_gap),
         }
     }
 
@@ -86,15 +67,17 @@ impl<'a> Engine<'a> {
         even.max(MIN_REQUEST).min(link.request_size)
     }
 
+    /// A prefetch leaves out what is cached, and what does not fit.
     pub(super) fn schedule<'p, 't>(
         self,
         pieces: &'p mut [Piece<'t>],
         tuning: Tuning,
-    ) -> Schedule<'a, 'p, 't> {
-        match tuning.link {
-            Some(link) => self.remote_batches(pieces, link, tuning),
-            None => self.local_batches(pieces, tuning),
-        }
+        is_prefetch: bool,
+    ) -> Schedule<'p, 't> {
+        let Some(link) = self.files.link() else {
+            return self.local_batches(pieces, tuning, is_prefetch);
+        };
+        self.remote_batches(pieces, link, tuning)
     }
 
     fn remote_batches<'p, 't>(
@@ -102,7 +85,7 @@ impl<'a> Engine<'a> {
         mut pieces: &'p mut [Piece<'t>],
         link: Link,
         tuning: Tuning,
-    ) -> Schedule<'a, 'p, 't> {
+    ) -> Schedule<'p, 't> {
         let threads = self.waiting_threads();
         let stored = pieces.iter().map(|it| it.len).fold(0, u64::saturating_add);
         let max_gap = match jumps(pieces) > threads.saturating_mul(FEW_ROUNDS) {
@@ -123,9 +106,9 @@ impl<'a> Engine<'a> {
             let (count, _) = neighbours(pieces, max_len, max_gap, tuning, |_| 0);
             let (batch, rest) = pieces.split_at_mut(count);
             batches.push(Batch {
+                file: batch[0].file,
                 pieces: batch,
-                direct: false,
-                fetches: false,
+                is_cold: false,
                 follows: false,
             });
             pieces = rest;
@@ -135,84 +118,126 @@ impl<'a> Engine<'a> {
         Schedule {
             batches,
             threads,
-            ahead: Vec::new(),
-            has_reserve: false,
+            route: None,
         }
     }
 
     fn local_batches<'p, 't>(
         self,
-        mut pieces: &'p mut [Piece<'t>],
+        pieces: &'p mut [Piece<'t>],
         tuning: Tuning,
-    ) -> Schedule<'a, 'p, 't> {
-        let (stored, work) = pieces.iter().fold((0u64, 0u64), |(stored, work), piece| {
-            (
-                stored.saturating_add(piece.len),
-                work.saturating_add(cost(piece)),
-            )
-        });
-        let mut threads = self.threads_for(work);
-        let cold = self.cold_route(pieces, stored);
-        let mut batches = Vec::new();
-        let (mut work_left, mut turn) = (work, None);
-        while let Some(first) = pieces.first() {
-            let direct = cold == Route::Direct && self.wants_direct(first);
-            let picks =
-                !direct && matches!((first.coding, &first.out), (Coding::Plain, Out::Pick(_)));
+        is_prefetch: bool,
+    ) -> Schedule<'p, 't> {
+        let sum = |of: fn(&Piece) -> u64| pieces.iter().map(of).fold(0, u64::saturating_add);
+        let (stored, mut work_left) = (sum(|it| it.len), sum(cost));
+        let (mode, is_scattered) = (self.options.io_mode, jumps(pieces) >= MIN_JUMPS);
+        // One ordinary read serves less than this as well as anything.
+        let is_worth_asking = stored > IN_CPU_CACHE || is_scattered || is_prefetch;
+        let mut threads = self.threads_for(work_left);
+        let cold_len =
+            (stored / self.waiting_threads() as u64).clamp(IN_CPU_CACHE, SHORT_BATCH_LEN);
+
+        // The number of pieces in each batch, whether it is cold, and whether it follows.
+        let (mut cuts, mut rest) = (Vec::new(), &pieces[..]);
+        let (mut probe, mut turn) = (Probe::default(), None);
+        while let Some(first) = rest.first() {
             let fair = work_left / (2 * threads as u64);
-            let share = fair.clamp(LAST_BATCH_LEN, BATCH_LEN);
-            let (count, work) = match direct {
-                true => neighbours(pieces, DIRECT_LEN, MAX_GAP, tuning, direct_cost),
-                false => neighbours(pieces, share, MAX_GAP, tuning, cost),
+            let cut = |is_cold| match is_cold {
+                true => neighbours(rest, cold_len, MAX_GAP, tuning, cold_cost),
+                false => neighbours(
+                    rest,
+                    fair.clamp(SHORT_BATCH_LEN, BATCH_LEN),
+                    MAX_GAP,
+                    tuning,
+                    cost,
+                ),
             };
-            let (batch, rest) = pieces.split_at_mut(count);
+            let expects_cold = probe.was_cold || mode == IoMode::Direct;
+            let likely = cut(expects_cold);
+            let extent = Extent {
+                len: stored_len(&rest[..likely.0]),
+                ..first.extent()
+            };
+            let is_cold = match mode {
+                IoMode::Direct => self.files.local(first.file).is_some(),
+                _ => is_worth_asking && probe.is_cold(self.files, extent),
+            };
+            let (count, work) = if is_cold == expects_cold {
+                likely
+            } else {
+                cut(is_cold)
+            };
             // A batch of picks fills little memory, and two threads that touch the same new huge
             // page both have to clear one.
+            let picks =
+                !is_cold && matches!((first.coding, &first.out), (Coding::Plain, Out::Pick(_)));
             let longer = turn.map(|before: u64| before.saturating_add(work));
             let longer = longer.filter(|&longer| picks && longer <= fair.min(MAX_TURN));
             turn = longer.or(picks.then_some(work));
-            batches.push(Batch {
-                fetches: matches!(cold, Route::Cached | Route::Fetched)
-                    && self.is_worth_fetching(batch),
-                pieces: batch,
-                direct,
-                follows: longer.is_some(),
-            });
-            pieces = rest;
-            work_left = work_left.saturating_sub(work);
+            cuts.push((count, is_cold, longer.is_some()));
+            (rest, work_left) = (&rest[count..], work_left.saturating_sub(work));
         }
-        let mut ahead = Vec::new();
-        if cold == Route::Cached {
-            let cold = batches.iter().filter(|batch| batch.fetches).filter_map(
-                |Batch { pieces, .. }| {
-                    let len = stored_len(pieces);
-                    Some((
-                        pieces[0].part?,
-                        Extent {
-                            len,
-                            ..pieces[0].extent()
-                        },
-                    ))
-                },
-            );
-            // A file that cannot be mapped is read all the same.
-            ahead = self.cold_spans(cold).unwrap_or_default();
-        } else if cold == Route::SideBySide
-            || batches.iter().any(|batch| batch.direct || batch.fetches)
-        {
+
+        let route = (cuts.iter().any(|&(_, is_cold, _)| is_cold))
+            .then(|| Route::new(mode, pieces, stored, is_scattered, probe.is_mount));
+        let mut rest = pieces;
+        let batches = cuts.into_iter().map(|(count, is_cold, follows)| {
+            let pieces = rest.split_off_mut(..count).unwrap_or_default();
+            Batch {
+                file: pieces[0].file,
+                pieces,
+                is_cold,
+                follows,
+            }
+        });
+        let mut batches = Vec::from_iter(batches.filter(|it| it.is_cold || !is_prefetch));
+        if is_prefetch {
+            let lens = batches.iter().map(|it| stored_len(it.pieces));
+            let (room, mut total) = (cache_room(lens.clone().sum()), 0);
+            let fitting = lens.take_while(|len| {
+                let fits = total + len <= room;
+                total += if fits { *len } else { 0 };
+                fits
+            });
+            batches.truncate(fitting.count());
+            self.options.progress.expect(total);
+        }
+        if let Some(route) = &route {
             threads = self.waiting_threads();
+            if route.is_mount || !route.is_direct() {
+                join_into_runs(&mut batches, threads as u64);
+            }
         }
         Schedule {
             batches,
             threads,
-            ahead,
-            // Decoding needs every core from the start.
-            has_reserve: threads > 1 && work == stored,
+            route,
         }
     }
 }
 
-pub(super) fn jumps(pieces: &[Piece]) -> usize {
+/// Gives each thread long runs of the cold batches, all about as long. Whatever reads ahead for it,
+/// be that the system or the client of a store, then guesses right.
+fn join_into_runs(batches: &mut [Batch], threads: u64) {
+    let cold = batches.iter().filter(|it| it.is_cold);
+    let total: u64 = cold.map(|it| stored_len(it.pieces)).sum();
+    let run_len = total
+        .div_ceil(total.div_ceil(MAX_RUN).next_multiple_of(threads).max(1))
+        .max(1);
+    let (mut passed, mut last_run) = (0, None);
+    for batch in batches {
+        let len = if batch.is_cold {
+            stored_len(batch.pieces)
+        } else {
+            0
+        };
+        let run = batch.is_cold.then_some((passed + len / 2) / run_len);
+        batch.follows = (batch.follows && !batch.is_cold) || (run.is_some() && run == last_run);
+        (passed, last_run) = (passed + len, run);
+    }
+}
+
+fn jumps(pieces: &[Piece]) -> usize {
     let is_jump = |pair: &&[Piece]| pair[1].offset > pair[0].end() + MAX_GAP;
     pieces.windows(2).filter(is_jump).count()
 }
@@ -230,14 +255,14 @@ fn affordable_gap(pieces: &[Piece], mut budget: u64) -> u64 {
 }
 
 fn cost(piece: &Piece) -> u64 {
-    match piece.is_copy() {
+    match piece.is_copy() || piece.part.is_none() {
         true => piece.len,
         false => piece.decoded_len().saturating_mul(DECODE_COST),
     }
 }
 
 /// While the disk is the limit, picking from plain bytes is no extra work.
-fn direct_cost(piece: &Piece) -> u64 {
+fn cold_cost(piece: &Piece) -> u64 {
     match piece.coding {
         Coding::Plain => piece.len,
         _ => cost(piece),

@@ -1,11 +1,13 @@
-//! Where loaded tensors go in their arena.
+//! Loads tensors into one arena, and decides where in it each goes.
 //!
 //! Neighbours in the file keep their distance in memory, so one read fills a whole run of them.
 
+use super::check::needs_hashing;
+use super::{Engine, PartId, Region, Selection, Target};
 use crate::catalog::Extent;
-use crate::engine::{PartId, Region, Selection, Target, needs_hashing};
-use crate::platform::BLOCK;
-use crate::{Catalog, Component};
+use crate::fault::Fault;
+use crate::platform::{Arena, BLOCK, Buffer};
+use crate::{Catalog, Component, Result};
 
 const CACHE_LINE: u64 = 64;
 /// From this size on, a run starts at the same place in a block as in the file, so that a direct
@@ -13,17 +15,47 @@ const CACHE_LINE: u64 = 64;
 const MIN_MIRRORED: u64 = 256 << 10;
 
 /// An object to place: all of its components, or a region of its first.
-pub(super) struct Slot<'r> {
-    pub(super) object: u32,
-    pub(super) region: Option<&'r Region>,
+#[derive(Clone, Copy)]
+pub(crate) struct Wanted<'r> {
+    pub(crate) object: u32,
+    pub(crate) region: Option<&'r Region>,
+}
+
+impl Engine<'_> {
+    /// Takes objects in stored order. Gives the arena, and where each starts in it.
+    pub(crate) fn load<'r>(
+        self,
+        wanted: impl ExactSizeIterator<Item = Wanted<'r>>,
+    ) -> Result<(Arena, Vec<u64>)> {
+        let placement = Placement::new(self.catalog, wanted);
+        let mut arena = Arena::new(placement.len, self.options.huge_pages)
+            .map_err(|error| Fault::from(error).in_file(&self.files.name(0)))?;
+        self.fill(&mut placement.targets(&mut arena))?;
+        Ok((arena, placement.starts))
+    }
+
+    /// As [`load`](Self::load), but each object gets a buffer that is freed by itself.
+    pub(crate) fn load_apart(self, wanted: &[Wanted]) -> Result<Vec<Buffer>> {
+        let (arena, starts) = self.load(wanted.iter().copied())?;
+        let ranges = wanted.iter().zip(starts).map(|(wanted, start)| {
+            let components = &self.catalog.object(wanted.object as usize).components.0;
+            let all = || {
+                components
+                    .iter()
+                    .fold(0, |len, it| padded_len(len) + it.size)
+            };
+            start as usize..(start + wanted.region.map_or_else(all, Region::byte_len)) as usize
+        });
+        Ok(arena.split(&Vec::from_iter(ranges)))
+    }
 }
 
 #[derive(Default)]
-pub(super) struct Placement<'r> {
-    /// Where each slot's first component starts.
-    pub(super) starts: Vec<u64>,
+struct Placement<'r> {
+    /// Where each object's first component starts.
+    starts: Vec<u64>,
     runs: Vec<Run<'r>>,
-    pub(super) len: u64,
+    len: u64,
 }
 
 /// A stretch of the arena that holds one component, and perhaps its followers in the file.
@@ -35,14 +67,14 @@ struct Run<'r> {
 }
 
 impl<'r> Placement<'r> {
-    pub(super) fn new(catalog: &Catalog, slots: impl ExactSizeIterator<Item = Slot<'r>>) -> Self {
+    fn new(catalog: &Catalog, wanted: impl ExactSizeIterator<Item = Wanted<'r>>) -> Self {
         let mut placement = Self {
-            starts: Vec::with_capacity(slots.len()),
+            starts: Vec::with_capacity(wanted.len()),
             ..Self::default()
         };
         // What was placed last, if another may join its run.
         let mut open: Option<Extent> = None;
-        for Slot { object, region } in slots {
+        for Wanted { object, region } in wanted {
             let components = &catalog.object(object as usize).components.0[..];
             let count = region.map_or(components.len(), |_| 1);
             for (index, component) in components[..count].iter().enumerate() {
@@ -75,7 +107,7 @@ impl<'r> Placement<'r> {
     }
 
     /// What the engine must fill of an arena of [`len`](Self::len) bytes.
-    pub(super) fn targets<'a>(&'a self, mut free: &'a mut [u8]) -> Vec<Target<'a>> {
+    fn targets<'a>(&'a self, mut free: &'a mut [u8]) -> Vec<Target<'a>> {
         let (mut targets, mut used) = (Vec::with_capacity(self.runs.len()), 0);
         for run in &self.runs {
             let (out, rest) = free[(run.start - used) as usize..].split_at_mut(run.len as usize);
@@ -107,7 +139,7 @@ impl<'r> Placement<'r> {
                     Some(extent) => self
                         .len
                         .saturating_add(extent.offset.wrapping_sub(self.len) % unit),
-                    None => slot_len(self.len),
+                    None => padded_len(self.len),
                 };
                 self.runs.push(Run { start, ..run });
                 start
@@ -119,7 +151,7 @@ impl<'r> Placement<'r> {
 }
 
 /// The distance from one component of an object to the next.
-pub(super) fn slot_len(size: u64) -> u64 {
+pub(crate) fn padded_len(size: u64) -> u64 {
     size.checked_next_multiple_of(CACHE_LINE)
         .unwrap_or(u64::MAX)
 }

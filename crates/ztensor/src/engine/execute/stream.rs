@@ -3,12 +3,12 @@
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
-use super::Engine;
-use super::execute::{Report, Staging};
-use super::piece::{Coding, Out, Piece};
+use super::staging::Staging;
 use crate::Result;
 use crate::catalog::{Extent, Recipe};
 use crate::codec::{self, zstd_fault};
+use crate::engine::Engine;
+use crate::engine::plan::{Coding, Out, Piece};
 use crate::fault::{Fault, Outcome};
 use crate::platform::{Arena, ProcessMutex};
 
@@ -20,15 +20,15 @@ const MAX_KEPT: u64 = 1 << 30;
 
 /// The storage that was last decoded for a small share of it. If another call comes for it, as
 /// when its views are read one by one, it is decoded whole and kept.
-pub(super) type LastStorage = ProcessMutex<Option<Storage>>;
+pub(crate) type LastStorage = ProcessMutex<Option<Storage>>;
 
-pub(super) struct Storage {
+pub(crate) struct Storage {
     identity: (Extent, u64, String),
     decoded: Option<Arc<Arena>>,
 }
 
 /// Decoded bytes in order.
-pub(super) struct Stream<'a> {
+pub(crate) struct Stream<'a> {
     engine: Engine<'a>,
     decoded: Box<dyn Read + 'a>,
     left: u64,
@@ -36,7 +36,7 @@ pub(super) struct Stream<'a> {
 
 impl Stream<'_> {
     /// Fills `out` with the next bytes. After the last, it checks that the data ends there.
-    pub(super) fn read(&mut self, out: &mut [u8]) -> Outcome<()> {
+    pub(crate) fn read(&mut self, out: &mut [u8]) -> Outcome<()> {
         self.decoded.read_exact(out).map_err(zstd_fault)?;
         self.engine.options.progress.count_decoded(out.len() as u64);
         self.left -= out.len() as u64;
@@ -48,17 +48,18 @@ impl Stream<'_> {
         Ok(())
     }
 
-    /// Decodes the rest, for the checks at its end.
-    pub(super) fn finish(mut self) -> Outcome<()> {
-        self.skip(self.left)
+    /// Decodes the rest, and so reaches the checks at its end.
+    pub(crate) fn finish(mut self, visit: impl FnMut(&[u8])) -> Outcome<()> {
+        self.pass(self.left, visit)
     }
 
-    pub(super) fn skip(&mut self, mut len: u64) -> Outcome<()> {
+    pub(crate) fn pass(&mut self, mut len: u64, mut visit: impl FnMut(&[u8])) -> Outcome<()> {
         let mut window = vec![0; len.min(WINDOW_LEN) as usize];
         while len > 0 {
             let step = len.min(WINDOW_LEN);
             self.engine.options.progress.check()?;
             self.read(&mut window[..step as usize])?;
+            visit(&window[..step as usize]);
             len -= step;
         }
         Ok(())
@@ -67,7 +68,7 @@ impl Stream<'_> {
 
 impl<'a> Engine<'a> {
     /// Opens an extent that decodes to `len` bytes: by the recipe's filter, or else as zstd.
-    pub(super) fn open_stream(
+    pub(crate) fn open_stream(
         self,
         extent: Extent,
         recipe: Option<&'a Recipe>,
@@ -91,17 +92,17 @@ impl<'a> Engine<'a> {
     }
 
     /// Fills pieces that share one stream.
-    pub(super) fn stream(
+    pub(crate) fn stream(
         self,
         pieces: &mut [Piece],
         staging: &mut Staging,
-        report: &Report,
+        report: &dyn Fn(u64) -> Result<()>,
     ) -> Result<()> {
         let (file, part) = (pieces[0].file, pieces[0].part);
         let mut decode = || match self.kept_storage(pieces)? {
             Some(decoded) => {
                 let taken = pieces.iter_mut().map(|piece| piece.out.take(0, &decoded));
-                Ok(self.advance(taken.sum(), report)?)
+                Ok(report(taken.sum::<Outcome<_>>()?)?)
             }
             None => self.stream_windows(pieces, staging, report),
         };
@@ -112,7 +113,7 @@ impl<'a> Engine<'a> {
         self,
         pieces: &mut [Piece],
         staging: &mut Staging,
-        report: &Report,
+        report: &dyn Fn(u64) -> Result<()>,
     ) -> Outcome<()> {
         let len = pieces[0].decoded_len();
         let mut stream = self.open_stream(pieces[0].extent(), recipe_of(&pieces[0]), len)?;
@@ -133,19 +134,21 @@ impl<'a> Engine<'a> {
             let done = if let [(span, index)] = &active[..]
                 && (span.start <= start && stop <= span.end)
                 && let Piece {
-                    out: Out::Run(first, bytes),
+                    out: Out::Run(first, output),
                     ..
                 } = &mut pieces[*index]
+                && output.cast().is_none()
             {
+                let bytes = output.memory();
                 stream.read(&mut bytes[(start - *first) as usize..(stop - *first) as usize])?;
                 stop - start
             } else {
                 let window = staging.get(stop - start)?;
                 stream.read(window)?;
                 let take = |&(_, index): &(_, usize)| pieces[index].out.take(start, window);
-                active.iter().map(take).sum()
+                active.iter().map(take).sum::<Outcome<_>>()?
             };
-            self.advance(done, report)?;
+            report(done)?;
         }
         Ok(())
     }
