@@ -233,7 +233,7 @@ class RaceTest(Project):
         self.assertEqual(self.outcomes("own_loader"), ["owned"])
 
 
-class RepositoryTest(Project):
+class Repository(Project):
     def setUp(self):
         super().setUp()
         self.env["GIT_CONFIG_GLOBAL"] = os.devnull
@@ -245,6 +245,8 @@ class RepositoryTest(Project):
         self.call("git", *user, "commit", "--allow-empty", "--message", tag)
         self.call("git", "tag", tag)
 
+
+class RepositoryTest(Repository):
     def test_more_memory_fails_the_gate(self):
         self.commit("v1")
         gate = ["regress", "--base", "v1", "--loader", "mylib:load", *GATE]
