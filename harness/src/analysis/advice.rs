@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::cells::{Cell, cells};
-use super::standings::verdict;
-use crate::model::{Cache, ContenderKey, Mode, ModelInfo, Role, Sample, Status, Verdict};
+use super::standings::{BEATS_RAW, beats_ceiling, verdict};
+use crate::model::{Cache, ContenderKey, Mode, ModelInfo, Role, Sample, Status, Storage, Verdict};
 use crate::stats::Rule;
 
 /// A cold load that reaches this share of the ceiling has little left to gain.
@@ -20,6 +20,9 @@ const WORTH_SAVING: f64 = 0.05;
 pub struct Advice {
     pub answer: Answer,
     pub model: ModelInfo,
+    /// What the loaders below are called from: Python if any such loader ran.
+    pub language: &'static str,
+    pub storage: Storage,
     /// The format's usual loader. `None` if nothing could load the model.
     pub usual: Option<Choice>,
     /// What the answer says to change to, if anything.
@@ -27,8 +30,6 @@ pub struct Advice {
     /// The quickest ways to load the same file: into memory of the caller's own, and as views.
     pub owned: Option<Pick>,
     pub views: Option<Pick>,
-    /// The quickest way from Python, if it beats the usual one and is neither of those.
-    pub python: Option<Pick>,
     pub conversion: Option<Conversion>,
     /// Whether the quickest cold load is as quick as reading the bare bytes.
     pub disk_is_the_limit: bool,
@@ -125,11 +126,17 @@ impl Choice {
         self.times.values().any(|it| it.verdict == Some(verdict))
     }
 
-    /// Orders choices by their times in all cache states.
+    /// Orders choices by their times in all the states of the final.
     fn overall(&self) -> f64 {
-        let logs = self.times.values().map(|it| it.seconds.ln());
-        logs.sum::<f64>() / self.times.len() as f64
+        let times = self.times.iter().filter(|it| is_in_final(it.0));
+        let logs = Vec::from_iter(times.map(|it| it.1.seconds.ln()));
+        logs.iter().sum::<f64>() / logs.len() as f64
     }
+}
+
+/// Only what the final recommends is tested from idle, so that state has no say in choosing it.
+fn is_in_final(cache: &Cache) -> bool {
+    *cache != Cache::Idle
 }
 
 /// The entry for a load that the page cache does not serve: a cold one, or one from a URL.
@@ -161,12 +168,18 @@ pub fn advise(model: &ModelInfo, samples: &[Sample], rule: Rule) -> Advice {
     }
     let with_role = |role| field.values().find(|it| it.any.last.profile.role == role);
     let (ceiling, control) = (with_role(Role::Ceiling), with_role(Role::Control));
-    let ranked = field.values().filter(|it| it.any.last.profile.is_ranked());
+    let mut ranked = Vec::from_iter(field.values().filter(|it| it.any.last.profile.is_ranked()));
+    ranked.retain(|it| {
+        let colds = it.cold().zip(ceiling.and_then(Finalist::cold));
+        let is_too_quick = colds.is_some_and(|(own, raw)| beats_ceiling(own, raw, rule));
+        problems.extend(is_too_quick.then(|| (it.key().label(), BEATS_RAW.to_owned())));
+        !is_too_quick
+    });
+    let has_python = ranked.iter().any(|it| it.language() == "Python");
+    let language = if has_python { "Python" } else { "Rust" };
+    let ranked = (ranked.into_iter()).filter(|it| it.language() == language || it.is_baseline());
     let (as_is, converted): (Vec<_>, Vec<_>) = ranked.partition(|it| it.key().as_is);
-    let usual = as_is
-        .iter()
-        .copied()
-        .find(|it| it.key().label() == it.any.last.baseline);
+    let usual = as_is.iter().copied().find(|it| it.is_baseline());
     let mut judge = Judge {
         rule,
         usual,
@@ -179,17 +192,6 @@ pub fn advise(model: &ModelInfo, samples: &[Sample], rule: Rule) -> Advice {
 
     let of_kind = |mode| Vec::from_iter(as_is.iter().copied().filter(|it| it.mode() == mode));
     let [owned, views] = [Mode::Owned, Mode::View].map(|mode| judge.pick(&of_kind(mode)));
-    let from_python = Vec::from_iter(
-        as_is
-            .iter()
-            .copied()
-            .filter(|it| it.key().backend.is_some()),
-    );
-    let python = judge.pick(&from_python).filter(|pick| {
-        let mut others = owned.iter().chain(&views);
-        pick.choice.has(Verdict::Faster)
-            && others.all(|it| it.choice.contender != pick.choice.contender)
-    });
     let conversions = converted
         .iter()
         .map(|it| judge.conversion(it, &as_is, model));
@@ -215,7 +217,7 @@ pub fn advise(model: &ModelInfo, samples: &[Sample], rule: Rule) -> Advice {
         .filter(|it| !judge.is_usual(it));
     let choices = Vec::from_iter(usual.into_iter().chain(others).map(|it| judge.choice(it)));
     let loaders = || choices.iter().filter(|it| it.as_is);
-    let picks = [&owned, &views, &python].into_iter().flatten();
+    let picks = [&owned, &views].into_iter().flatten();
     // The usual loader may be the pick over all states, and still be beaten in one.
     let better_loader = quickest_gain(picks.map(|it| &it.choice)).or(quickest_gain(loaders()));
     let pays = conversion.as_ref().map(|it| it.pays_in_time);
@@ -237,11 +239,15 @@ pub fn advise(model: &ModelInfo, samples: &[Sample], rule: Rule) -> Advice {
     Advice {
         answer,
         model: model.clone(),
+        language,
+        storage: cells
+            .keys()
+            .next()
+            .map_or(Storage::Local, |it| it.task.storage),
         usual: usual.map(|it| judge.choice(it)),
         recommended: recommended.cloned(),
         owned,
         views,
-        python,
         conversion,
         disk_is_the_limit: as_is.iter().any(|it| is_at_limit(it)),
         disk_seconds: ceiling.and_then(|it| Some(it.cold()?.times.median()? / 1e9)),
@@ -256,6 +262,17 @@ pub fn advise(model: &ModelInfo, samples: &[Sample], rule: Rule) -> Advice {
 impl Finalist<'_> {
     fn key(&self) -> &ContenderKey {
         &self.any.last.cell.contender
+    }
+
+    fn is_baseline(&self) -> bool {
+        self.key().label() == self.any.last.baseline
+    }
+
+    fn language(&self) -> &'static str {
+        match self.key().backend {
+            Some(_) => "Python",
+            None => "Rust",
+        }
     }
 
     fn mode(&self) -> Mode {
@@ -318,11 +335,7 @@ impl Judge<'_> {
             contender: finalist.key().label(),
             loader: profile.loader.clone(),
             library: profile.library.clone(),
-            language: if finalist.key().backend.is_some() {
-                "Python"
-            } else {
-                "Rust"
-            },
+            language: finalist.language(),
             is_ours: profile.role == Role::Ours,
             file: profile.file.clone(),
             as_is: finalist.key().as_is,
@@ -339,7 +352,11 @@ impl Judge<'_> {
     /// The one that is quickest over all cache states. The usual loader keeps its place against one
     /// that was not shown to beat it.
     fn pick(&self, kind: &[&Finalist]) -> Option<Pick> {
-        let states = BTreeSet::from_iter(kind.iter().flat_map(|it| it.cells.keys().copied()));
+        let states = BTreeSet::from_iter(
+            kind.iter()
+                .flat_map(|it| it.cells.keys().copied())
+                .filter(is_in_final),
+        );
         let score = |it: &Finalist| {
             states
                 .iter()
@@ -365,10 +382,12 @@ impl Judge<'_> {
             Some((cache, name(first)))
         };
         let level = others().filter(|it| !ever_beats(best, it) && !ever_beats(it, best));
+        // One library may have raced with both kinds of array.
+        let level = BTreeSet::from_iter(level.map(|it| name(it)).filter(|it| *it != name(best)));
         Some(Pick {
             choice: self.choice(best),
             is_usual: self.is_usual(best),
-            level_with: level.map(|it| name(it)).collect(),
+            level_with: level.into_iter().collect(),
             beaten_by: states.iter().filter_map(winner).collect(),
         })
     }
@@ -385,7 +404,13 @@ impl Judge<'_> {
                 .min_by(|a, b| a.seconds(cache).total_cmp(&b.seconds(cache)));
             (cache, self.timing(converted, best.copied(), cache))
         };
-        let against_as_is = BTreeMap::from_iter(converted.cells.keys().map(against));
+        let against_as_is = BTreeMap::from_iter(
+            converted
+                .cells
+                .keys()
+                .filter(|it| is_in_final(it))
+                .map(against),
+        );
         let any = |verdict| against_as_is.values().any(|it| it.verdict == verdict);
         // A slow start is a cold one, so a gain there outweighs a loss when the file is cached.
         let cold = uncached(&against_as_is).and_then(|it| it.verdict);
@@ -418,27 +443,37 @@ pub(crate) mod tests {
     use crate::model::{MIB, Scenario, Task};
 
     /// A contender with its times in ms: cold, on a restart and warm. 0 leaves a state out.
-    pub type Entrant = (&'static str, [u64; 3]);
+    pub type Timed = (&'static str, [u64; 3]);
 
-    pub const USUAL: Entrant = ("safetensors", [400, 300, 300]);
-    const RAW: Entrant = ("raw", [100, 0, 0]);
-    const PLANES: Entrant = ("ztensor_planes", [500, 500, 400]);
+    pub const USUAL: Timed = ("safetensors", [400, 300, 300]);
+    const RAW: Timed = ("raw", [100, 0, 0]);
+    const PLANES: Timed = ("ztensor_planes", [500, 500, 400]);
 
     /// `safetensors` is the usual loader, and the contenders that write `.zt` read converted files.
-    pub fn advice(rounds: u32, field: &[Entrant]) -> Advice {
-        advice_on(100, rounds, field)
+    pub fn advice(rounds: u32, field: &[Timed]) -> Advice {
+        advice_on(100, rounds, field, &[])
+    }
+
+    /// The advice on [`RESTART`], after these contenders took these times from idle.
+    pub fn after_idle(times: &[(&'static str, u64)]) -> Advice {
+        advice_on(100, 9, &RESTART, times)
     }
 
     /// Of the model's `mib`, 100 are timed.
-    fn advice_on(mib: u64, rounds: u32, field: &[Entrant]) -> Advice {
+    fn advice_on(mib: u64, rounds: u32, field: &[Timed], idle: &[(&str, u64)]) -> Advice {
         let mut samples = Vec::new();
         for &(name, times) in field {
             let states = [Cache::Cold, Cache::Reload, Cache::Warm]
                 .into_iter()
-                .zip(times);
+                .zip(times)
+                .chain(
+                    idle.iter()
+                        .filter(|it| it.0 == name)
+                        .map(|it| (Cache::Idle, it.1)),
+                );
             for (cache, time) in states.filter(|(_, time)| *time > 0) {
                 samples.extend((0..rounds).map(|round| {
-                    let is_view = name.starts_with("py_");
+                    let (is_view, is_python) = (name.ends_with("views"), name.starts_with("py_"));
                     let mut sample = Sample {
                         baseline: USUAL.0.into(),
                         round,
@@ -456,7 +491,7 @@ pub(crate) mod tests {
                     sample.cell.task = Task::read(Scenario::Fastest, cache);
                     sample.cell.contender = ContenderKey {
                         as_is: !name.starts_with("ztensor"),
-                        backend: is_view.then(Default::default),
+                        backend: is_python.then(Default::default),
                         ..ContenderKey::named(name)
                     };
                     sample.profile.complete(name);
@@ -481,12 +516,12 @@ pub(crate) mod tests {
         advise(&model, &samples, Rule::default())
     }
 
-    pub const RESTART: [Entrant; 5] = [
+    pub const RESTART: [Timed; 5] = [
         USUAL,
         RAW,
         PLANES,
         ("zt_read_st", [108, 110, 40]),
-        ("py_safetensors", [260, 30, 30]),
+        ("st_views", [260, 30, 30]),
     ];
 
     #[test]
@@ -526,7 +561,7 @@ pub(crate) mod tests {
             9,
             &[
                 USUAL,
-                ("py_safetensors", [200, 30, 30]),
+                ("st_views", [200, 30, 30]),
                 (PLANES.0, [300, 300, 200]),
             ],
         );
@@ -539,7 +574,9 @@ pub(crate) mod tests {
 
     #[test]
     fn a_converted_part_is_set_against_that_part_of_the_file() {
-        let conversion = advice_on(1000, 9, &[USUAL, PLANES]).conversion.unwrap();
+        let conversion = advice_on(1000, 9, &[USUAL, PLANES], &[])
+            .conversion
+            .unwrap();
         assert!((conversion.size_ratio.unwrap() - 0.67).abs() < 1e-9);
     }
 
@@ -551,6 +588,23 @@ pub(crate) mod tests {
             assert_eq!(it.answer, Answer::Undecided);
             assert!(it.owned.unwrap().is_usual && it.recommended.is_none());
         }
+    }
+
+    #[test]
+    fn where_python_loaders_ran_the_advice_is_for_python_alone() {
+        let it = advice(9, &[USUAL, RESTART[3], ("py_npy", [200, 200, 200])]);
+        assert_eq!(
+            (it.language, &*it.recommended.unwrap().contender),
+            ("Python", "py_npy")
+        );
+        assert_eq!(it.choices.len(), 2);
+    }
+
+    #[test]
+    fn a_loader_that_beats_raw_is_not_recommended() {
+        let it = advice(9, &[USUAL, RAW, RESTART[3], ("lazy", [50, 20, 20])]);
+        assert_eq!(it.recommended.unwrap().contender, "zt_read_st");
+        assert_eq!(it.problems["lazy"], BEATS_RAW);
     }
 
     #[test]
@@ -580,9 +634,9 @@ pub(crate) mod tests {
         let [owned, views] = [it.owned, it.views].map(|pick| pick.unwrap().choice);
         assert_eq!(
             [&*owned.call, &*views.call],
-            ["zt_read_st(path)", "py_safetensors(path)"]
+            ["zt_read_st(path)", "st_views(path)"]
         );
-        assert!(it.disk_is_the_limit && it.python.is_none());
+        assert!(it.disk_is_the_limit);
     }
 
     #[test]

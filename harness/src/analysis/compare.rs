@@ -67,6 +67,30 @@ pub fn changes<'a>(old: &'a Run, new: &'a Run) -> Changes<'a> {
     }
 }
 
+impl Changes<'_> {
+    /// Keeps the cells that are `wanted`. With a `share`, it keeps only those that changed by more
+    /// than that, or that are no longer the same job.
+    pub fn retain(&mut self, wanted: impl Fn(&CellKey) -> bool, share: Option<f64>) {
+        for race in &mut self.races {
+            race.pairs.retain(|pair| {
+                let exceeds = |share| {
+                    pair.ratio
+                        .is_some_and(|it| it.max(it.recip()) > 1.0 + share)
+                };
+                let key = CellKey {
+                    dataset: race.dataset.clone(),
+                    task: race.task,
+                    contender: pair.new.contender.clone(),
+                };
+                wanted(&key) && (share.is_none_or(exceeds) || pair.difference.is_some())
+            });
+        }
+        self.races.retain(|race| !race.pairs.is_empty());
+        self.only_old.retain(&wanted);
+        self.only_new.retain(&wanted);
+    }
+}
+
 /// Upstream's rows leave the cache state and the dtype open, and then match any.
 fn matches<'a>(old: &[&'a Row], new: &[&'a Row], operation: Operation) -> Matches<'a> {
     let open = |mut key: CellKey| {

@@ -50,9 +50,9 @@ pub fn matrix<'a>(rows: &[&'a Row]) -> BTreeMap<String, BTreeMap<LoaderKind, Vec
         .collect()
 }
 
-/// For each format and cache state, the load with the lowest median.
+/// For each format and state, the load with the lowest median.
 pub fn best_loaders<'a>(rows: &[&'a Row]) -> Vec<&'a Row> {
-    best_of_each(rows, Metric::READ_TIME, |row| (format(row), row.task.cache))
+    best_of_each(rows, Metric::READ_TIME, |row| (format(row), row.task))
 }
 
 /// The contenders whose own files are the smallest. Sizes repeat exactly, so this needs no verdict.

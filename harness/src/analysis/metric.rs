@@ -4,10 +4,11 @@ use super::Spread;
 use crate::model::{CellKey, GIB, Row, Scenario, Standing, Status};
 use crate::text;
 
-const THE_CEILING: &str = "Ceiling: raw bytes, no format";
+const THE_CEILING: &str = "Ceiling: the bare bytes, with no format";
+const THE_FLOOR: &str = "Floor: the bare bytes, with no format";
 /// `raw` writes in the way that is durable soonest, and a call that only fills the page cache can
 /// return before that.
-const NO_CEILING: &str = "raw, tuned for the time to disk";
+const NO_CEILING: &str = "The bare bytes, written to reach the disk soonest";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Unit {
@@ -147,7 +148,7 @@ impl Metric {
     pub const READ_TIME: Self = Self {
         name: "Time",
         unit: Unit::Milliseconds,
-        raw_is: THE_CEILING,
+        raw_is: THE_FLOOR,
         judged: Some(Operation::Read),
         value: |row| Some(Timer::Read.seconds(row)?.map(|s| s * 1e3)),
         detail: |row| cpu(row.read_cpu_seconds),
@@ -200,23 +201,23 @@ impl Metric {
     pub const FILE_SIZE: Self = Self {
         name: "Size on disk",
         unit: Unit::Mebibytes,
-        raw_is: THE_CEILING,
+        raw_is: THE_FLOOR,
         judged: None,
         value: |row| mebibytes(row.file_size_gb),
         detail: |row| times_data(row, row.file_size_gb),
     };
     pub const DISK_READ: Self = Self {
-        name: "Median",
+        name: "Bytes read",
         unit: Unit::Mebibytes,
-        raw_is: THE_CEILING,
+        raw_is: THE_FLOOR,
         judged: None,
         value: |row| mebibytes(row.disk_read_gb),
         detail: |row| times_data(row, row.disk_read_gb),
     };
     pub const FETCHED: Self = Self {
-        name: "Median",
+        name: "Bytes read",
         unit: Unit::Mebibytes,
-        raw_is: "raw bytes",
+        raw_is: THE_FLOOR,
         judged: None,
         value: |row| mebibytes(row.fetched_gb),
         detail: |row| (row.requests).map_or(String::new(), |count| format!("{count} requests")),
@@ -224,7 +225,7 @@ impl Metric {
     pub const PEAK_MEMORY: Self = Self {
         name: "Peak resident memory",
         unit: Unit::Mebibytes,
-        raw_is: THE_CEILING,
+        raw_is: THE_FLOOR,
         judged: None,
         value: |row| {
             let (low, high) = (row.peak_memory_min_gb, row.peak_memory_max_gb);
@@ -235,7 +236,7 @@ impl Metric {
     pub const PRIVATE_MEMORY: Self = Self {
         name: "Peak private memory",
         unit: Unit::Mebibytes,
-        raw_is: THE_CEILING,
+        raw_is: THE_FLOOR,
         judged: None,
         value: |row| mebibytes(row.private_memory_gb),
         detail: |row| times_data(row, row.private_memory_gb),
@@ -244,7 +245,7 @@ impl Metric {
     pub const THREAD_TIME: Self = Self {
         name: "Time summed over workers",
         unit: Unit::Milliseconds,
-        raw_is: THE_CEILING,
+        raw_is: THE_FLOOR,
         judged: None,
         value: |row| {
             let threads = row.stage_read_seconds.and(row.task.workers.or(Some(1)))? as f64;
@@ -260,6 +261,16 @@ impl Metric {
     pub fn of(self, row: &Row) -> Option<Spread> {
         let value = (self.value)(row).filter(|_| row.status == Status::Ok)?;
         value.high.is_finite().then_some(value)
+    }
+
+    /// How many times better the median of `row` is than that of `other`.
+    pub fn speedup(self, row: &Row, other: &Row) -> Option<f64> {
+        let ratio = self.of(row)?.median / self.of(other)?.median;
+        Some(if self.unit.lower_is_better() {
+            ratio.recip()
+        } else {
+            ratio
+        })
     }
 
     /// Whether any of `rows` has the figure.

@@ -8,6 +8,7 @@ pub mod gate;
 pub mod history;
 pub mod metric;
 mod race;
+pub mod release;
 pub mod select;
 pub mod shortlist;
 mod spread;
@@ -23,6 +24,7 @@ use crate::stats::Rule;
 
 pub use race::{Entry, Finding, Lead, Race, headline, races};
 pub use spread::Spread;
+pub use standings::BEATS_RAW;
 pub use summary::summarize;
 
 /// The cells of a run, and what is known of how it was made.
@@ -38,6 +40,8 @@ pub struct Run {
     pub warnings: Vec<String>,
     /// Set for a run of `advise`.
     pub advice: Option<Advice>,
+    /// What the rows were derived from. A summary file has none.
+    pub samples: Vec<Sample>,
     /// The first and the last timed round of each cell, where the samples are known.
     pub spans: HashMap<CellKey, RangeInclusive<u32>>,
 }
@@ -52,9 +56,20 @@ impl Run {
             rows: summarize(samples, rule),
             info: info.cloned(),
             advice: model.map(|model| advice::advise(model, samples, rule)),
+            samples: samples.to_vec(),
             spans: cells::spans(samples),
             ..Self::default()
         }
+    }
+
+    /// Whether it is a run of `regress`.
+    pub fn is_gate(&self) -> bool {
+        (self.info.as_ref()).is_some_and(|it| it.rule.is_some() && it.sweep != "history")
+    }
+
+    /// Whether it sets releases or builds against each other, and so ranks no loaders.
+    pub fn races_releases(&self) -> bool {
+        (self.info.as_ref()).is_some_and(|it| it.rule.is_some() || it.subjects.len() > 1)
     }
 
     /// Whether two of `cells` are in one race and yet ran one after the other, as in two waves.

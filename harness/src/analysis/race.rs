@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::select::beats_raw;
 use crate::model::{CellKey, DatasetKey, Mode, Role, Row, Scenario, Standing, Task, Verdict};
 
 /// The cells that are compared with each other, from the quickest to the slowest, and then those
@@ -132,9 +133,17 @@ impl<'a> Race<'a> {
             .any(|entry| entry.standing.speedup_low.is_some())
     }
 
+    /// The entries with a time that someone could choose.
+    pub fn ranked(&self) -> Vec<Entry<'a>> {
+        let counts = |it: &Entry| {
+            let profile = &it.row.profile;
+            it.seconds.is_some() && profile.is_ranked() && !beats_raw(profile, it.standing)
+        };
+        self.entries.iter().copied().filter(counts).collect()
+    }
+
     pub fn finding(&self) -> Finding<'a> {
-        let timed = self.entries.iter().filter(|entry| entry.seconds.is_some());
-        let ranked = Vec::from_iter(timed.filter(|entry| entry.row.profile.is_ranked()).copied());
+        let ranked = self.ranked();
         if ranked.len() < 2 {
             return Finding::NoContest;
         }

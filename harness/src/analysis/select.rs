@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::metric::{Metric, Timer, file_percent, gibibytes};
-use crate::model::{Cache, Distribution, Mode, Role, Row, Scenario, Status, Style};
+use crate::model::{
+    Cache, DatasetKey, Distribution, Mode, Profile, Role, Row, Scenario, Standing, Status, Style,
+    Task,
+};
 
 /// A dataset at any size.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,12 +28,16 @@ pub struct Dataset {
 
 impl Family {
     pub fn of(row: &Row) -> Self {
+        Self::of_dataset(&row.dataset)
+    }
+
+    pub fn of_dataset(dataset: &DatasetKey) -> Self {
         Self {
-            is_synthetic: !row.dataset.distribution.is_real(),
-            distribution: row.dataset.distribution,
-            model: row.dataset.model.clone(),
-            style: row.dataset.style,
-            dtype: row.dataset.dtype.clone(),
+            is_synthetic: !dataset.distribution.is_real(),
+            distribution: dataset.distribution,
+            model: dataset.model.clone(),
+            style: dataset.style,
+            dtype: dataset.dtype.clone(),
         }
     }
 
@@ -116,25 +123,48 @@ pub fn one_size_each<'a>(rows: &[&'a Row]) -> Vec<(Family, Vec<&'a Row>)> {
     families.filter_map(choose).collect()
 }
 
-/// `rows` by their number of processes and then from cold to warm, each state under its heading.
+/// `rows` by their storage, their number of processes and then from cold to warm, each state under
+/// its heading.
 pub fn by_state<'a>(rows: &[&'a Row]) -> Vec<(String, Vec<&'a Row>)> {
-    let heading = |(processes, cache)| {
-        let cache = match cache {
-            Some(Cache::Cold) => "Cold cache",
-            Some(Cache::Idle) => "From idle",
-            Some(Cache::Warm) => "Warm cache",
-            Some(Cache::Reload) => "On a restart",
-            Some(Cache::Saved) => "Just saved",
-            Some(Cache::Remote) => "From a store",
-            None => "Cache state not recorded",
-        };
-        match processes {
-            1 => cache.to_owned(),
-            _ => format!("{cache}, {processes} processes"),
-        }
-    };
-    let groups = group(rows, |row| (row.task.processes, row.task.cache)).into_iter();
-    groups.map(|(state, rows)| (heading(state), rows)).collect()
+    let groups = group(rows, |row| {
+        (row.task.storage, row.task.processes, row.task.cache)
+    })
+    .into_values();
+    groups.map(|rows| (state(rows[0].task), rows)).collect()
+}
+
+/// The conditions of `task` as a heading, such as `Cold cache, 2 processes`.
+pub fn state(task: Task) -> String {
+    let cache = (task.cache).map_or("Cache state not recorded", |it| cache_words(it)[0]);
+    let parts = [
+        Some(cache.to_owned()),
+        (task.processes > 1).then(|| format!("{} processes", task.processes)),
+        (!task.storage.is_local()).then(|| task.storage.label()),
+    ];
+    Vec::from_iter(parts.into_iter().flatten()).join(", ")
+}
+
+/// The rows on the first storage among `rows`, for a figure that has room for only one.
+pub fn on_one_storage<'a>(rows: &[&'a Row]) -> Vec<&'a Row> {
+    let mut storages = group(rows, |row| row.task.storage).into_values();
+    storages.next().unwrap_or_default()
+}
+
+/// A cache state as a heading, and within a sentence.
+pub fn cache_words(cache: Cache) -> [&'static str; 2] {
+    match cache {
+        Cache::Cold => ["Cold cache", "when cold"],
+        Cache::Idle => ["From idle", "from idle"],
+        Cache::Warm => ["Warm cache", "when warm"],
+        Cache::Reload => ["On a restart", "on a restart"],
+        Cache::Saved => ["Just saved", "after a save"],
+        Cache::Remote => ["From a store", "from a store"],
+    }
+}
+
+/// Whether a contender lost its rank by being quicker than the ceiling.
+pub fn beats_raw(profile: &Profile, standing: &Standing) -> bool {
+    profile.is_ranked() && standing.rank.is_none() && standing.of_raw.is_some()
 }
 
 /// Every row but those of the control, which only says whether its race can be trusted.
@@ -145,6 +175,17 @@ pub fn contenders(rows: &[Row]) -> Vec<&Row> {
 
 pub fn is_ceiling(row: &Row) -> bool {
     row.profile.role == Role::Ceiling
+}
+
+/// The language that the row's library is called from. Another's worker does not say.
+pub fn language(row: &Row) -> &'static str {
+    let is_built_in =
+        row.profile.role != Role::Rival || row.contender.listing_order().0 < usize::MAX;
+    match row.contender.backend.is_some() || row.profile.loader.starts_with("Python") {
+        true => "Python",
+        false if is_built_in || row.call.contains("::") => "Rust",
+        false => "Other",
+    }
 }
 
 /// Whether the row's file lay at a URL.
@@ -185,7 +226,13 @@ pub fn has_encoding(row: &Row) -> bool {
 /// kind of library.
 pub fn copies_beside<'a>(views: &[&Row], rows: &[&'a Row]) -> Vec<&'a Row> {
     let facts = |row: &Row| {
-        let (it, task) = (&row.profile, (row.task.processes, row.task.cache));
+        let (it, task) = (
+            &row.profile,
+            Task {
+                scenario: None,
+                ..row.task
+            },
+        );
         (
             row.dataset.clone(),
             task,

@@ -10,9 +10,9 @@ use crate::stats::Rule;
 
 /// The rows of about `most` contenders among `rows`, which are reads of one dataset.
 ///
-/// The ceiling, the baseline and our plain loader always stay. The best rivals of each state fill
-/// the other places, so our many variants cannot crowd them out.
-pub fn shortlist<'a>(rows: &[&'a Row], most: usize) -> Vec<&'a Row> {
+/// The ceiling, the baseline, our plain loader and the `wanted` ones always stay. The best rivals
+/// of each state fill the other places, so our many variants cannot crowd them out.
+pub fn shortlist<'a>(rows: &[&'a Row], most: usize, wanted: impl Fn(&Row) -> bool) -> Vec<&'a Row> {
     let contenders = BTreeSet::from_iter(rows.iter().map(|row| &row.contender));
     let baselines = BTreeSet::from_iter(rows.iter().map(|row| &row.standing.baseline));
     // Where each contender has a baseline of its own, as in a gate, no pair matters less.
@@ -28,7 +28,9 @@ pub fn shortlist<'a>(rows: &[&'a Row], most: usize) -> Vec<&'a Row> {
     });
     let plainest =
         |rows: Vec<&'a Row>| (rows.into_iter()).min_by_key(|&row| row.contender.listing_order());
-    let fixed = [filter(rows, is_ceiling), baselines].concat().into_iter();
+    let fixed = [filter(rows, is_ceiling), filter(rows, wanted), baselines]
+        .concat()
+        .into_iter();
     let fixed = fixed
         .chain(plainest(ours))
         .chain(plainest(on_baselines_file));
@@ -37,19 +39,22 @@ pub fn shortlist<'a>(rows: &[&'a Row], most: usize) -> Vec<&'a Row> {
     let rivals = filter(rows, |row| {
         matches!(row.profile.role, Role::Rival | Role::Tuned)
     });
-    let places = |rows: &[&'a Row]| {
+    let best_first = |rows: &[&'a Row]| {
         let states = by_state(rows).into_iter();
         let sorted = states.map(|(_, rows)| Metric::READ_TIME.sorted(&rows));
         let mut places = Vec::from_iter(sorted.flat_map(|rows| rows.into_iter().enumerate()));
         places.sort_by_key(|&(place, _)| place);
         places
     };
-    for (place, row) in places(&rivals) {
+    // A title names the winner, who must then be there.
+    let leaders = best_first(&filter(rows, |row| !is_ceiling(row))).into_iter();
+    kept.extend(leaders.take(1).map(|(_, row)| &row.contender));
+    for (place, row) in best_first(&rivals) {
         if place == 0 || kept.len() < most {
             kept.insert(&row.contender);
         }
     }
-    for (_, row) in places(rows) {
+    for (_, row) in best_first(rows) {
         if kept.len() < most {
             kept.insert(&row.contender);
         }
@@ -57,19 +62,28 @@ pub fn shortlist<'a>(rows: &[&'a Row], most: usize) -> Vec<&'a Row> {
     filter(rows, |row| kept.contains(&row.contender))
 }
 
-/// The ranks that verdicts support. A cell with too few rounds has rank 1 only for lack of them,
-/// and the ranks of a race that cannot be trusted mean nothing.
-pub fn supported_ranks(races: &[Race], rule: Rule) -> HashMap<CellKey, u64> {
+/// The place of each cell in its race, from the lowest median on. A new place starts only where
+/// every row from there on has a worse rank than the rows above, so places never run backwards.
+///
+/// A cell with too few rounds has none, and nor has any in a race that cannot be trusted.
+pub fn places(races: &[Race], rule: Rule) -> HashMap<CellKey, u64> {
     let least = rule.least_rounds() as u64;
-    let mut ranks = HashMap::new();
+    let mut places = HashMap::new();
     for race in races {
         if race.is_distrusted() || !matches!(race.finding(), Finding::Leaders(..)) {
             continue;
         }
-        for entry in race.entries.iter().filter(|it| it.runs >= Some(least)) {
-            let key = race.key(entry.row);
-            ranks.extend(entry.standing.rank.map(|rank| (key, rank)));
+        let judged = race.entries.iter().filter(|it| it.runs >= Some(least));
+        let ranked = Vec::from_iter(judged.filter_map(|it| Some((it.row, it.standing.rank?))));
+        let mut first = 0;
+        for (index, (row, _)) in ranked.iter().enumerate() {
+            let best = |rows: &[(&Row, u64)]| rows.iter().map(|it| it.1).min();
+            if best(&ranked[first..index]).is_some_and(|above| Some(above) < best(&ranked[index..]))
+            {
+                first = index;
+            }
+            places.insert(race.key(row), first as u64 + 1);
         }
     }
-    ranks
+    places
 }

@@ -3,8 +3,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::cells::Cell;
-use crate::model::{CellKey, Role, Standing, Verdict, choose_baseline};
+use crate::model::{Cache, CellKey, Mode, Role, Sample, Standing, Verdict, choose_baseline};
 use crate::stats::{Comparison, Rule};
+
+/// The note of a row that is too quick to be true.
+pub const BEATS_RAW: &str = "not ranked: it beat raw without reading fewer bytes, so either it \
+    leaves work undone, such as touching every page, or raw is no ceiling on this machine";
+/// Where the rounds allow no verdict, only a lead of this much over the ceiling is too much.
+const LEAD_BEYOND_NOISE: f64 = 1.5;
 
 pub(super) fn standings<'a>(
     cells: &BTreeMap<&'a CellKey, Cell>,
@@ -41,6 +47,10 @@ fn of_race(cells: &[&Cell], rule: Rule) -> Vec<Standing> {
     let ceiling = facts
         .iter()
         .position(|(_, profile)| profile.role == Role::Ceiling);
+    let is_ranked = |cell: usize| {
+        facts[cell].1.is_ranked()
+            && !ceiling.is_some_and(|it| beats_ceiling(cells[cell], cells[it], rule))
+    };
     let mut baselines = HashMap::new();
     let standing = |cell: usize| {
         let wanted = &cells[cell].last.baseline;
@@ -64,7 +74,7 @@ fn of_race(cells: &[&Cell], rule: Rule) -> Vec<Standing> {
             verdict: speedup
                 .and_then(|it| it.2)
                 .or(has_rival.then_some(Verdict::Undecided)),
-            rank: facts[cell].1.is_ranked().then_some(1),
+            rank: is_ranked(cell).then_some(1),
             of_raw: of_raw.map(|it| it.0),
             of_raw_low: of_raw.and_then(|it| Some(it.1?.low)),
             of_raw_high: of_raw.and_then(|it| Some(it.1?.high)),
@@ -74,7 +84,7 @@ fn of_race(cells: &[&Cell], rule: Rule) -> Vec<Standing> {
     let mut standings = Vec::from_iter((0..cells.len()).map(standing));
 
     let has_interval = |&cell: &usize| cells[cell].times.rounds() >= rule.least_rounds();
-    let ranked = (0..cells.len()).filter(|&cell| facts[cell].1.is_ranked());
+    let ranked = (0..cells.len()).filter(|&cell| standings[cell].rank.is_some());
     let ranked = Vec::from_iter(ranked.filter(has_interval));
     for (place, &first) in ranked.iter().enumerate() {
         for &second in &ranked[place + 1..] {
@@ -102,6 +112,26 @@ fn of_race(cells: &[&Cell], rule: Rule) -> Vec<Standing> {
         .iter_mut()
         .for_each(|standing| standing.trusted = trusted);
     standings
+}
+
+/// Whether a read was quicker than the ceiling by more than the tolerance, with nothing to explain
+/// that.
+pub(super) fn beats_ceiling(cell: &Cell, ceiling: &Cell, rule: Rule) -> bool {
+    let task = cell.last.cell.task;
+    let is_ahead = rule.compare(&cell.times, &ceiling.times).is_some_and(|it| {
+        let is_shown = it.is_faster() || it.interval.is_none() && it.speedup > LEAD_BEYOND_NOISE;
+        is_shown && it.speedup > 1.0 + rule.tolerance
+    });
+    let has_fewer = |column: fn(&Sample) -> Option<u64>| {
+        let bytes = cell.median(column).zip(ceiling.median(column));
+        bytes.is_some_and(|(own, raw)| own * (1.0 + rule.margin) < raw)
+    };
+    // From a cold cache, a loader that leaves the disk alone has not loaded anything.
+    let is_explained = match has_fewer(|it| it.disk_read_bytes) {
+        true => matches!(task.cache, Some(Cache::Reload | Cache::Saved)),
+        false => cell.mode() == Some(Mode::View) && ceiling.mode() != Some(Mode::View),
+    };
+    is_ahead && !task.is_write() && !is_explained && !has_fewer(|it| it.file_bytes)
 }
 
 /// For cells that ran in different waves: whether their intervals against the baseline lie apart.

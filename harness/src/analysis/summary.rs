@@ -1,7 +1,8 @@
 //! From samples to one row for each read cell.
 
 use super::cells::{Cell, cells};
-use super::standings::standings;
+use super::select::beats_raw;
+use super::standings::{BEATS_RAW, standings};
 use crate::model::{CellKey, GIB, Row, Sample, Standing, Status, join_notes};
 use crate::stats::{Rule, median_interval};
 
@@ -105,7 +106,8 @@ fn add_write(row: &mut Row, write: &Cell, standing: Standing) {
 
 fn note(cell: &Cell, standing: &Standing) -> String {
     let distrust = (standing.trusted == Some(false)).then_some(DISTRUSTED);
-    join_notes([distrust, Some(&*cell.last.note)])
+    let unranked = beats_raw(&cell.last.profile, standing).then_some(BEATS_RAW);
+    join_notes([distrust, unranked, Some(&*cell.last.note)])
 }
 
 /// In seconds: the median, the least, the most, and the two ends of the median's interval.
@@ -307,6 +309,30 @@ mod tests {
             ..sample("gguf", WARM, 1)
         });
         assert_eq!(rows(&samples)[1].write_standing.rank, Some(1));
+    }
+
+    #[test]
+    fn a_read_that_beats_raw_is_ranked_only_if_it_had_less_to_do() {
+        let ranks = |cache, edit: fn(&mut Sample)| {
+            let task = Task::read(Scenario::Fastest, cache);
+            let mut samples = race(7, task, &[("raw", 19), ("lazy", 10), FIELD[4]]);
+            for sample in &mut samples {
+                (sample.file_bytes, sample.disk_read_bytes) = (Some(GIB), Some(GIB));
+                if sample.cell.contender.name == "lazy" {
+                    edit(sample);
+                }
+            }
+            let rows = rows(&samples);
+            assert_eq!(rows[0].note == BEATS_RAW, rows[0].standing.rank.is_none());
+            [0, 2].map(|it| rows[it].standing.rank)
+        };
+        let (unranked, first) = ([None, Some(1)], [Some(1), Some(2)]);
+        let reads_nothing = |it: &mut Sample| it.disk_read_bytes = Some(0);
+        assert_eq!(ranks(Cache::Cold, |_| ()), unranked);
+        assert_eq!(ranks(Cache::Cold, reads_nothing), unranked);
+        assert_eq!(ranks(Cache::Reload, reads_nothing), first);
+        assert_eq!(ranks(Cache::Cold, |it| it.mode = Some(Mode::View)), first);
+        assert_eq!(ranks(Cache::Cold, |it| it.file_bytes = Some(1)), first);
     }
 
     #[test]

@@ -7,13 +7,19 @@ use anyhow::{Context, Result, bail};
 use super::Exit;
 use super::output::{print, say, warn};
 use super::session::Session;
+use crate::analysis::advice::advise;
 use crate::measure;
-use crate::model::Sample;
-use crate::plan::{Amount, Capacity, Plan, Roster, Settings, Sweep, Workers};
+use crate::model::{Sample, Status, Storage};
+use crate::plan::{Amount, Capacity, Language, Plan, Roster, Settings, Sweep, Workers};
 use crate::platform::disk;
 use crate::remote;
 use crate::render::advice::{convert_command, screen};
 use crate::text;
+
+/// In minutes.
+const DEFAULT_BUDGET: f64 = 3.0;
+/// The share of the budget that is kept for the race from idle, whose every sample follows a rest.
+const IDLE_SHARE: f64 = 0.5;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  ztbench advise model.safetensors\n  \
@@ -21,11 +27,18 @@ use crate::text;
 pub struct Args {
     /// A file, a shard index, a folder, a URL, or OWNER/REPO in the Hugging Face cache; it is only read
     model: PathBuf,
+    /// The language to answer for [default: python where Python loaders run, and otherwise rust]
+    #[arg(long = "for", value_name = "LANGUAGE", ignore_case = true)]
+    language: Option<Language>,
+    /// Answer for emulated storage instead of the model's disk: cloud-disk, network, bucket, or
+    /// delay=2ms,stream=200MiB,total=1GiB
+    #[arg(long, value_name = "NAME", default_value_t = Storage::Local)]
+    storage: Storage,
     /// Where converted copies are tried, best on the model's own disk; for a URL, s3://BUCKET/PREFIX
     #[arg(long, value_name = "SCRATCH", default_value = ".")]
     dir: PathBuf,
     /// Stop after this long; a larger budget also times more of a large model
-    #[arg(long, value_name = "MINUTES", default_value_t = Amount(Settings::default().minutes()))]
+    #[arg(long, value_name = "MINUTES", default_value_t = Amount(DEFAULT_BUDGET))]
     budget: Amount,
     /// Where results and charts go [default: a new folder under results/local, and plots/local]
     #[arg(long, value_name = "FOLDER")]
@@ -45,7 +58,12 @@ pub fn run(args: Args) -> Result<Exit> {
         budget: Some(args.budget.0),
         ..Settings::default()
     };
-    let mut sweep = Sweep::of_heats(args.model, &settings, Capacity::under(session.dir, None));
+    let mut sweep = Sweep::of_heats(
+        args.model,
+        args.storage,
+        &settings,
+        Capacity::under(session.dir, None),
+    );
     sweep.store = session.store.map(Path::to_owned);
     sweep.find_models(Path::new(""))?;
     let workers = Workers {
@@ -69,27 +87,56 @@ pub fn run(args: Args) -> Result<Exit> {
     heats
         .inputs()
         .map_err(|error| Exit::Failed.because(error))?;
-    let (mut samples, first) = (Vec::new(), heats.without_ceiling());
-    let mut record = |sample| {
-        samples.push(sample);
-        Ok(())
-    };
     let machine = measure::detect_machine(scratch.path(), session.store).id;
-    measure::run(
-        &first,
-        &scratch,
-        &[],
-        &mut record,
-        session.options(&first, &machine),
-    )?;
-    let plan = heats.into_final(&samples, &roster)?;
-    let as_trial = |sample| Sample {
-        warmup: true,
-        trial: true,
-        ..sample
+    let race = |plan: &Plan| -> Result<Vec<Sample>> {
+        let mut samples = Vec::new();
+        let mut record = |sample| {
+            samples.push(sample);
+            Ok(())
+        };
+        measure::run(
+            plan,
+            &scratch,
+            &[],
+            &mut record,
+            session.options(plan, &machine),
+        )?;
+        Ok(samples)
     };
-    let trials = Vec::from_iter(samples.into_iter().map(as_trial));
-    session.trials = &trials;
+    let languages = args
+        .language
+        .map_or(vec![Language::Python, Language::Rust], |it| vec![it]);
+    let mut raced = None;
+    for heats in languages
+        .into_iter()
+        .filter_map(|it| heats.for_language(it))
+    {
+        let (_, samples) = raced.insert((heats.clone(), race(&heats.without_ceiling())?));
+        if samples.iter().any(|it| it.status == Status::Ok) {
+            break;
+        }
+    }
+    let (heats, mut samples) = raced.context(
+        "no loader of that language is here for this format; `ztbench peers install` adds Python's",
+    )?;
+    let mut plan = heats.into_final(&samples, &roster)?;
+    for sample in &mut samples {
+        (sample.warmup, sample.trial) = (true, true);
+    }
+    // With nothing to test from idle, the final goes on for the rest of the budget.
+    let mut first_part = plan.clone();
+    first_part.settings.budget = Some(args.budget.0 * (1.0 - IDLE_SHARE));
+    samples.extend(race(&first_part)?);
+    let model = &plan.datasets[0]
+        .checkpoint
+        .as_ref()
+        .context("a model has a checkpoint")?
+        .info;
+    let so_far = advise(model, &samples, session.rule).recommended;
+    if let Some(idle) = so_far.and_then(|it| plan.idle_race(&it.contender, it.as_is)) {
+        plan = idle;
+    }
+    session.trials = &samples;
     let finished = session.measure(&plan, scratch)?;
     let advice = finished
         .run
@@ -109,8 +156,8 @@ pub fn run(args: Args) -> Result<Exit> {
     } else {
         print(screen(advice, Some(&path)))?;
     }
-    for reason in plan.left_out.keys() {
-        say(&format!("Not raced: {reason}"));
+    if args.language.is_none() && advice.language == "Rust" {
+        say("No Python loader ran; `ztbench peers install --torch` adds them.");
     }
     session.report(&finished)?;
     Ok(if advice.usual.is_some() {

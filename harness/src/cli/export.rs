@@ -13,7 +13,9 @@ use crate::render::provenance;
 use crate::store;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  ztbench export results/local/RUN --to bencher > bencher.json")]
+#[command(
+    after_help = "Example:\n  ztbench export results/local/RUN --to bencher-v1 > bencher.json"
+)]
 pub struct Args {
     /// A result folder or a summary CSV file
     run: PathBuf,
@@ -28,5 +30,8 @@ pub fn run(args: Args) -> Result<Exit> {
     warn(provenance::distrusted_races(&run));
     let failed = run.rows.iter().filter(|row| row.status == Status::Failed);
     warn(failed.map(|row| format!("left out, since it failed: {}", row.key())));
+    if matches!(args.to, Tracker::Bencher) {
+        warn(["this is version 0 of Bencher's format; new projects there take --to bencher-v1"]);
+    }
     print(format_args!("{:#}\n", export(&run, args.to)))
 }

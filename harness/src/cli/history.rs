@@ -9,7 +9,7 @@ use super::output::{print, say};
 use super::releases::{Flags, Origin, Revision, Side};
 use crate::analysis::history::history;
 use crate::model::Status;
-use crate::publish::{main_sweeps, named_runs};
+use crate::publish::named_runs;
 use crate::render::{self, LOCAL_PLOTS};
 
 /// Names the sweep, by which reports know a race between revisions.
@@ -94,14 +94,10 @@ fn oldest_first(names: &[String]) -> Result<Vec<Revision>> {
 
 fn chart_stored_runs(results: Option<&Path>, out: &Path) -> Result<Exit> {
     let folder = results.unwrap_or(Path::new("results"));
-    let mut runs = named_runs(folder)?;
-    if results.is_none() {
-        runs = main_sweeps(&runs);
-    }
+    let runs = named_runs(folder)?;
     let history = history(&runs).with_context(|| {
         format!(
-            "no run directly in {} has a full load by raw and another contender; \
-             for unpublished runs, use `ztbench history results/local`",
+            "there is no run directly in {}; for unpublished runs, use `ztbench history results/local`",
             folder.display()
         )
     })?;

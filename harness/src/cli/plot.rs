@@ -24,7 +24,10 @@ pub struct Args {
     /// Show only these contenders
     #[arg(long, value_name = "F", num_args = 1.., value_delimiter = ',')]
     formats: Vec<String>,
-    /// The title of the charts and the report
+    /// Make these contenders stand out, and the others grey
+    #[arg(long, value_name = "NAME", num_args = 1.., value_delimiter = ',')]
+    highlight: Vec<String>,
+    /// The title of the report and of the headline chart
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
     /// What the charts call a contender
@@ -55,7 +58,10 @@ pub fn run(mut args: Args) -> Result<Exit> {
         );
     }
     let labelled = args.label.iter().map(|(name, _)| name);
-    check_names(&runs, args.formats.iter().chain(labelled))?;
+    check_names(
+        &Vec::from_iter(runs.iter().map(|it| &it.1)),
+        args.formats.iter().chain(&args.highlight).chain(labelled),
+    )?;
     for (_, run) in &runs {
         warn(provenance::caveats(run));
         warn(provenance::distrusted_races(run));
@@ -64,6 +70,8 @@ pub fn run(mut args: Args) -> Result<Exit> {
         formats: args.formats,
         title: args.title,
         labels: args.label,
+        highlight: args.highlight,
+        site: None,
     };
     let sources = Source::by_disk(&runs, &options);
     let charts = render::write_all(&sources, &args.out, &args.out)?;
@@ -97,10 +105,13 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
 }
 
 /// A mistyped name would silently leave its contender out, or unlabelled.
-fn check_names<'a>(runs: &[(String, Run)], names: impl Iterator<Item = &'a String>) -> Result<()> {
+pub(super) fn check_names<'a>(
+    runs: &[&Run],
+    names: impl Iterator<Item = &'a String>,
+) -> Result<()> {
     let contenders = || {
         runs.iter()
-            .flat_map(|(_, run)| &run.rows)
+            .flat_map(|run| &run.rows)
             .map(|row| &row.contender)
     };
     for name in names {

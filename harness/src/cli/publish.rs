@@ -12,7 +12,7 @@ use crate::render::INDEX_FILE;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  ztbench publish results/local/RUN 1.0.0")]
 pub struct Args {
-    /// The result folder to publish; without it, only the manual's charts and tables are made afresh
+    /// The result folder to publish; without it, only the marked charts and tables are made afresh
     #[arg(requires = "name")]
     run: Option<PathBuf>,
     /// Its folder under results/, such as 0.1.0
@@ -23,9 +23,17 @@ pub struct Args {
     /// Change nothing, and fail if a marked table disagrees with the published runs
     #[arg(long, conflicts_with = "run")]
     check: bool,
-    /// Instead, write the report and all charts of every published run into this folder, as a static site
+    /// Instead, write a static site into this folder: a ranking of loaders, and each run's report
     #[arg(long, value_name = "FOLDER", conflicts_with_all = ["run", "check"])]
     site: Option<PathBuf>,
+    /// The name of the site
+    #[arg(
+        long,
+        value_name = "TEXT",
+        requires = "site",
+        default_value = "Which tensor loader is fastest?"
+    )]
+    title: String,
 }
 
 pub fn run(args: Args) -> Result<Exit> {
@@ -37,8 +45,9 @@ pub fn run(args: Args) -> Result<Exit> {
         print(format_args!("Published results/{name}\n"))?;
     }
     let publication = Publication::read(root)?;
+    warn(publication.unreadable());
     if let Some(site) = args.site {
-        let charts = publication.write_site(&site)?;
+        let charts = publication.write_site(&site, &args.title)?;
         let index = site.join(INDEX_FILE);
         return print(format_args!(
             "Drew {charts} charts. Open {}\n",

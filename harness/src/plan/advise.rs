@@ -1,5 +1,6 @@
-//! The two plans of `advise`: heats, in which every loader reads the model once, and a final
-//! between the usual loader, the best of the heats, and the files that a conversion would give.
+//! The plans of `advise`: heats, in which every loader of one language reads the model once; a
+//! final between the usual loader, the best of the heats, and the files that a conversion would
+//! give; and a race from idle between the usual loader and what the final recommends.
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;
@@ -8,11 +9,16 @@ use anyhow::Result;
 
 use super::axes::{Pairing, pairings};
 use super::races::Entries;
-use super::{Capacity, Cell, Group, Loader, Plan, Roster, Settings, Sweep};
-use crate::model::{Cache, GIB, MIB, Role, RunInfo, Sample, SampleError, Scenario, Status, Task};
+use super::{Capacity, Cell, DatasetPlan, Entry, Group, Loader, Plan, Roster, Settings, Sweep};
+use crate::model::{
+    Cache, ContenderKey, GIB, MIB, Role, RunInfo, Sample, SampleError, Scenario, Status, Storage,
+    Task,
+};
 
 /// The bytes of a model that each minute of the budget has time for.
-const BYTES_PER_MINUTE: f64 = 0.55 * GIB as f64;
+const BYTES_PER_MINUTE: f64 = 0.37 * GIB as f64;
+/// On emulated storage there is time for so many times fewer.
+const SLOW_STORAGE: f64 = 4.0;
 const SMALLEST_PART: u64 = 256 * MIB;
 /// A final holds a few results and files in memory at once.
 const COPIES_IN_MEMORY: u64 = 4;
@@ -22,6 +28,20 @@ const CLOSE: f64 = 1.3;
 const SMALL_MODEL: u64 = 512 * MIB;
 /// Our writer's files that are worth a try.
 const CONVERSIONS: [&str; 2] = ["ztensor_planes", "ztensor"];
+const PYTHON_READER: &str = "py_zt";
+
+/// What `advise` answers for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Language {
+    Python,
+    Rust,
+}
+
+impl Language {
+    fn of(cell: &Cell) -> Self {
+        cell.contender.backend.map_or(Self::Rust, |_| Self::Python)
+    }
+}
 
 /// One loader, asked for owned tensors or for views, and how it did in the heats.
 struct Candidate<'a> {
@@ -34,14 +54,26 @@ struct Candidate<'a> {
 
 impl Sweep {
     /// The heats for `model`, or for as much of it as `settings` and `capacity` allow.
-    pub fn of_heats(model: PathBuf, settings: &Settings, capacity: Capacity) -> Self {
-        let by_time = ((settings.minutes() * BYTES_PER_MINUTE) as u64).max(SMALLEST_PART);
+    pub fn of_heats(
+        model: PathBuf,
+        storage: Storage,
+        settings: &Settings,
+        capacity: Capacity,
+    ) -> Self {
+        let per_minute = BYTES_PER_MINUTE
+            / if storage.is_local() {
+                1.0
+            } else {
+                SLOW_STORAGE
+            };
+        let by_time = ((settings.minutes() * per_minute) as u64).max(SMALLEST_PART);
         let by_memory = capacity
             .memory
             .map_or(u64::MAX, |bytes| bytes / COPIES_IN_MEMORY);
         let group = Group {
             model: vec![model],
             as_is: true,
+            storage: vec![storage],
             scenario: vec![Scenario::FullLoad, Scenario::ZeroCopy],
             ..Group::default()
         };
@@ -59,6 +91,37 @@ impl Sweep {
 }
 
 impl Plan {
+    /// These heats for the loaders of `language`, or `None` if it has none that can run.
+    pub fn for_language(&self, language: Language) -> Option<Self> {
+        let mut heats = self.clone();
+        for race in heats.datasets.iter_mut().flat_map(|it| &mut it.races) {
+            (race.cells)
+                .retain(|it| it.profile.role == Role::Ceiling || Language::of(it) == language);
+        }
+        heats
+            .without_ceiling()
+            .reads()
+            .next()
+            .is_some()
+            .then_some(heats)
+    }
+
+    /// What is left of this final for a race from idle between its usual loader and the contender
+    /// with the `label`. A file at a URL has no such state.
+    pub fn idle_race(&self, label: &str, as_is: bool) -> Option<Self> {
+        let mut plan = self.clone();
+        let races = &mut plan.datasets[0].races;
+        races.retain(|race| race.task.cache == Some(Cache::Cold));
+        let race = races.first_mut()?;
+        race.task.cache = Some(Cache::Idle);
+        race.cells.retain(|it| {
+            let own = (it.contender.label(), it.contender.as_is);
+            own == (label.to_owned(), as_is) || own == (it.baseline.clone(), true)
+        });
+        plan.digest = plan.digest();
+        Some(plan)
+    }
+
     /// Takes the ceiling out of these heats, since it is no way to load a model.
     pub fn without_ceiling(&self) -> Self {
         let mut heats = self.clone();
@@ -97,11 +160,14 @@ impl Plan {
         };
         let usual = working.iter().min_by_key(rank).copied();
 
+        let storage = (heats.reads().next()).map_or(Storage::Local, |(race, _)| race.task.storage);
+        let task = |cache| Task {
+            storage,
+            ..Task::read(Scenario::Fastest, cache)
+        };
         let mut entries = Entries::default();
         let mut enter = |pairing: &Pairing, caches: &[Cache]| {
-            let mut tasks = caches
-                .iter()
-                .map(|&cache| Task::read(Scenario::Fastest, cache));
+            let mut tasks = caches.iter().map(|&cache| task(cache));
             tasks.try_for_each(|task| entries.add(task, pairing).map(drop))
         };
         let finalists = usual.into_iter().chain(shortlist(&working, heats.bytes));
@@ -119,35 +185,13 @@ impl Plan {
         for candidate in broken.iter().chain(ceilings.first()) {
             enter(&candidate.as_is(true), &states[..1])?;
         }
-        let is_plain = heats
-            .checkpoint
-            .as_ref()
-            .is_some_and(|it| it.places.is_some());
-        // Plainly stored tensors would be the same bytes to the same loader after a plain conversion.
-        let conversions = if is_remote && heats.store.is_none() {
-            0
-        } else if is_plain && heats.bytes > SMALL_MODEL {
-            1
-        } else {
-            2
-        };
-        let untimed = Group {
-            time_writes: Some(false),
-            ..Group::default()
-        };
-        for entry in CONVERSIONS[..conversions]
-            .iter()
-            .filter_map(|name| roster.get(name))
-        {
-            for mut pairing in pairings(&untimed, entry, roster)? {
-                pairing.reader.asked_for = Some(Scenario::FullLoad);
-                enter(&pairing, states)?;
-            }
+        for pairing in conversions(&heats, is_remote, usual.map(|it| it.cell), roster)? {
+            enter(&pairing, states)?;
         }
         let has_control =
             |it: &&Cache| usual.is_some() && (**it != Reload || heats.bytes <= SMALL_MODEL);
         for &cache in states.iter().filter(has_control) {
-            entries.add_control(Task::read(Scenario::Fastest, cache), false);
+            entries.add_control(task(cache), false);
         }
 
         let mut dataset = heats.clone();
@@ -156,6 +200,11 @@ impl Plan {
         let mut dataset = entries.arrange(dataset, baseline.as_deref());
         for cell in dataset.races.iter_mut().flat_map(|race| &mut race.cells) {
             let candidate = broken.iter().find(|it| it.cell.contender == cell.contender);
+            // A converted file's reader has a name of its own only in the results.
+            cell.loader
+                .key
+                .name
+                .clone_from(&cell.loader.entry.contender.name);
             cell.obstacle = cell.obstacle.take().or_else(|| candidate?.error.clone());
         }
         // The heats were the warm-up.
@@ -163,6 +212,56 @@ impl Plan {
         self.digest = self.digest();
         Ok(self)
     }
+}
+
+/// The files that the model could be converted to, each read in the language of the `usual` loader.
+fn conversions(
+    heats: &DatasetPlan,
+    is_remote: bool,
+    usual: Option<&Cell>,
+    roster: &Roster,
+) -> Result<Vec<Pairing>> {
+    let (Some(model), Some(usual)) = (&heats.checkpoint, usual) else {
+        return Ok(Vec::new());
+    };
+    let count = match model.info.format.as_str() {
+        // The converted file would lack the graph.
+        "onnx" => 0,
+        _ if is_remote && heats.store.is_none() => 0,
+        // Plainly stored tensors would be the same bytes to the same loader after a plain conversion.
+        _ if model.places.is_some() && heats.bytes > SMALL_MODEL => 1,
+        _ => 2,
+    };
+    let untimed = Group {
+        time_writes: Some(false),
+        ..Group::default()
+    };
+    let python = roster
+        .get(PYTHON_READER)
+        .filter(|it| it.contender.unavailable.is_none());
+    let mut found = Vec::new();
+    for writer in CONVERSIONS[..count]
+        .iter()
+        .filter_map(|name| roster.get(name))
+    {
+        for mut pairing in pairings(&untimed, writer, roster)? {
+            if Language::of(usual) == Language::Python {
+                let Some(python) = python else { continue };
+                let mut entry = Entry::clone(python);
+                entry.profile.file.clone_from(&writer.profile.file);
+                entry.profile.file_of.clone_from(&writer.contender.name);
+                let key = ContenderKey {
+                    name: writer.contender.name.replace("ztensor", PYTHON_READER),
+                    as_is: false,
+                    ..usual.contender.clone()
+                };
+                pairing.reader = Loader::new(entry.into(), key);
+            }
+            pairing.reader.asked_for = Some(Scenario::FullLoad);
+            found.push(pairing);
+        }
+    }
+    Ok(found)
 }
 
 impl<'a> Candidate<'a> {
@@ -219,10 +318,11 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// For owned loads and for views: the quickest cold and the quickest warm, and the quickest that
-/// can be called from Python. With a small model, also the nearest of those that came close.
+/// The user's own loaders, and for owned loads and for views the quickest over both states, with
+/// the nearest of those that came close.
 fn shortlist<'a>(field: &[&'a Candidate<'a>], bytes: u64) -> Vec<&'a Candidate<'a>> {
-    let mut chosen = BTreeSet::new();
+    let is_users = |&it: &usize| field[it].cell.loader.entry.worker.folder.is_some();
+    let mut chosen = BTreeSet::from_iter((0..field.len()).filter(is_users));
     for scenario in [Scenario::FullLoad, Scenario::ZeroCopy] {
         let kind = Vec::from_iter((0..field.len()).filter(|&it| field[it].scenario == scenario));
         let least = |among: &mut dyn Iterator<Item = &usize>, score: &dyn Fn(usize) -> f64| {
@@ -239,8 +339,6 @@ fn shortlist<'a>(field: &[&'a Candidate<'a>], bytes: u64) -> Vec<&'a Candidate<'
         let behind = |it: usize, state: usize| (field[it].times[state] / best[state]).max(1.0);
         let overall = |it: usize| behind(it, 0) * behind(it, 1);
         chosen.extend(least(&mut kind.iter(), &overall));
-        let is_python = |&&it: &&usize| field[it].cell.contender.backend.is_some();
-        chosen.extend(least(&mut kind.iter().filter(is_python), &overall));
         if scenario == Scenario::FullLoad || bytes <= SMALL_MODEL {
             let is_close =
                 |&&it: &&usize| !chosen.contains(&it) && behind(it, 0).min(behind(it, 1)) <= CLOSE;

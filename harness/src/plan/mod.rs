@@ -36,6 +36,7 @@ use crate::model::{
 };
 use crate::user_cache::fingerprint;
 
+pub use advise::Language;
 pub use built_in::{CONTROL, SETS, SWEEPS};
 pub use estimate::Capacity;
 pub use expand::UnreadableModel;

@@ -21,6 +21,13 @@ pub struct Block<'a> {
     pub content: String,
 }
 
+pub fn has_mark(page: &str) -> bool {
+    let mut comments = page
+        .lines()
+        .filter_map(|line| line.trim().strip_prefix("<!--"));
+    comments.any(|it| it.trim_start().starts_with("ztbench"))
+}
+
 /// `page` with each block's content replaced. Marks inside code fences are examples, and stay.
 pub fn fill(page: &str, mut content: impl FnMut(&Block) -> String) -> Result<String> {
     let mut filled = String::new();

@@ -9,9 +9,7 @@ use crate::render::{Chart, advice, charts, tables};
 use crate::text;
 
 pub(super) struct Figures {
-    /// The headline is first.
     pub charts: Vec<Chart>,
-    leaders: Option<Chart>,
     choices: Option<String>,
     advice: Option<Advice>,
 }
@@ -27,7 +25,6 @@ impl Figures {
         }
         Self {
             charts: all,
-            leaders: runs.iter().find_map(|run| charts::leaders(run)),
             choices: runs.iter().find_map(|run| tables::choices_markdown(run)),
             advice: runs.iter().find_map(|run| run.advice.clone()),
         }
@@ -47,8 +44,13 @@ impl Figures {
                 let screen = advice::screen(self.advice.as_ref()?, None);
                 return Some((format!("```text\n{}\n```\n", screen.trim()), None));
             }
-            (Kind::Table, "leaders") => self.leaders.as_ref()?,
-            (_, "headline") => self.charts.first()?,
+            (_, "headline" | "leaders") => {
+                let own = self
+                    .charts
+                    .iter()
+                    .find(|chart| chart.name == charts::HEADLINE);
+                own.or(self.charts.first())?
+            }
             (_, name) => self.charts.iter().find(|chart| chart.name == name)?,
         };
         Some(match kind {

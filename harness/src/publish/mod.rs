@@ -17,8 +17,8 @@ use walkdir::WalkDir;
 
 use self::blocks::Block;
 use self::figures::Figures;
-use crate::analysis::Run;
 use crate::analysis::history::history;
+use crate::analysis::{Run, release};
 use crate::model::Status;
 use crate::render::{self, Chart};
 use crate::store::{self, replace};
@@ -73,13 +73,29 @@ pub fn add_run(root: &Path, folder: &Path, name: &str, force: bool) -> Result<Ve
         .collect())
 }
 
-/// The runs in `results`, named and oldest first.
+/// The runs in `results`, named and in the order of their releases.
 pub fn named_runs(results: &Path) -> Result<Vec<(String, Run)>> {
-    let read = |folder: PathBuf| {
+    let mut runs = Vec::new();
+    let folders = WalkDir::new(results).min_depth(1).max_depth(1);
+    for entry in folders.into_iter().filter(|_| results.exists()) {
+        let folder = entry?.into_path();
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
-        Ok((name.into_owned(), Run::from(store::read(&folder)?)))
-    };
-    store::folders_in(results)?.into_iter().map(read).collect()
+        if name.starts_with('.') || !store::holds_results(&folder) {
+            continue;
+        }
+        let run = match store::read(&folder) {
+            Ok(recording) => Run::from(recording),
+            Err(error) if folder.join(store::SUMMARY_FILE).exists() => return Err(error),
+            // A run that was killed as it began should not keep the others from being read.
+            Err(error) => Run {
+                warnings: vec![format!("{error:#}")],
+                ..Run::default()
+            },
+        };
+        runs.push((name.into_owned(), run));
+    }
+    release::sort(&mut runs);
+    Ok(runs)
 }
 
 /// Everything that derives from the published runs of a checkout.
@@ -103,12 +119,9 @@ pub struct Page {
 
 impl Publication {
     pub fn read(root: &Path) -> Result<Self> {
-        ensure!(
-            root.join("README.md").is_file(),
-            "there is no README.md here; run this at the root of the repository"
-        );
         let runs = named_runs(&root.join("results"))?;
         let mut current = Figures::of(&current(&runs));
+        current.charts.retain(|it| !it.name.starts_with("history-"));
         current.charts.extend(history_charts(&runs));
         Ok(Self {
             root: root.to_owned(),
@@ -117,19 +130,40 @@ impl Publication {
         })
     }
 
+    /// Why folders under `results/` have no figures.
+    pub fn unreadable(&self) -> impl Iterator<Item = &String> {
+        let empty = self.runs.iter().filter(|(_, run)| run.rows.is_empty());
+        empty.flat_map(|(_, run)| &run.warnings)
+    }
+
     /// Leaves `plots/` with the charts that `pages` show, and returns their number.
     pub fn draw(&self, pages: &[Page]) -> Result<usize> {
         let shown = pages.iter().flat_map(|page| &page.shown);
         let by_name = BTreeMap::from_iter(shown.map(|chart| (&chart.name, chart)));
         let charts = Vec::from_iter(by_name.into_values().cloned());
-        render::replace_charts(&charts, &self.root.join("plots"))?;
+        let plots = self.root.join("plots");
+        if plots.exists() || !charts.is_empty() {
+            render::replace_charts(&charts, &plots)?;
+        }
         Ok(charts.len())
     }
 
-    /// The README and every page under `docs/`.
+    /// The pages with a marked block, at the root and under `docs/`.
     pub fn pages(&self) -> Result<Vec<Page>> {
-        let mut paths = vec![PathBuf::from("README.md")];
-        self.find_markdown(Path::new("docs"), &mut paths)?;
+        let top = WalkDir::new(self.root.join(".")).max_depth(1).into_iter();
+        let docs = self.root.join("./docs");
+        let below = WalkDir::new(&docs).into_iter().filter(|_| docs.is_dir());
+        let mut paths = Vec::new();
+        for entry in top.chain(below) {
+            let path = entry?.into_path();
+            let is_page = path.is_file()
+                && path
+                    .extension()
+                    .is_some_and(|it| it.eq_ignore_ascii_case("md"));
+            if is_page && blocks::has_mark(&String::from_utf8_lossy(&fs::read(&path)?)) {
+                paths.push(path.strip_prefix(self.root.join("."))?.to_owned());
+            }
+        }
         paths.sort();
         let page = |path: PathBuf| {
             let context = format!("cannot update {}", path.display());
@@ -174,52 +208,23 @@ impl Publication {
         let (_, run) = self.runs.iter().find(|(it, _)| it == folder)?;
         Figures::of(&[run]).content(block.kind, name, &format!("{folder}-"), page)
     }
-
-    fn find_markdown(&self, folder: &Path, found: &mut Vec<PathBuf>) -> Result<()> {
-        if !self.root.join(folder).is_dir() {
-            return Ok(());
-        }
-        for entry in WalkDir::new(self.root.join(folder)) {
-            let path = entry?.into_path();
-            if path.is_file() && path.extension().is_some_and(|it| it == "md") {
-                found.push(path.strip_prefix(&self.root)?.to_owned());
-            }
-        }
-        Ok(())
-    }
 }
 
-/// The newest run of each sweep that has the version of the newest run, largest first.
+/// The newest run of each sweep of the newest release, largest first.
 fn current(runs: &[(String, Run)]) -> Vec<&Run> {
-    let described = runs
-        .iter()
-        .filter_map(|(_, run)| Some((run.info.as_ref()?, run)));
-    let version = described.clone().next_back().map(|(info, _)| &info.version);
-    let by_sweep: BTreeMap<_, _> = (described.filter(|(info, _)| Some(&info.version) == version))
-        .map(|(info, run)| (&info.sweep, run))
-        .collect();
+    let release = |(name, run): &(String, Run)| {
+        let subject = release::subject(name, run);
+        (subject.name, subject.version)
+    };
+    let newest = runs.last().map(release);
+    let runs = runs.iter().filter(|it| Some(release(it)) == newest);
+    let by_sweep =
+        BTreeMap::from_iter(runs.map(|(_, run)| (run.info.as_ref().map(|it| &it.sweep), run)));
     let mut current: Vec<&Run> = by_sweep.into_values().collect();
     current.sort_by_key(|run| Reverse(run.rows.len()));
     current
 }
 
 fn history_charts(runs: &[(String, Run)]) -> Vec<Chart> {
-    let runs = main_sweeps(runs);
-    history(&runs).map_or(Vec::new(), |it| render::history::charts(&it))
-}
-
-/// Of each version, the runs of its largest sweep. A side sweep would pass for a later release.
-pub fn main_sweeps(runs: &[(String, Run)]) -> Vec<(String, Run)> {
-    let is_main = |run: &Run| {
-        let Some(info) = &run.info else { return true };
-        let described =
-            (runs.iter()).filter_map(|(_, it)| Some((it.info.as_ref()?, it.rows.len())));
-        let siblings = described.filter(|(other, _)| other.version == info.version);
-        let largest = siblings.max_by_key(|&(_, cells)| cells);
-        largest.is_some_and(|(other, _)| other.sweep == info.sweep)
-    };
-    runs.iter()
-        .filter(|(_, run)| is_main(run))
-        .cloned()
-        .collect()
+    history(runs).map_or(Vec::new(), |it| render::history::charts(&it))
 }

@@ -1,4 +1,4 @@
-//! Every published run as a static site: an index, and a folder for each with its report, its
+//! Every published run as a static site: a ranking, and a folder for each with its report, its
 //! charts and its samples.
 
 use std::fs;
@@ -8,18 +8,25 @@ use anyhow::{Context as _, Result};
 
 use super::{Publication, history_charts};
 use crate::render;
-use crate::store::{RUN_FILE, SAMPLES_FILE, SUMMARY_FILE, replace};
+use crate::render::charts::{Options, Source};
+use crate::store::{RUN_FILE, SAMPLES_FILE, replace, write_summary};
 
 impl Publication {
     /// Returns the number of charts.
-    pub fn write_site(&self, site: &Path) -> Result<usize> {
+    pub fn write_site(&self, site: &Path, title: &str) -> Result<usize> {
+        let options = Options {
+            site: Some(title.to_owned()),
+            ..Options::default()
+        };
         let history = history_charts(&self.runs);
         render::replace_charts(&history, site)?;
         let mut charts = history.len();
         for (name, run) in &self.runs {
             let (stored, folder) = (self.root.join("results").join(name), site.join(name));
-            charts += render::write(run, &folder, &folder)?;
-            for file in [SUMMARY_FILE, SAMPLES_FILE, RUN_FILE] {
+            charts += render::write_all(&[Source::new(run, &options)], &folder, &folder)?;
+            // The page links to it, and a folder that was added by hand may have none.
+            write_summary(&folder, &run.rows)?;
+            for file in [SAMPLES_FILE, RUN_FILE] {
                 let path = stored.join(file);
                 if path.exists() {
                     let context = || format!("cannot read {}", path.display());
@@ -27,7 +34,7 @@ impl Publication {
                 }
             }
         }
-        render::write_index(&self.runs, &history, site)?;
+        render::write_index(title, &self.runs, &history, site)?;
         Ok(charts)
     }
 }

@@ -46,12 +46,12 @@ fn with_nothing_published_only_a_block_that_claims_figures_is_stale() {
 }
 
 #[test]
-fn tables_follow_the_newest_run_and_an_edited_figure_is_caught() {
+fn tables_follow_the_newest_release_and_an_edited_figure_is_caught() {
     let root = checkout();
-    let mut newer = loads(&[("raw", 100), ("gguf", 250)]);
-    newer.info.date = "2031-01-01T00:00:00Z".to_owned();
-    publish(&root, &newer, "0.10.0").unwrap();
-    publish(&root, &loads(&[("raw", 100), ("gguf", 700)]), "0.9.0").unwrap();
+    let mut late = loads(&[("raw", 100), ("gguf", 700)]);
+    late.info.date = "2031-01-01T00:00:00Z".to_owned();
+    publish(&root, &loads(&[("raw", 100), ("gguf", 250)]), "0.10.0").unwrap();
+    publish(&root, &late, "0.9.0").unwrap();
     assert_eq!(stale(&root), ["headline"]);
 
     let readme = rewrite(&root, "README.md");
@@ -150,18 +150,40 @@ fn only_a_whole_optimised_run_is_published_and_only_under_a_new_plain_name() {
 }
 
 #[test]
-fn history_follows_the_largest_sweep_of_each_version() {
+fn history_has_every_run_in_the_order_of_its_subjects_releases() {
     let root = checkout();
-    let times = [("raw", 100), ("gguf", 200), ("npz", 300)];
-    let runs = [("1", "full", 3), ("1", "side", 2), ("2", "quick", 2)];
-    for (day, (version, sweep, contenders)) in (1..).zip(runs) {
-        let mut run = loads(&times[..contenders]);
-        (run.info.version, run.info.sweep) = (version.to_owned(), sweep.to_owned());
-        run.info.date = format!("2030-01-0{day}T00:00:00Z");
-        publish(&root, &run, &format!("{version}-{sweep}")).unwrap();
+    let runs = [
+        ("a", "1.10.0", "full"),
+        ("b", "1.2.0", "quick"),
+        ("c", "0.9.0", "side"),
+    ];
+    for (day, (name, version, sweep)) in (1..).zip(runs) {
+        let mut run = loads(&[("mine", 200), ("npz", 300)][..1 + day % 2]);
+        run.info.subjects = vec![crate::model::Subject {
+            name: "mylib".to_owned(),
+            version: version.to_owned(),
+            commit: None,
+            contenders: vec!["mine".to_owned()],
+        }];
+        (run.info.sweep, run.info.date) = (sweep.to_owned(), format!("2030-01-0{day}T00:00:00Z"));
+        publish(&root, &run, name).unwrap();
     }
     let page = README.replace("headline", "history-load-warm");
     fs::write(root.path().join("README.md"), page).unwrap();
     let page = rewrite(&root, "README.md");
-    assert!(page.contains("| Contender | 1-full | 2-quick |"), "{page}");
+    assert!(
+        page.contains("| 0.9.0 | 1.2.0 | 1.10.0 |") && page.contains("| mylib |"),
+        "{page}"
+    );
+}
+
+#[test]
+fn a_repository_needs_no_readme_and_its_other_files_are_left_alone() {
+    let root = tempfile::tempdir().unwrap();
+    fs::create_dir_all(root.path().join("results/of another tool")).unwrap();
+    fs::write(root.path().join("notes.md"), b"Latin-1: \xe9").unwrap();
+    publish(&root, &loads(&[("gguf", 1)]), "1").unwrap();
+    let publication = Publication::read(root.path()).unwrap();
+    assert_eq!(publication.draw(&publication.pages().unwrap()).unwrap(), 0);
+    assert!(!root.path().join("plots").exists());
 }

@@ -1,254 +1,463 @@
-//! The advice on one model, in words.
+//! The advice on one model, in words: a short screen with the answer first, and more in the report.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use super::provenance::emulated;
+use super::sentences::speed;
 use crate::analysis::advice::{Advice, Answer, Choice, Conversion, Pick, Timing};
-use crate::model::{Cache, Mode, ModelInfo, Verdict};
+use crate::analysis::select::cache_words;
+use crate::model::{Cache, Mode, Verdict};
 use crate::text::{self, Table};
 
-const ON_DISK: [(Cache, &str); 3] = [
-    (Cache::Cold, "Cold"),
-    (Cache::Reload, "Restart"),
-    (Cache::Warm, "Warm"),
-];
-const AT_A_URL: [(Cache, &str); 1] = [(Cache::Remote, "Time")];
+/// With the four lines that say where the results are, this fills a terminal of 24.
+const SCREEN_LINES: usize = 20;
 
 /// A part of the advice.
 pub enum Block {
+    /// The answer itself.
+    Lead(String),
     Paragraph(String),
     /// A line to paste, which is never broken.
     Code(String),
     Table(Table),
 }
 
-/// The advice as one screen of a terminal. `path` is what the calls are given.
-pub fn screen(advice: &Advice, path: Option<&Path>) -> String {
-    let mut screen = String::new();
-    for block in blocks(advice, path) {
-        screen += &match block {
-            Block::Paragraph(words) => format!("\n{}", text::paragraph(&words, "")),
-            Block::Code(line) => format!("    {}\n", text::visible(&line)),
-            Block::Table(table) => table.to_string(),
-        };
-    }
-    screen + "\n"
+/// How much a part is needed on the screen. Parts are left out from the last kind on until it fits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Need {
+    Always,
+    Evidence,
+    Alternative,
+    Background,
+    ReportOnly,
 }
 
-/// The advice in the order in which it is told. A stored run does not know the model's `path`.
-pub fn blocks(advice: &Advice, path: Option<&Path>) -> Vec<Block> {
-    let mut blocks = vec![Block::Paragraph(model(&advice.model, advice.disk_seconds))];
-    if let Some(usual) = &advice.usual {
-        blocks.push(Block::Paragraph(format!(
-            "Its usual loader, {}, takes {}. Each × is a speed-up over that, and ? is undecided.",
-            usual.loader,
-            by_state(&usual.times, |it| Some(text::seconds(it.seconds))),
-        )));
-        blocks.push(Block::Table(table(advice)));
-    }
-    let picks = [
-        ("To own the tensors", &advice.owned),
-        (
-            "For views of the file, which take little memory but need the file to stay",
-            &advice.views,
-        ),
-        ("From Python", &advice.python),
-    ];
-    for (purpose, pick) in picks {
-        if let Some(pick) = pick {
-            blocks.push(Block::Paragraph(format!(
-                "{purpose}: {}",
-                recommendation(pick)
-            )));
-            blocks.push(Block::Code(pick.choice.call.clone()));
-        }
-    }
-    if let Some(conversion) = &advice.conversion {
-        blocks.push(Block::Paragraph(converting(conversion)));
-        if conversion.pays_in_time == Some(true) || conversion.pays_in_size {
-            blocks.push(Block::Code(convert_command(conversion, path)));
-        }
-    }
-    let caveats = caveats(advice);
-    blocks.extend((!caveats.is_empty()).then(|| Block::Paragraph(caveats.join(" "))));
-    blocks.push(Block::Paragraph(answer(advice)));
-    let is_shown = |it: &&Choice| {
-        let mut picks = picks.iter().filter_map(|(_, pick)| pick.as_ref());
-        picks.any(|pick| pick.choice.call == it.call) && it.as_is
+/// The advice as one screen of a terminal. `path` is what the calls are given.
+pub fn screen(advice: &Advice, path: Option<&Path>) -> String {
+    let write = |block: &Block| match block {
+        Block::Lead(words) | Block::Paragraph(words) => text::paragraph(words, ""),
+        Block::Code(line) => format!("    {}\n", text::visible(line)),
+        Block::Table(table) => format!("\n{table}\n"),
     };
-    let unshown = advice.recommended.as_ref().filter(|it| !is_shown(it));
-    blocks.extend(unshown.map(|it| Block::Code(it.call.clone())));
-    if let Some(path) = path.filter(|_| advice.usual.is_some()) {
-        blocks.push(Block::Code(format!(
-            "path = {:?}",
-            path.display().to_string()
-        )));
+    let parts = parts(advice, path)
+        .into_iter()
+        .filter(|it| it.0 < Need::ReportOnly);
+    let mut parts =
+        Vec::from_iter(parts.map(|(need, it)| (need, String::from_iter(it.iter().map(write)))));
+    // A long line of code takes several of the terminal's.
+    let height = |part: &(Need, String)| -> usize {
+        part.1
+            .lines()
+            .map(|it| it.chars().count().div_ceil(text::COLUMNS).max(1))
+            .sum()
+    };
+    while parts.iter().map(height).sum::<usize>() > SCREEN_LINES {
+        let spare = (0..parts.len()).filter(|&it| parts[it].0 > Need::Always);
+        let Some(least) = spare.max_by_key(|&it| parts[it].0) else {
+            break;
+        };
+        parts.remove(least);
     }
-    blocks
+    parts.into_iter().map(|it| it.1).collect()
+}
+
+/// All of the advice, for a report. A stored run does not know the model's path.
+pub fn blocks(advice: &Advice) -> Vec<Block> {
+    parts(advice, None)
+        .into_iter()
+        .flat_map(|it| it.1)
+        .collect()
+}
+
+fn parts(advice: &Advice, path: Option<&Path>) -> Vec<(Need, Vec<Block>)> {
+    let say = |need, words: String| (need, vec![Block::Paragraph(words)]);
+    let mut answer = vec![Block::Lead(answer(advice))];
+    let conversion = advice.conversion.as_ref();
+    if let Some(choice) = &advice.recommended {
+        let mut path = path.map(Path::to_owned);
+        if let Some(conversion) = conversion.filter(|_| !choice.as_is) {
+            answer.push(Block::Code(convert_command(conversion, path.as_deref())));
+            path = Some(converted_path(conversion, path.as_deref()).into());
+        }
+        answer.extend(path.map(|it| Block::Code(assignment(advice, &it))));
+        answer.push(Block::Code(choice.call.clone()));
+    }
+    let mut parts = vec![(Need::Always, answer)];
+    let limits = [fine_print(advice), limits(advice)].concat();
+    parts.extend((!limits.is_empty()).then(|| say(Need::Always, limits.join(" "))));
+    if let Some(usual) = &advice.usual {
+        let picks = [&advice.owned, &advice.views].map(|it| it.as_ref().map(|it| &it.choice));
+        let wanted = [
+            Some(usual),
+            advice.recommended.as_ref(),
+            conversion.map(|it| &it.choice),
+        ];
+        let wanted = Vec::from_iter(wanted.into_iter().chain(picks).flatten());
+        let is_wanted = |it: &&Choice| wanted.iter().any(|other| is_same(it, other));
+        let few = Vec::from_iter(advice.choices.iter().filter(is_wanted));
+        parts.push((Need::Evidence, vec![Block::Table(table(&few))]));
+    }
+    // The other kind of result may be the only one that will do.
+    let other = advice.owned.as_ref().filter(|it| {
+        !it.is_usual
+            && (advice.recommended.as_ref()).is_some_and(|chosen| !is_same(chosen, &it.choice))
+    });
+    parts.extend(other.map(|Pick { choice, .. }| {
+        let words = format!(
+            "The quickest way to own the tensors of this file is {}:",
+            name(choice)
+        );
+        (
+            Need::Alternative,
+            vec![Block::Paragraph(words), Block::Code(choice.call.clone())],
+        )
+    }));
+    if let Some(conversion) = conversion.filter(|_| advice.answer != Answer::Convert) {
+        let mut blocks = vec![Block::Paragraph(converting(conversion))];
+        blocks.extend(
+            conversion
+                .pays_in_size
+                .then(|| Block::Code(convert_command(conversion, path))),
+        );
+        parts.push((Need::Alternative, blocks));
+    }
+    parts.push(say(Need::Background, model(advice)));
+    parts.extend(
+        problems(advice)
+            .into_iter()
+            .map(|words| say(Need::Background, words)),
+    );
+    parts.push((Need::ReportOnly, details(advice)));
+    parts
+}
+
+fn is_same(choice: &Choice, other: &Choice) -> bool {
+    (&choice.contender, choice.as_is) == (&other.contender, other.as_is)
 }
 
 /// The whole advice in a sentence or two.
 pub fn answer(advice: &Advice) -> String {
-    let is_remote = advice.model.store.is_some();
-    let only_in = advice.conversion.as_ref().and_then(pays_only_in);
-    let words = match advice.answer {
-        _ if advice.usual.is_none() => "No loader could be timed on this model.",
-        Answer::Convert if only_in.is_some() => &format!(
-            "Answer: convert the file if what counts is the load {}, and otherwise keep it.",
-            only_in.unwrap_or_default()
-        ),
-        Answer::Convert => "Answer: convert the file.",
-        Answer::ChangeLoader => "Answer: keep your file, and change the loader.",
-        Answer::DiskIsTheLimit if is_remote => {
-            "Answer: keep your file and your loader. The transfer is the limit."
+    let Some(usual) = &advice.usual else {
+        return "No loader could be timed on this model.".to_owned();
+    };
+    let (language, usual_name) = (advice.language, name(usual));
+    let place = match advice.storage.is_local() {
+        true => format!("In {language}"),
+        false => format!("In {language} on {}", advice.storage.label()),
+    };
+    let Some(choice) = &advice.recommended else {
+        let (&cache, time) = usual
+            .times
+            .first_key_value()
+            .expect("a finalist has a time");
+        let takes = format!("takes {} {}", seconds(time.seconds), cache_words(cache)[1]);
+        let limit = if advice.model.store.is_some() {
+            "the transfer"
+        } else {
+            "the storage"
+        };
+        return match advice.answer {
+            Answer::Undecided => format!(
+                "{place}, no loader was shown to beat {usual_name}, which {takes}. That is undecided: \
+                 try a larger --budget, on a quiet machine."
+            ),
+            Answer::DiskIsTheLimit => format!(
+                "{place}, keep your file and {usual_name}. It {takes}, and {limit} is the limit."
+            ),
+            _ => format!(
+                "{place}, keep your file and {usual_name}. It {takes}, and nothing was faster."
+            ),
+        };
+    };
+    let action = match advice.conversion.as_ref().filter(|_| !choice.as_is) {
+        None => format!("keep your file and load it with {}", name(choice)),
+        Some(conversion) => match pays_only_in(conversion) {
+            Some(states) => format!("convert the file if what counts is the load {states}"),
+            None => "convert the file".to_owned(),
+        },
+    };
+    let mut gains = choice
+        .times
+        .iter()
+        .filter(|it| it.1.verdict == Some(Verdict::Faster));
+    let gain = gains.find_map(|(&cache, new)| {
+        let (old, new) = (usual.times.get(&cache)?.seconds, new.seconds);
+        (old > new).then(|| {
+            format!(
+                " That saves {} {}: {} against {} with {usual_name}, or {}.",
+                seconds(old - new),
+                cache_words(cache)[1],
+                seconds(new),
+                seconds(old),
+                speed(old / new),
+            )
+        })
+    });
+    format!("{place}, {action}.{}", gain.unwrap_or_default())
+}
+
+/// What to know before following the answer.
+fn fine_print(advice: &Advice) -> Vec<String> {
+    let (Some(choice), Some(usual)) = (&advice.recommended, &advice.usual) else {
+        return Vec::new();
+    };
+    let mut sentences = Vec::new();
+    let losses = choice
+        .times
+        .iter()
+        .filter(|it| it.1.verdict == Some(Verdict::Slower));
+    let losses = Vec::from_iter(losses.filter_map(|(&cache, it)| {
+        let speedup = usual.times.get(&cache)?.seconds / it.seconds;
+        let figure = if speedup < 1.0 {
+            speed(speedup)
+        } else {
+            "slower".to_owned()
+        };
+        Some(format!("{figure} {}", cache_words(cache)[1]))
+    }));
+    sentences.extend((!losses.is_empty()).then(|| format!("But it is {}.", text::list(&losses))));
+    let idle = choice.times.get(&Cache::Idle);
+    sentences.extend(match idle.and_then(|it| it.verdict.zip(it.speedup)) {
+        _ if advice.model.store.is_some() => None,
+        Some((Verdict::Slower, _)) => None,
+        Some((Verdict::Faster, _)) => {
+            Some("It also wins from idle, as when a service starts.".to_owned())
         }
-        Answer::DiskIsTheLimit => "Answer: keep your file and your loader. Your disk is the limit.",
-        Answer::Keep => "Answer: keep your file and your loader. Nothing was faster.",
-        Answer::Undecided => "Answer: undecided. Try a larger --budget, on an idle machine.",
-    };
-    let mut words = words.to_owned();
-    if let Some(choice) = &advice.recommended {
-        let states = |verdict| states_with(&choice.times, verdict);
-        let subject = match choice.as_is {
-            true => in_its_language(choice),
-            false => "With `path` set to the new file, the call below".to_owned(),
-        };
-        words += &format!(
-            " {subject} beats the usual loader {}",
-            states(Verdict::Faster)
-        );
-        words += &match choice.has(Verdict::Slower) {
-            true => format!(", but loses to it {}.", states(Verdict::Slower)),
-            false => ".".to_owned(),
-        };
-    }
-    if advice.disk_is_the_limit && advice.answer == Answer::ChangeLoader {
-        words += match is_remote {
-            true => " The quickest load is at the limit of the transfer.",
-            false => " The quickest cold load is at the limit of your disk.",
-        };
-    }
-    words
+        Some((Verdict::Same, _)) => {
+            Some("From idle, as when a service starts, it gains nothing.".to_owned())
+        }
+        Some((Verdict::Undecided, speedup)) => Some(format!(
+            "From idle, as when a service starts, it seems {}, but that is undecided.",
+            speed(speedup)
+        )),
+        None => Some("It was not tested from idle.".to_owned()),
+    });
+    let is_news = choice.delivers == Mode::View && usual.delivers != Mode::View;
+    sentences.extend(is_news.then(|| "Views need the file to stay unchanged.".to_owned()));
+    sentences
 }
 
-fn in_its_language(choice: &Choice) -> String {
-    let kind = match choice.delivers {
-        Mode::Owned => "",
-        Mode::View => ", for views,",
+/// What the figures do not cover, and what no loader can help.
+fn limits(advice: &Advice) -> Vec<String> {
+    let model = &advice.model;
+    let runtime = match model.format.as_str() {
+        "onnx" => Some(
+            "This reads weights only, and will not speed up an ONNX runtime. No conversion is \
+             offered, since it would drop the graph.",
+        ),
+        "gguf" => Some("This reads tensors only, and will not speed up llama.cpp."),
+        _ => None,
     };
-    format!("{}{}{kind}", choice.loader, language(choice))
+    let part = model.timed_bytes.map(|bytes| {
+        let percent = 100.0 * bytes as f64 / model.bytes() as f64;
+        let beyond = match advice.usual_reads_beyond_the_part {
+            true => " The usual loader read more than that, so the gains are too large.",
+            false => "",
+        };
+        format!(
+            "Times are for the first {}, or {percent:.0}% of the model.{beyond}",
+            text::bytes(bytes)
+        )
+    });
+    let states = Vec::from_iter(
+        advice
+            .distrusted
+            .iter()
+            .map(|&it| cache_words(it)[1].to_owned()),
+    );
+    let distrust = (!states.is_empty()).then(|| {
+        format!(
+            "Times {} cannot be trusted: the usual loader differed from itself.",
+            text::list(&states)
+        )
+    });
+    let is_download = |it: &Choice| it.loader.contains("after a download");
+    let download = (advice.recommended.as_ref().is_some_and(is_download))
+        .then(|| "`path` has to be the local copy.".to_owned());
+    let sentences = [runtime.map(String::from), part, distrust, download];
+    sentences.into_iter().flatten().collect()
 }
 
-fn language(choice: &Choice) -> String {
-    match choice.loader.contains(choice.language) {
-        true => String::new(),
-        false => format!(" in {}", choice.language),
+/// A choice in words. All choices share their language, so it goes unsaid.
+fn name(choice: &Choice) -> String {
+    let loader = choice.loader.trim_start_matches("Python ");
+    match choice.delivers {
+        _ if !choice.as_is => format!("converted to {}", choice.file),
+        Mode::View if !loader.contains("views") => format!("{loader} (views)"),
+        _ => loader.to_owned(),
+    }
+}
+
+fn seconds(value: f64) -> String {
+    format!("{} s", text::figure(value))
+}
+
+/// The line of code that sets `path`.
+fn assignment(advice: &Advice, path: &Path) -> String {
+    let path = path.display().to_string();
+    match advice.language {
+        "Python" => format!("path = {}", text::json(&path).unwrap_or_default()),
+        _ => format!("let path = {path:?};"),
     }
 }
 
 /// The command that makes the converted file, beside the working folder's other files.
 pub fn convert_command(conversion: &Conversion, path: Option<&Path>) -> String {
-    let path = path.unwrap_or(Path::new("MODEL"));
-    let stem = path
-        .file_stem()
-        .filter(|_| !path.is_dir())
-        .unwrap_or("model".as_ref());
-    let has_planes = conversion.choice.file.contains("planes");
-    let (suffix, flag) = if has_planes {
-        ("-planes", " --planes")
+    let out = converted_path(conversion, path);
+    let flag = if has_planes(conversion) {
+        " --planes"
     } else {
-        ("-converted", "")
+        ""
     };
-    let out = format!("./{}{suffix}.zt", stem.display());
-    let [path, out] = [path.display().to_string(), out].map(|it| text::shell_word(&it));
+    let path = path.map_or("MODEL".to_owned(), |it| it.display().to_string());
+    let [path, out] = [path, out].map(|it| text::shell_word(&it));
     format!("zt convert {path} -o {out}{flag}")
 }
 
-fn model(model: &ModelInfo, disk_seconds: Option<f64>) -> String {
-    let mut types = Vec::from_iter(&model.types);
-    types.sort_by_key(|(_, bytes)| std::cmp::Reverse(**bytes));
-    let types = Vec::from_iter(types.into_iter().map(|(name, _)| name.clone()));
-    let files = match model.files {
-        1 => String::new(),
-        count => format!(" in {count} files"),
+fn converted_path(conversion: &Conversion, path: Option<&Path>) -> String {
+    let stem = path.filter(|it| !it.is_dir()).and_then(Path::file_stem);
+    let suffix = if has_planes(conversion) {
+        "planes"
+    } else {
+        "converted"
     };
+    format!(
+        "./{}-{suffix}.zt",
+        stem.unwrap_or("model".as_ref()).display()
+    )
+}
+
+fn has_planes(conversion: &Conversion) -> bool {
+    conversion.choice.file.contains("planes")
+}
+
+fn model(advice: &Advice) -> String {
+    let model = &advice.model;
     let disk = model
         .disk
         .as_ref()
-        .map_or(String::new(), |disk| format!(" on {}", disk.label()));
-    let mut words = format!(
-        "{} is {} of {}{files}, with {} tensors of {}. It lies on {}{disk}.",
+        .map(|disk| format!(" on {}", disk.label()));
+    let place = match &model.store {
+        Some(store) => store.clone(),
+        None if !advice.storage.is_local() => advice.storage.label(),
+        None => model.file_system.clone() + &disk.unwrap_or_default(),
+    };
+    let floor = advice
+        .disk_seconds
+        .map(|it| format!(", whose bare bytes take {}", text::seconds(it)));
+    format!(
+        "{} is {} of {} in {} tensors, on {place}{}.",
         model.name,
         text::bytes(model.file_bytes),
         model.format,
         model.tensors,
-        text::list(&types),
-        model.store.as_ref().unwrap_or(&model.file_system),
-    );
-    if let Some((tensors, bytes)) = model.timed_tensors.zip(model.timed_bytes) {
-        words += &format!(
-            " That is too much for the memory or the budget, so every figure is for a part: the \
-             first {tensors} tensors, which hold {}, or {:.0}% of the model.",
-            text::bytes(bytes),
-            100.0 * bytes as f64 / model.bytes() as f64,
-        );
-    }
-    if let Some(seconds) = disk_seconds {
-        words += &format!(
-            " Reading the bare bytes from there takes {}.",
-            text::seconds(seconds)
-        );
-    }
-    words
+        floor.unwrap_or_default(),
+    )
 }
 
-fn table(advice: &Advice) -> Table {
-    let states = (advice.model.store.as_ref()).map_or(&ON_DISK[..], |_| &AT_A_URL);
-    let headings = states.iter().map(|(_, heading)| *heading);
-    let mut table = Table::new(["Loader", "Gives"].into_iter().chain(headings));
-    for choice in &advice.choices {
+/// The medians of `choices`, of which the first is the usual loader.
+fn table(choices: &[&Choice]) -> Table {
+    let states = Vec::from_iter(choices[0].times.keys().copied());
+    let headings = states.iter().map(|&it| cache_words(it)[0]);
+    let mut table = Table::new(["Loader"].into_iter().chain(headings));
+    for choice in choices {
         let time = |cache| {
-            let Some(it) = choice.times.get(&cache) else {
-                return String::new();
-            };
-            let doubt = if it.verdict == Some(Verdict::Undecided) {
-                "?"
-            } else {
-                "×"
-            };
-            let speedup = it.speedup.filter(|_| it.verdict.is_some());
-            let speedup = speedup.map_or(String::new(), |it| format!("{it:.1}{doubt}"));
-            format!("{} {speedup:>5}", text::seconds(it.seconds))
+            choice
+                .times
+                .get(cache)
+                .map_or("-".to_owned(), |it| text::seconds(it.seconds))
         };
-        let name = match choice.as_is {
-            true => choice.loader.clone(),
-            false => format!("converted to {}", choice.file),
-        };
-        let gives = match choice.delivers {
-            Mode::Owned => "owned",
-            Mode::View => "views",
-        };
-        table.row(
-            [name, gives.to_owned()]
-                .into_iter()
-                .chain(states.iter().map(|it| time(it.0))),
-        );
+        table.row([name(choice)].into_iter().chain(states.iter().map(time)));
     }
     table
 }
 
+/// The states in which the converted file loads faster, if there are others in which it is slower.
+fn pays_only_in(conversion: &Conversion) -> Option<String> {
+    let states = |verdict| {
+        let times = conversion
+            .against_as_is
+            .iter()
+            .filter(|it| it.1.verdict == Some(verdict));
+        Vec::from_iter(times.map(|it| cache_words(*it.0)[1].to_owned()))
+    };
+    (!states(Verdict::Slower).is_empty()).then(|| text::list(&states(Verdict::Faster)))
+}
+
+/// For a conversion that is not the answer.
+fn converting(conversion: &Conversion) -> String {
+    let time = match conversion.pays_in_time {
+        Some(false) => "saves no time",
+        _ => "was not shown to save time",
+    };
+    match conversion.size_ratio.filter(|_| conversion.pays_in_size) {
+        Some(ratio) => format!(
+            "Converting {time}, but makes the file {:.0}% smaller:",
+            100.0 * (1.0 - ratio)
+        ),
+        None => format!("Converting {time}, and saves no space."),
+    }
+}
+
+fn problems(advice: &Advice) -> Vec<String> {
+    let mut reasons: BTreeMap<&String, Vec<String>> = BTreeMap::new();
+    for (name, reason) in &advice.problems {
+        reasons.entry(reason).or_default().push(name.clone());
+    }
+    let sentence = |(reason, names): (&String, Vec<String>)| {
+        format!(
+            "Some times of {} are missing: {reason}.",
+            text::list(&names)
+        )
+    };
+    reasons.into_iter().map(sentence).collect()
+}
+
+/// Each pick with its intervals, and every finalist.
+fn details(advice: &Advice) -> Vec<Block> {
+    let mut blocks = Vec::from_iter(emulated([advice.storage]).map(Block::Paragraph));
+    let picks = [
+        ("To own the tensors", &advice.owned),
+        (
+            "For views, which take little memory but need the file to stay",
+            &advice.views,
+        ),
+    ];
+    for (purpose, pick) in picks
+        .into_iter()
+        .filter_map(|it| Some((it.0, it.1.as_ref()?)))
+    {
+        blocks.push(Block::Paragraph(format!(
+            "{purpose}: {}",
+            recommendation(pick)
+        )));
+        blocks.push(Block::Code(pick.choice.call.clone()));
+    }
+    blocks.extend(advice.conversion.as_ref().map(|it| {
+        let (file, times) = (&it.choice.file, comparisons(&it.against_as_is));
+        Block::Paragraph(format!(
+            "As {file}, against the quickest load of your own file, it is {times}."
+        ))
+    }));
+    if advice.usual.is_some() {
+        blocks.push(Block::Paragraph("All finalists:".to_owned()));
+        blocks.push(Block::Table(table(&Vec::from_iter(&advice.choices))));
+    }
+    blocks
+}
+
 fn recommendation(pick: &Pick) -> String {
-    let it: &Choice = &pick.choice;
-    let language = language(it);
+    let it = &pick.choice;
     let memory = it
         .private_memory_bytes
-        .map(|bytes| format!(", with {} of memory", text::bytes(bytes)));
-    let mut words = format!("{}{language}{}.", it.loader, memory.unwrap_or_default());
+        .map(|it| format!(", with {} of memory", text::bytes(it)));
+    let mut words = format!("{}{}.", name(it), memory.unwrap_or_default());
     words += &match pick.is_usual {
         true => " That is the usual loader.".to_owned(),
         false => format!(
             " Against the usual loader it is {}.",
-            by_state(&it.times, comparison)
+            comparisons(&it.times)
         ),
     };
     if !pick.level_with.is_empty() {
@@ -258,128 +467,70 @@ fn recommendation(pick: &Pick) -> String {
         );
     }
     for (&cache, winner) in &pick.beaten_by {
-        words += &format!(" It is slower than {winner} {}.", state(cache));
+        words += &format!(" It is slower than {winner} {}.", cache_words(cache)[1]);
     }
     words
 }
 
-/// The states in which the converted file loads faster, if there are others in which it is slower.
-fn pays_only_in(conversion: &Conversion) -> Option<String> {
-    let states = |verdict| states_with(&conversion.against_as_is, verdict);
-    (!states(Verdict::Slower).is_empty()).then(|| states(Verdict::Faster))
-}
-
-fn states_with(times: &BTreeMap<Cache, Timing>, verdict: Verdict) -> String {
-    let times = times.iter().filter(|it| it.1.verdict == Some(verdict));
-    text::list(&Vec::from_iter(
-        times.map(|(&cache, _)| state(cache).to_owned()),
-    ))
-}
-
-fn converting(conversion: &Conversion) -> String {
-    let only = pays_only_in(conversion).map_or(String::new(), |it| format!(" only {it}"));
-    let verdict = match (conversion.pays_in_time, conversion.pays_in_size) {
-        (Some(true), true) => &format!("pays in size, and in time{only}"),
-        (Some(true), false) => &format!("pays in time{only}"),
-        (Some(false), true) => "pays in size, but not in time",
-        (Some(false), false) => "does not pay, so keep your file",
-        (None, true) => "pays in size, and in time it is undecided",
-        (None, false) => "saves no space, and in time it is undecided",
-    };
-    let size = conversion
-        .size_ratio
-        .map(|ratio| format!("is {:.0}% of the size, and ", 100.0 * ratio));
-    format!(
-        "Converting {verdict}. As {} the file {}against the quickest load of your own is {}.",
-        conversion.choice.file,
-        size.unwrap_or_default(),
-        by_state(&conversion.against_as_is, comparison),
-    )
-}
-
-fn caveats(advice: &Advice) -> Vec<String> {
-    let distrusted = advice.distrusted.iter().map(|&cache| {
-        format!(
-            "The race {} cannot be trusted: a twin of the usual loader came out different.",
-            state(cache)
-        )
-    });
-    let beyond = advice.usual_reads_beyond_the_part.then(|| {
-        "The usual loader read more than the timed part, so the speed-ups are too large.".to_owned()
-    });
-    let mut reasons: BTreeMap<&String, Vec<String>> = BTreeMap::new();
-    for (name, reason) in &advice.problems {
-        reasons.entry(reason).or_default().push(name.clone());
-    }
-    let problems = reasons
-        .into_iter()
-        .map(|(reason, names)| match names.len() {
-            count @ 3.. => format!("Some times of {count} loaders are missing: {reason}."),
-            _ => format!(
-                "Some times of {} are missing: {reason}.",
-                text::list(&names)
-            ),
-        });
-    let downloads =
-        advice.model.store.as_ref().map(|_| {
-            "For a loader that runs after a download, `path` is the local copy.".to_owned()
-        });
-    distrusted
-        .chain(beyond)
-        .chain(downloads)
-        .chain(problems)
-        .collect()
-}
-
-/// Such as `4.10× (3.80–4.40) as fast`.
-fn comparison(timing: &Timing) -> Option<String> {
-    Some(
-        match (timing.verdict?, timing.speedup_low.zip(timing.speedup_high)) {
+/// Such as `4.1 times faster (95%: 3.80–4.40) when cold and the same when warm`.
+fn comparisons(times: &BTreeMap<Cache, Timing>) -> String {
+    let comparison = |(&cache, it): (&Cache, &Timing)| {
+        let words = match (it.verdict?, it.speedup_low.zip(it.speedup_high)) {
             (Verdict::Same, _) => "the same".to_owned(),
             (Verdict::Faster | Verdict::Slower, Some((low, high))) => {
-                let [speedup, low, high] = [timing.speedup?, low, high].map(text::figure);
-                format!("{speedup}× as fast (95%: {low}–{high})")
+                let ends = if low > 1.0 {
+                    [low, high]
+                } else {
+                    [high.recip(), low.recip()]
+                };
+                let [low, high] = ends.map(text::figure);
+                format!("{} (95%: {low}–{high} times)", speed(it.speedup?))
             }
             _ => "undecided".to_owned(),
-        },
-    )
-}
-
-/// Such as `400 ms cold, 30 ms on a restart and 30 ms warm`.
-fn by_state(times: &BTreeMap<Cache, Timing>, words: fn(&Timing) -> Option<String>) -> String {
-    let parts = times
-        .iter()
-        .filter_map(|(&cache, it)| Some(format!("{} {}", words(it)?, state(cache))));
-    Some(text::list(&Vec::from_iter(parts)))
-        .filter(|it| !it.is_empty())
-        .unwrap_or("not measured".into())
-}
-
-fn state(cache: Cache) -> &'static str {
-    match cache {
-        Cache::Cold => "when cold",
-        Cache::Idle => "from idle",
-        Cache::Reload => "on a restart",
-        Cache::Saved => "after a save",
-        Cache::Warm => "when warm",
-        Cache::Remote => "from the store",
+        };
+        Some(format!("{words} {}", cache_words(cache)[1]))
+    };
+    let words = text::list(&Vec::from_iter(times.iter().filter_map(comparison)));
+    if words.is_empty() {
+        "not measured".to_owned()
+    } else {
+        words
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::advice::tests::{RESTART, USUAL, advice};
+    use crate::analysis::advice::tests::{RESTART, USUAL, advice, after_idle};
+
+    fn on_one_line(advice: &Advice) -> String {
+        screen(advice, None).replace('\n', " ")
+    }
 
     #[test]
-    fn an_answer_names_its_loader_with_its_losses_and_gives_its_call() {
-        let it = advice(9, &[USUAL, ("zt_read_st", [300, 900, 300])]);
-        assert_eq!(
-            answer(&it),
-            "Answer: keep your file, and change the loader. ztensor in Rust beats the usual \
-             loader when cold, but loses to it on a restart."
-        );
-        assert!(screen(&it, None).contains("zt_read_st(path)"));
+    fn the_answer_comes_first_with_its_seconds_its_call_and_its_losses() {
+        let screen = on_one_line(&advice(9, &[USUAL, ("zt_read_st", [300, 900, 300])]));
+        let start = "In Rust, keep your file and load it with ztensor. That saves 0.0944 s when \
+                     cold: 0.307 s against 0.402 s with safetensors, or 1.3 times faster.     \
+                     zt_read_st(path) But it is 3.0 times slower on a restart. It was not tested \
+                     from idle.";
+        assert!(screen.starts_with(start), "{screen}");
+    }
+
+    #[test]
+    fn a_loss_from_idle_is_told_and_leaves_the_choice_as_it_was() {
+        let told = |time| on_one_line(&after_idle(&[(USUAL.0, 700), ("st_views", time)]));
+        for (time, words) in [
+            (2100, "But it is 3.0 times slower from idle."),
+            (700, "it gains nothing"),
+            (350, "It also wins from idle"),
+        ] {
+            let told = told(time);
+            assert!(
+                told.contains(words) && told.contains("with st_views."),
+                "{told}"
+            );
+        }
     }
 
     #[test]
@@ -390,23 +541,30 @@ mod tests {
                 ("zt_read_st", [200, 0, 90]),
                 ("ztensor_planes", [140, 0, warm]),
             ];
-            let it = advice(9, &field);
-            [answer(&it), converting(it.conversion.as_ref().unwrap())]
-                .map(|words| words.split('.').next().unwrap().to_owned())
+            let screen = screen(&advice(9, &field), Some(Path::new("m.safetensors")));
+            assert!(screen.contains("let path = \"./m-planes.zt\";"), "{screen}");
+            screen.split('.').next().unwrap().to_owned()
         };
         assert_eq!(
             told(150),
-            [
-                "Answer: convert the file if what counts is the load when cold, and otherwise keep it",
-                "Converting pays in size, and in time only when cold"
-            ]
+            "In Rust, convert the file if what counts is the load when cold"
         );
-        assert_eq!(
-            told(60),
-            [
-                "Answer: convert the file",
-                "Converting pays in size, and in time"
-            ]
+        assert_eq!(told(60), "In Rust, convert the file");
+    }
+
+    #[test]
+    fn the_screen_keeps_its_limits_and_its_height_however_much_there_is_to_say() {
+        let mut it = advice(9, &RESTART);
+        (it.model.format, it.model.timed_bytes) = ("onnx".to_owned(), Some(1 << 20));
+        it.problems = (0..9)
+            .map(|n| (format!("loader{n}"), "why ".repeat(40 + n)))
+            .collect();
+        let screen = screen(&it, Some(Path::new(&"long/".repeat(30))));
+        assert!(screen.lines().count() <= SCREEN_LINES, "{screen}");
+        let words = screen.replace('\n', " ");
+        assert!(
+            words.contains("will not speed up an ONNX runtime")
+                && words.contains("1% of the model")
         );
     }
 

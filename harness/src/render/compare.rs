@@ -14,27 +14,48 @@ use crate::text::{self, Table, paragraph};
 const LEGEND: &str = "Times are medians. ± reaches the far end of the 95% interval, and ~ the \
     farthest sample where the rounds are too few for one. A ratio above 1 is slower now. These \
     ratios are unconfirmed: identical code often differs by more than 10% between stored runs. For \
-    a verdict, use `ztbench regress`.";
+    a verdict, use ztbench regress.";
 
-/// What `ztbench compare` prints.
-pub fn render(changes: &Changes) -> String {
-    let mut page: String = changes.races.iter().map(race).collect();
+/// What `ztbench compare` prints. `warnings` open the page in Markdown, which is read elsewhere.
+pub fn render(changes: &Changes, markdown: Option<&[String]>) -> String {
+    let is_markdown = markdown.is_some();
+    let write = |words: &str, mark: &str, indent: &str| match is_markdown {
+        true => format!("{mark}{}\n", text::markdown(words)),
+        false => paragraph(words, indent),
+    };
+    // Markdown needs a blank line around each table and list.
+    let gap = if is_markdown { "\n" } else { "" };
+    let mut parts = Vec::new();
+    let warnings = markdown.into_iter().flatten();
+    parts.push(String::from_iter(
+        warnings.map(|it| write(it, "- Warning: ", "")),
+    ));
+    for (title, table, notes) in changes.races.iter().map(race) {
+        let table = if is_markdown {
+            table.to_markdown()
+        } else {
+            table.to_string()
+        };
+        let notes = String::from_iter(notes.iter().map(|it| write(it, "- ", "")));
+        let part = [write(&title, "### ", ""), table, notes].join(gap);
+        parts.push(part.trim_end().to_owned() + "\n");
+    }
     for (side, cells) in [("old", &changes.only_old), ("new", &changes.only_new)] {
-        if !cells.is_empty() {
-            page += &format!("Only in the {side} run:\n");
-            page.extend(cells.iter().map(|cell| paragraph(&cell.to_string(), "  ")));
-            page.push('\n');
-        }
+        let list = String::from_iter(cells.iter().map(|it| write(&it.to_string(), "- ", "  ")));
+        parts.extend((!cells.is_empty()).then(|| format!("Only in the {side} run:\n{gap}{list}")));
     }
-    match changes.races.is_empty() {
-        true => page + "The two runs have no cell in common.\n",
-        false => page + &paragraph(LEGEND, ""),
-    }
+    parts.push(match changes.races.is_empty() {
+        true => "The two runs have no such cell in common.\n".to_owned(),
+        false => write(LEGEND, "", ""),
+    });
+    parts.retain(|it| !it.is_empty());
+    parts.join("\n")
 }
 
-fn race(race: &PairedRace) -> String {
+/// Its title, its table and the notes below that.
+fn race(race: &PairedRace) -> (String, Table, Vec<String>) {
     let mut table = Table::new(["Contender", "Old", "New", "New/old", "Relative to raw"]);
-    let mut notes = String::new();
+    let mut notes = Vec::new();
     for pair in &race.pairs {
         let name = label(pair.new);
         let remark = pair.difference.map(|difference| match difference {
@@ -42,7 +63,7 @@ fn race(race: &PairedRace) -> String {
             Difference::Mode => "a view on one side and a copy on the other".to_owned(),
             Difference::Amount => "the two runs moved different amounts of data".to_owned(),
         });
-        notes.extend(remark.map(|remark| paragraph(&format!("{name}: {remark}"), "")));
+        notes.extend(remark.map(|remark| format!("{name}: {remark}")));
         let [old, new] = [pair.old, pair.new].map(|row| time(row, race.timer));
         let ratios = [pair.ratio, pair.relative].map(|it| it.map(text::figure).unwrap_or_default());
         table.row([name, old, new].into_iter().chain(ratios));
@@ -53,7 +74,7 @@ fn race(race: &PairedRace) -> String {
         ("new", race.pairs.iter().any(|pair| is_distrusted(pair.new))),
     ] {
         if is_distrusted {
-            notes += &paragraph(&format!("In the {side} run: {DISTRUSTED}"), "");
+            notes.push(format!("In the {side} run: {DISTRUSTED}"));
         }
     }
     let durable = if race.timer == Timer::Durable {
@@ -62,7 +83,7 @@ fn race(race: &PairedRace) -> String {
         ""
     };
     let title = format!("{}: {durable}{}", race.dataset.label(), race.task.label());
-    format!("{}{table}{notes}\n", paragraph(&title, ""))
+    (title, table, notes)
 }
 
 /// Such as `312 ms ±4%`.

@@ -11,8 +11,10 @@ use crate::text;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Tracker {
-    /// Bencher Metric Format
+    /// Bencher Metric Format, version 0
     Bencher,
+    /// Bencher Metric Format, version 1, which new Bencher projects require
+    BencherV1,
     /// github-action-benchmark, as its tool `customSmallerIsBetter`
     Github,
 }
@@ -30,8 +32,8 @@ pub fn export(run: &Run, tracker: Tracker) -> Value {
     let rows = contenders(&run.rows);
     let reads = rows.iter().map(|&row| (row, row.task.label(), Timer::Read));
     let writes = writes(&rows).into_iter().flat_map(|row| {
-        [("write", Timer::Write), ("durable write", Timer::Durable)]
-            .map(|(task, timer)| (row, task.to_owned(), timer))
+        [("", Timer::Write), ("durable ", Timer::Durable)]
+            .map(|(kind, timer)| (row, format!("{kind}{}", row.task.write().label()), timer))
     });
     let timed = reads.chain(writes).filter_map(|(row, task, timer)| {
         let name = format!("{}, {task}, {}", row.dataset.label(), label(row));
@@ -44,6 +46,10 @@ pub fn export(run: &Run, tracker: Tracker) -> Value {
     });
     match tracker {
         Tracker::Bencher => timed.map(bencher).collect::<Map<_, _>>().into(),
+        Tracker::BencherV1 => {
+            let entries = timed.map(bencher);
+            Map::from_iter(entries.map(|(name, it)| (name, json!([{ "measures": it }])))).into()
+        }
         Tracker::Github => timed.map(github).collect(),
     }
 }

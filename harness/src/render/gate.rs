@@ -18,7 +18,8 @@ pub struct GateReport<'a> {
 }
 
 impl GateReport<'_> {
-    pub fn to_markdown(&self) -> String {
+    /// A row for each cell.
+    pub fn table(&self) -> Table {
         let header = [
             "Cell",
             "Base",
@@ -41,6 +42,10 @@ impl GateReport<'_> {
             let words = [cell.outcome.to_string(), note(cell)];
             table.row([label].into_iter().chain(figures(cell)).chain(words));
         }
+        table
+    }
+
+    pub fn to_markdown(&self) -> String {
         let omissions = self
             .omissions()
             .map(|line| format!("- {}\n", text::markdown(&line)));
@@ -48,13 +53,14 @@ impl GateReport<'_> {
             none if none.is_empty() => none,
             list => format!("Not compared:\n\n{list}\n"),
         };
-        let (headline, table) = (text::markdown(&self.headline()), table.to_markdown());
+        let (headline, table) = (text::markdown(&self.headline()), self.table().to_markdown());
         format!("### {headline}\n\n{table}\n{omissions}{}\n", self.legend())
     }
 
-    fn headline(&self) -> String {
+    pub fn headline(&self) -> String {
         let finding = match overall(self.cells) {
             Outcome::Regressed => "Regressed",
+            Outcome::Failed => "Failed",
             Outcome::Inconclusive => "Inconclusive",
             _ => "No regression",
         };
@@ -73,7 +79,7 @@ impl GateReport<'_> {
         self.left_out.iter().flat_map(lines)
     }
 
-    fn legend(&self) -> String {
+    pub fn legend(&self) -> String {
         let percent = |share: f64| (share * 1e6).round() / 1e4;
         let (margin, tolerance) = (percent(self.rule.margin), percent(self.rule.tolerance));
         format!(
@@ -147,8 +153,9 @@ fn note(cell: &GatedCell) -> String {
         let (old, new) = (text::bytes(growth.old), text::bytes(growth.new));
         format!("{} grew from {old} to {new}", growth.what)
     });
-    let ruled_out = cell
-        .slowdown
+    // Beside a regression, or beside an interval this wide, a bound would only soothe.
+    let has_passed = matches!(cell.outcome, Outcome::Cleared | Outcome::Improved);
+    let ruled_out = (cell.slowdown.filter(|_| has_passed))
         .and_then(|it| it.interval)
         .map(|it| match it.high - 1.0 {
             ..=0.0 => "any slowdown is ruled out".to_owned(),

@@ -57,7 +57,12 @@ pub fn write_all(sources: &[Source], results: &Path, plots: &Path) -> Result<usi
 }
 
 /// Writes the front page of a `site` that has each of `runs` in the folder of its name.
-pub fn write_index(runs: &[(String, Run)], history: &[Chart], site: &Path) -> Result<()> {
-    let page = html::index::page(runs, history)?;
+pub fn write_index(
+    title: &str,
+    runs: &[(String, Run)],
+    history: &[Chart],
+    site: &Path,
+) -> Result<()> {
+    let page = html::index::page(title, runs, history)?;
     replace(&site.join(INDEX_FILE), page.as_bytes())
 }

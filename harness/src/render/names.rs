@@ -75,7 +75,8 @@ pub fn with_version(row: &Row) -> String {
     }
 }
 
-fn words(row: &Row, marks_as_is: bool) -> String {
+/// The library and the format, with their settings.
+pub fn words(row: &Row, marks_as_is: bool) -> String {
     let (profile, contender, format) = (&row.profile, &row.contender, row.profile.format());
     let (library, way) = profile
         .loader

@@ -20,7 +20,11 @@ const FORMATS: [(&str, &str, Colour); 10] = [
 const NO_FORMAT: Colour = Colour(0xb4, 0xb4, 0xb4);
 const OTHER: Colour = Colour(0x70, 0x70, 0x70);
 
-pub const KEY: &str = "Colours mark the file format, whichever library reads or writes it.";
+/// For the rows that stand out, and for those beside them.
+pub const ACCENT: Colour = Colour(0x2b, 0x7b, 0xd6);
+pub const PLAIN: Colour = Colour(0xb9, 0xbf, 0xc7);
+pub const SLOWER: Colour = Colour(0xcc, 0x33, 0x11);
+pub const FASTER: Colour = Colour(0x00, 0x99, 0x88);
 
 pub fn colour(row: &Row) -> Colour {
     if is_ceiling(row) {

@@ -6,16 +6,21 @@ use super::draw::Panel;
 use super::sentences::{self, DISTRUSTED};
 use crate::analysis::metric::Operation;
 use crate::analysis::{Race, Run, races, rule_of};
-use crate::model::{Disk, Machine, Row, Status};
+use crate::model::{Disk, Machine, Row, Status, Storage, Subject};
 use crate::text;
 
-const INTERVALS: &str = "Solid whiskers and round brackets are 95% intervals.";
-const RANGES: &str = "Dotted whiskers and square brackets are no intervals: they span the lowest \
-    to the highest sample.";
-const RANKS: &str = "A rank (#) is 1 plus the number of contenders in the whole race that were \
-    shown to be faster. Speed-ups and verdicts come from ratios within rounds.";
+/// What intervals and ranges look like in a picture, and in a table.
+pub const WHISKERS: [&str; 2] = [
+    "Whiskers are 95% intervals.",
+    "Dotted whiskers are no intervals: they span the lowest to the highest sample.",
+];
+pub const BRACKETS: [&str; 2] = [
+    "Round brackets are 95% intervals.",
+    "Square brackets are no intervals: they span the lowest to the highest sample.",
+];
+const TIES: &str = "Rows share a place (#) where no clear gap lies between them.";
 const APART: &str = "Some of these rows were not measured in turn with each other, as when their \
-    files do not fit on the disk together. Compare those only by their speed-ups.";
+    files do not fit on the disk together, so a drift of the machine may lie between their times.";
 const DEBUG_BUILD: &str =
     "Measured with an unoptimised build: these figures say nothing about speed.";
 const UPSTREAM: &str = "Recorded by upstream's harness and its method, where \"ztensor\" is upstream's library. \
@@ -38,6 +43,16 @@ pub fn machine(machine: &Machine) -> String {
         "Machine"
     };
     format!("{kind}: {}.", parts.join(", "))
+}
+
+/// Enough about a machine to choose it from a list.
+pub fn short_machine(machine: &Machine) -> String {
+    let parts = [
+        machine.cpu.clone(),
+        format!("{} threads", machine.cores),
+        disk(machine),
+    ];
+    Vec::from_iter(parts.into_iter().filter(|it| !it.is_empty())).join(", ")
 }
 
 /// The store under test, or the disk with its file system.
@@ -81,18 +96,21 @@ fn disks_of_models(run: &Run, rows: &[&Row]) -> BTreeSet<String> {
         .collect()
 }
 
-/// What the bounds and ranks in `panels` mean.
-pub fn legend(panels: &[Vec<Panel>]) -> String {
-    let panels = || panels.iter().flatten();
-    let bounded = panels()
-        .flat_map(Panel::values)
-        .filter(|it| it.low < it.high);
-    let kinds = BTreeSet::from_iter(bounded.map(|it| it.is_interval));
-    let has_ranks = panels().flat_map(Panel::bars).any(|bar| bar.rank.is_some());
+/// What the bounds and places in `panels` mean, given the words for an interval and for a range.
+pub fn legend(panels: &[Vec<Panel>], [interval, range]: [&str; 2]) -> String {
+    let values = panels.iter().flatten().flat_map(Panel::values);
+    let kinds = BTreeSet::from_iter(
+        values
+            .filter(|it| it.low < it.high)
+            .map(|it| it.is_interval),
+    );
+    let has_tie = panels.iter().flatten().any(|panel| {
+        (panel.bars().windows(2)).any(|pair| pair[0].rank.is_some() && pair[0].rank == pair[1].rank)
+    });
     let sentences = [
-        kinds.contains(&true).then_some(INTERVALS),
-        kinds.contains(&false).then_some(RANGES),
-        has_ranks.then_some(RANKS),
+        kinds.contains(&true).then_some(interval),
+        kinds.contains(&false).then_some(range),
+        has_tie.then_some(TIES),
     ];
     Vec::from_iter(sentences.into_iter().flatten()).join(" ")
 }
@@ -158,6 +176,9 @@ pub fn footer(run: &Run, rows: &[&Row], operations: &[Operation]) -> Vec<String>
         .as_ref()
         .map(|commits| format!(" ({})", abbreviate(commits)));
     let (version, commit, day) = (&info.version, commit.unwrap_or_default(), &info.date);
+    if let [subject] = &info.subjects[..] {
+        method += &format!(" {},", release(subject));
+    }
     method += &format!(" ztbench {version}{commit}, {day:.10}.");
 
     let used = |m: &&Machine| info.machines.len() == 1 || rows.iter().any(|r| r.machine == m.id);
@@ -167,8 +188,45 @@ pub fn footer(run: &Run, rows: &[&Row], operations: &[Operation]) -> Vec<String>
         .into_iter()
         .filter(|it| !it.is_empty());
     lines.extend(in_place.map(|disk| format!("The model's own files: {disk}.")));
+    let storages = BTreeSet::from_iter(rows.iter().map(|row| row.task.storage));
+    lines.extend(emulated(storages));
     lines.extend(info.debug_build.then(|| DEBUG_BUILD.to_owned()));
     lines
+}
+
+/// What the emulated ones among `storages` are, if there are any.
+pub fn emulated(storages: impl IntoIterator<Item = Storage>) -> Option<String> {
+    let about = |storage: Storage| {
+        let it = storage.throttle()?;
+        let rate = |rate: Option<u64>, of| rate.map(|it| format!("{}/s {of}", text::bytes(it)));
+        let delay = format!("{} ms of delay", it.delay.as_secs_f64() * 1e3);
+        let figures = [
+            Some(delay),
+            rate(it.stream, "a request"),
+            rate(it.total, "in all"),
+        ];
+        Some(format!(
+            "{storage} has {}",
+            text::list(&Vec::from_iter(figures.into_iter().flatten()))
+        ))
+    };
+    let each = Vec::from_iter(storages.into_iter().filter_map(about));
+    (!each.is_empty()).then(|| {
+        format!(
+            "Emulated storage is the disk behind a slowed mount: {}.",
+            each.join("; ")
+        )
+    })
+}
+
+/// Such as `mylib 1.2 (0123456789ab)`.
+pub fn release(subject: &Subject) -> String {
+    let commit = subject
+        .commit
+        .as_ref()
+        .map(|it| format!("({})", abbreviate(it)));
+    let parts = [&subject.name, &subject.version].into_iter().chain(&commit);
+    Vec::from_iter(parts.filter(|it| !it.is_empty()).cloned()).join(" ")
 }
 
 /// Shortens each hash, and keeps the `-dirty` that marks uncommitted changes.

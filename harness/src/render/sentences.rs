@@ -1,7 +1,10 @@
 //! What a race has found, in plain sentences.
 
-use crate::analysis::{Entry, Finding, Lead, Race, headline};
-use crate::model::{Mode, Role, Row, Scenario, Verdict};
+use std::collections::BTreeSet;
+
+use crate::analysis::select::{Family, beats_raw, state};
+use crate::analysis::{BEATS_RAW, Entry, Finding, Lead, Race, headline};
+use crate::model::{DatasetKey, Mode, Role, Row, Scenario, Task, Verdict};
 use crate::stats::Rule;
 use crate::text;
 
@@ -12,6 +15,20 @@ const NAMED_LEADERS: usize = 3;
 
 pub const DISTRUSTED: &str =
     "This race cannot be trusted: its control, a twin of the baseline, came out faster or slower.";
+
+/// A speed-up in words, such as `3.5 times faster`, `32 times slower` or `4% slower`.
+pub fn speed(speedup: f64) -> String {
+    let way = if speedup < 1.0 { "slower" } else { "faster" };
+    match speedup.max(speedup.recip()) {
+        ratio @ ..1.195 => format!("{:.0}% {way}", 100.0 * (ratio - 1.0)),
+        ratio => format!("{} {way}", times(ratio)),
+    }
+}
+
+/// Such as `3.5 times` or `32 times`.
+pub fn times(ratio: f64) -> String {
+    format!("{ratio:.*} times", usize::from(ratio < 9.95))
+}
 
 /// Such as `mixed 512 MiB random f32: full_load warm`.
 pub fn title(race: &Race) -> String {
@@ -26,6 +43,41 @@ pub fn title(race: &Race) -> String {
         false => race.task.label(),
     };
     format!("{}: {task}{class}", race.dataset.label())
+}
+
+/// The data and the task for a stranger, such as `512 MiB of large tensors (random f32 values)`
+/// and `Load everything, cold cache`.
+pub fn race_words(dataset: &DatasetKey, task: Task) -> [String; 2] {
+    let family = Family::of_dataset(dataset);
+    let data = match dataset.size_mb {
+        _ if !dataset.model.is_empty() => dataset.model.clone(),
+        Some(size) => format!("{size} MiB of {} ({})", family.subject(), family.values()),
+        None if dataset.elements.is_some() => dataset.label(),
+        None => format!("{} ({})", family.subject(), family.values()),
+    };
+    let conditions = match task.is_write() {
+        true => (!task.storage.is_local()).then(|| task.storage.label()),
+        false => Some(state(task).to_lowercase()),
+    };
+    let workers = task.workers.map(|count| format!("workers: {count}"));
+    let parts = [
+        Some(scenario_words(task.scenario).to_owned()),
+        conditions,
+        workers,
+    ];
+    [data, Vec::from_iter(parts.into_iter().flatten()).join(", ")]
+}
+
+pub fn scenario_words(scenario: Option<Scenario>) -> &'static str {
+    match scenario {
+        None => "Save to disk",
+        Some(Scenario::FullLoad) => "Load everything",
+        Some(Scenario::ZeroCopy) => "View everything",
+        Some(Scenario::Fastest) => "Quickest way",
+        Some(Scenario::Selective) => "Load a tenth",
+        Some(Scenario::Blocks) => "Data loader",
+        Some(Scenario::TensorParallel) => "Tensor-parallel load",
+    }
 }
 
 /// The contender, with whatever else tells it from the others in `race`.
@@ -103,6 +155,13 @@ pub fn conclusion(races: &[Race], rule: Rule) -> Vec<String> {
         }
     }
     let entries = races.iter().flat_map(|race| &race.entries);
+    let unranked = (entries.clone()).filter(|it| beats_raw(&it.row.profile, it.standing));
+    let unranked = BTreeSet::from_iter(unranked.map(|it| it.row.contender.label()));
+    paragraphs.extend(
+        unranked
+            .iter()
+            .map(|name| format!("{name} is {BEATS_RAW}.")),
+    );
     let verdicts = Vec::from_iter(entries.filter_map(|entry| entry.standing.verdict));
     let undecided = verdicts
         .iter()

@@ -1,7 +1,7 @@
 //! Charts and findings as Markdown, for the README and the docs.
 
-use super::draw::{Bar, Chart, Grid, Length, Panel};
-use super::provenance::footer;
+use super::draw::{Chart, Heat, Panel, Tile};
+use super::provenance::{BRACKETS, footer, legend};
 use super::sentences;
 use crate::analysis::metric::{Operation, gibibytes};
 use crate::analysis::select::{contenders, describe, filter, label};
@@ -12,37 +12,30 @@ use crate::text::{Table, figure, list, markdown};
 /// The figures of `chart`: a table for each row of panels, with a caption if it needs one.
 pub fn of_chart(chart: &Chart) -> Vec<(String, Table)> {
     let table = |panels: &Vec<Panel>| match &panels[..] {
-        [Panel::Grid(grid)] => of_grid(grid),
+        [Panel::Heat(heat)] => of_heat(heat),
         _ => of_panels(panels),
     };
     chart.rows.iter().map(table).collect()
 }
 
-fn of_grid(grid: &Grid) -> (String, Table) {
+fn of_heat(heat: &Heat) -> (String, Table) {
     let mut table = Table::new(
-        ["Format".to_owned()]
+        [heat.row_kind.to_owned()]
             .into_iter()
-            .chain(grid.columns.clone()),
+            .chain(heat.columns.clone()),
     );
-    for (row, name) in grid.rows.iter().enumerate() {
-        let cell = |column| {
-            let entry = |bar: &Bar| format!("{}: {}", bar.name, length(bar));
-            Vec::from_iter(grid.cell(row, column).map(entry)).join("; ")
-        };
-        table.row(
-            [name.clone()]
-                .into_iter()
-                .chain((0..grid.columns.len()).map(cell)),
-        );
+    for (name, tiles) in &heat.rows {
+        table.row([name.clone()].into_iter().chain(tiles.iter().map(of_tile)));
     }
-    (format!("{}, {}.", grid.bars.heading, grid.bars.unit), table)
+    (format!("{}, {}.", heat.heading, heat.unit), table)
 }
 
-fn length(bar: &Bar) -> String {
-    match &bar.length {
-        Length::Measured { value, .. } => value.to_string(),
-        Length::Missing(why) => why.split(':').next().unwrap_or(why).to_owned(),
-    }
+fn of_tile(tile: &Option<Tile>) -> String {
+    tile.as_ref().map_or(String::new(), |it| {
+        format!("{}, {}", it.value, it.detail)
+            .trim_end_matches(", ")
+            .to_owned()
+    })
 }
 
 /// A row for each contender, in the order of the first panel.
@@ -50,16 +43,30 @@ fn of_panels(panels: &[Panel]) -> (String, Table) {
     let (mut caption, mut pivot) = (String::new(), Pivot::default());
     for panel in panels {
         match panel {
-            Panel::Bars(bars) | Panel::Grid(Grid { bars, .. }) => {
+            Panel::Heat(heat) => {
+                for (index, column) in heat.columns.iter().enumerate() {
+                    pivot
+                        .columns
+                        .push(format!("{}: {column}, {}", heat.heading, heat.unit));
+                    for (name, tiles) in &heat.rows {
+                        pivot.set(name, "", of_tile(&tiles[index]));
+                    }
+                }
+            }
+            Panel::Bars(bars) => {
                 pivot
                     .columns
                     .push(format!("{}, {}", bars.heading, bars.unit));
                 for bar in &bars.bars {
-                    pivot.set(&bar.name, &bar.detail, length(bar));
+                    pivot.set(&bar.name, &bar.detail, bar.value.to_string());
+                }
+                if let Some(line) = &bars.reference {
+                    let name = line.label.rsplit_once(", ").map_or(&*line.label, |it| it.0);
+                    pivot.set(name, "", figure(line.value));
                 }
                 if !bars.note.is_empty() {
-                    caption = format!("{}.", bars.note);
-                    pivot.columns.push("Rank, verdict".to_owned());
+                    caption.clone_from(&bars.note);
+                    pivot.columns.push("Place, verdict".to_owned());
                     for bar in &bars.bars {
                         let rank = bar.rank.map_or(String::new(), |rank| format!("#{rank}, "));
                         let cell = rank + &bar.verdict;
@@ -110,7 +117,8 @@ fn of_panels(panels: &[Panel]) -> (String, Table) {
 /// The tables of `chart`, with its subtitle above them and its footer below.
 pub fn chart_markdown(chart: &Chart) -> String {
     let above = [std::slice::from_ref(&chart.subtitle), &chart.warnings].concat();
-    captioned(&above.join(" "), &of_chart(chart), &chart.footer)
+    let below = [&[legend(&chart.rows, BRACKETS)], &chart.footer[..]].concat();
+    captioned(&above.join(" "), &of_chart(chart), &below)
 }
 
 /// What the races on the headline dataset of `run` have found.
@@ -151,7 +159,7 @@ fn captioned(above: &str, tables: &[(String, Table)], below: &[String]) -> Strin
         blocks.extend((!caption.is_empty()).then(|| paragraph(caption)));
         blocks.push(table.to_markdown());
     }
-    blocks.push(paragraph(&below.join(" ")));
+    blocks.push(paragraph(below.join(" ").trim()));
     blocks.join("\n")
 }
 

@@ -4,13 +4,14 @@ use std::collections::HashMap;
 
 use super::sentences::{self, DISTRUSTED};
 use crate::analysis::metric::{self, gibibytes};
-use crate::analysis::shortlist::supported_ranks;
+use crate::analysis::select::beats_raw;
+use crate::analysis::shortlist::places;
 use crate::analysis::{Entry, Race, Run, races, rule_of};
 use crate::model::{Cache, CellKey, Row, Scenario, Status};
 use crate::text::{self, Table};
 
-const LEGEND: &str = "Times are medians. Speed-ups are over the baseline, from ratios within rounds, \
-    and ± reaches the far end of the 95% interval, unless that is wide. # is 1 plus the number of cells that are faster. \
+pub(super) const LEGEND: &str = "Times are medians. Speed-ups are over the baseline, from ratios within rounds, \
+    and ± reaches the far end of the 95% interval, unless that is wide. Rows share a place (#) where no clear gap lies between them. \
     Memory leaves out the pages of mapped files.";
 
 type Column = (&'static str, fn(&Row) -> String);
@@ -18,7 +19,7 @@ type Column = (&'static str, fn(&Row) -> String);
 pub fn render(run: &Run) -> String {
     let races = races(&run.rows);
     let rule = rule_of(run.info.as_ref());
-    let ranks = supported_ranks(&races, rule);
+    let ranks = places(&races, rule);
     let mut notes = Vec::new();
     let mut page = String::new();
     for race in &races {
@@ -44,7 +45,12 @@ pub fn render(run: &Run) -> String {
     page + "\n"
 }
 
-fn table<'a>(race: &Race<'a>, ranks: &HashMap<CellKey, u64>, notes: &mut Vec<&'a str>) -> Table {
+/// The table of `race`, whose footnotes are added to `notes`.
+pub(super) fn table<'a>(
+    race: &Race<'a>,
+    ranks: &HashMap<CellKey, u64>,
+    notes: &mut Vec<&'a str>,
+) -> Table {
     let rate: Column = ("GiB/s", |row| figure(row.read_gbs));
     let memory: Column = ("Memory", |row| size(row.private_memory_gb));
     let [beside_time, last]: [Column; 2] = match race.task.scenario {
@@ -119,6 +125,7 @@ fn speedup(entry: &Entry) -> String {
 
 fn verdict(entry: &Entry) -> &'static str {
     match (entry.row.status, entry.standing.verdict) {
+        _ if beats_raw(&entry.row.profile, entry.standing) => "unranked",
         (Status::Ok, Some(verdict)) => verdict.name(),
         (Status::Ok, None) if entry.standing.is_baseline() => "baseline",
         (Status::Ok, None) => "",

@@ -158,7 +158,7 @@ fn advice_on_a_url_claims_no_cache_state_and_converts_only_in_a_store() {
         0,
     );
     assert!(
-        said.contains("It lies on a web server") && said.contains("after a download"),
+        said.contains("on a web server") && said.contains("after a download"),
         "{said}"
     );
     assert!(

@@ -71,7 +71,7 @@ fn shards_are_merged_published_and_checked() {
     ztbench(root, "publish whole 1.0", 0);
     assert!(root.join("plots/load-mixed.png").is_file());
     ztbench(root, "publish --site site", 0);
-    assert_eq!(read(root, "site/1.0/report.html"), report);
+    assert!(read(root, "site/1.0/report.html").contains(r#"href="../index.html""#));
     assert!(root.join("site/1.0/load-mixed.png").is_file());
     assert_eq!(
         read(root, "site/1.0/samples.csv"),
@@ -88,8 +88,9 @@ fn shards_are_merged_published_and_checked() {
     let (_, message) = ztbench(root, "publish --check", 1);
     assert!(message.contains("`headline` in README.md"), "{message}");
 
+    ztbench(root, "publish whole 1.1", 0);
     let (history, _) = ztbench(root, "history", 0);
-    assert!(history.contains("0.250"), "{history}");
+    assert!(history.contains("1.1  40.0 ms    0.25"), "{history}");
 }
 
 #[test]
@@ -114,12 +115,13 @@ fn runs_are_plotted_side_by_side_by_disk_with_the_users_words() {
     ] {
         assert!(chart.contains(expected), "{expected}: {chart}");
     }
-    assert!(!chart.contains("raw bytes"));
+    assert!(!chart.contains("bare bytes"));
     assert!(read(root, "charts/report.html").contains("<h1>&lt;Disks&gt;</h1>"));
 
     for (flag, expected) in [
         ("--formats guff", "the nearest is `gguf`"),
         ("--label guff=Mine", "the nearest is `gguf`"),
+        ("--highlight guff", "the nearest is `gguf`"),
         ("--label gguf", "as in ztensor=Ours"),
     ] {
         let (_, message) = ztbench(root, &format!("{plot} {flag}"), 2);
@@ -158,6 +160,17 @@ fn a_spreadsheets_copy_of_upstreams_file_is_plotted_compared_and_exported() {
         table.contains(" 1.00\n") && table.contains("unconfirmed"),
         "{table}"
     );
+    let (table, _) = ztbench(
+        root,
+        "compare clean.csv saved.csv --filter NPZ 512 --markdown",
+        0,
+    );
+    assert!(
+        table.contains("| npz | 250 ms | 250 ms | 1.00 |"),
+        "{table}"
+    );
+    let (table, _) = ztbench(root, "compare clean.csv saved.csv --over 5", 0);
+    assert!(table.contains("no such cell"), "{table}");
     let (json, _) = ztbench(root, "export saved.csv --to github", 0);
     let json: serde_json::Value = serde_json::from_str(&json).unwrap();
     assert_eq!(json[0]["value"], 250e6);

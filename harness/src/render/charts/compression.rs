@@ -4,15 +4,14 @@ use super::Source;
 use super::panels::{axis, ceiling};
 use crate::analysis::metric::{Metric, Operation, file_percent, gibibytes};
 use crate::analysis::select::{
-    Family, by_state, compressing, excuse, filter, has_encoding, is_ceiling, is_single_load,
-    one_size_each, writes,
+    Family, by_state, compressing, filter, has_encoding, is_ceiling, is_single_load,
+    on_one_storage, one_size_each, writes,
 };
-use crate::model::{Role, Row};
+use crate::model::{Role, Row, Status};
 use crate::render::draw::{Chart, Panel, Point, Scatter};
-use crate::render::palette::colour;
 
 pub fn compression(source: &Source) -> Vec<Chart> {
-    let loads = filter(&source.rows, is_single_load);
+    let loads = on_one_storage(&filter(&source.rows, is_single_load));
     let mut datasets = one_size_each(&compressing(&loads));
     datasets.retain(|(_, rows)| Metric::FILE_SIZE.is_in(rows));
 
@@ -31,10 +30,7 @@ pub fn compression(source: &Source) -> Vec<Chart> {
         }
         let family = &styles[0].0;
         let words = [
-            format!(
-                "What does compression save and cost on {}?",
-                family.subject()
-            ),
+            smallest(source, family, &styles[0].1),
             "File size against throughput, which counts the tensors' bytes before compression."
                 .to_owned(),
         ];
@@ -51,6 +47,17 @@ pub fn compression(source: &Source) -> Vec<Chart> {
     };
     let same_shapes = datasets.chunk_by(|a, b| a.0.subject() == b.0.subject());
     same_shapes.map(chart).collect()
+}
+
+fn smallest(source: &Source, family: &Family, rows: &[&Row]) -> String {
+    let best = Metric::FILE_SIZE.sorted(rows)[0];
+    format!(
+        "Compression shrinks {} with {} to {:.0}% at best, by {}",
+        family.subject(),
+        family.values(),
+        file_percent(best).unwrap_or(100.0),
+        source.names.of(best),
+    )
 }
 
 fn save_and_load(source: &Source, family: &Family, rows: &[&Row]) -> Vec<Panel> {
@@ -86,12 +93,15 @@ fn scatter(source: &Source, heading: String, rows: &[&Row], metric: Metric) -> P
                     name: source.names.of(row),
                     library: row.profile.library.clone(),
                     detail: format!("{percent:.1}%, {}", metric.unit.show(rate.median)),
-                    colour: colour(row),
+                    colour: source.colour(row),
                     x: percent,
                     y: rate,
                 });
             }
-            _ => notes.push(format!("{} {}", source.names.of(row), excuse(row))),
+            _ if row.status == Status::Ok => {
+                notes.push(format!("{} was not measured", source.names.of(row)));
+            }
+            _ => {}
         }
     }
     Panel::Scatter(Scatter {

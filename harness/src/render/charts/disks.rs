@@ -13,8 +13,7 @@ pub fn side_by_side<'a>(runs: impl Iterator<Item = (&'a str, Vec<Chart>)>) -> Ve
         for chart in charts {
             let is_same = |asked: &&mut Vec<(&str, Chart)>| {
                 let first = &asked[0].1;
-                (&first.name, &first.title) == (&chart.name, &chart.title)
-                    && asked.iter().all(|(other, _)| *other != disk)
+                first.name == chart.name && asked.iter().all(|(other, _)| *other != disk)
             };
             match questions.iter_mut().find(is_same) {
                 Some(asked) => asked.push((disk, chart)),
@@ -33,6 +32,10 @@ fn join(parts: Vec<(&str, Chart)>) -> Chart {
         footer: Vec::new(),
         ..parts[0].1.clone()
     };
+    let findings = parts
+        .iter()
+        .map(|(disk, it)| format!("{disk}: {}", it.title));
+    joined.title = Vec::from_iter(findings).join(". ");
     // The runs may have taken different sizes or types, which must not pass for the disks' doing.
     if BTreeSet::from_iter(parts.iter().map(|(_, it)| &it.subtitle)).len() > 1 {
         let each = parts
@@ -72,8 +75,7 @@ fn join(parts: Vec<(&str, Chart)>) -> Chart {
 fn share_scale(row: &mut [Panel]) {
     let panels = row.iter_mut().filter_map(|panel| match panel {
         Panel::Bars(bars) => Some(bars),
-        Panel::Grid(grid) => Some(&mut grid.bars),
-        Panel::Lines(_) | Panel::Scatter(_) => None,
+        Panel::Heat(_) | Panel::Lines(_) | Panel::Scatter(_) => None,
     });
     let panels = Vec::from_iter(panels);
     let reach = panels.iter().map(|it| it.extent()).fold(0.0, f64::max);

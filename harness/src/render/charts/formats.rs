@@ -1,15 +1,17 @@
 //! What is the format's doing, and what the loader's.
 
 use super::Source;
-use super::panels::side_by_side;
+use super::panels::{ceiling, side_by_side};
+use super::titles::condition;
 use crate::analysis::formats::{self, LoaderKind, best_loaders, separable_loads};
 use crate::analysis::metric::{Metric, Operation};
 use crate::analysis::select::{
     Family, by_state, describe, filter, group, is_ceiling, one_size_each,
 };
 use crate::model::Row;
-use crate::render::draw::{Bar, Bars, Chart, Grid, Panel};
+use crate::render::draw::{Chart, Heat, Panel, Tile};
 use crate::render::palette::format_name;
+use crate::render::sentences::times;
 
 const NPZ_CHECKS: &str = " The .npz libraries always check CRC-32, and ztensor does not here.";
 
@@ -18,20 +20,22 @@ pub fn matrix(source: &Source) -> Vec<Chart> {
         let npz = filter(&rows, |row| row.profile.format() == "npz");
         let kinds = group(&npz, LoaderKind::of);
         let is_uneven = kinds.len() > 1 && kinds.contains_key(&LoaderKind::Ours);
+        let first = by_state(&rows).remove(0).1;
+        let job = format!(
+            "loading {}{}",
+            family.subject(),
+            condition(first[0], Operation::Read)
+        );
         let words = [
+            finding(&heat(source, "", &first), &job),
             format!(
-                "Is it the format or the loader that makes {} load fast?",
-                family.subject()
-            ),
-            format!(
-                "{}. Each row is a format, and each column a kind of loader. The files of a row hold \
-                 the same tensors, but may come from different writers.{}",
+                "{}. Each cell is the quickest loader of its kind on that format, by the median.{}",
                 describe(&rows),
                 if is_uneven { NPZ_CHECKS } else { "" },
             ),
         ];
         let states = by_state(&rows).into_iter();
-        let panels = states.map(|(heading, rows)| vec![Panel::Grid(grid(source, &heading, &rows))]);
+        let panels = states.map(|(heading, rows)| vec![Panel::Heat(heat(source, &heading, &rows))]);
         source.chart(
             "cross-format",
             &rows,
@@ -44,44 +48,76 @@ pub fn matrix(source: &Source) -> Vec<Chart> {
     datasets.into_iter().map(chart).collect()
 }
 
-fn grid(source: &Source, heading: &str, rows: &[&Row]) -> Grid {
-    let loads = filter(rows, |row| !is_ceiling(row));
-    let kinds = Vec::from_iter(group(&loads, LoaderKind::of).into_keys());
-    let mut grid = Grid {
-        bars: Bars {
-            bars: Vec::new(),
-            ..source.ranking(heading, rows, Metric::READ_TIME)
-        },
-        columns: kinds
-            .iter()
-            .map(|&kind| kind_name(kind).to_owned())
-            .collect(),
-        ..Grid::default()
+/// Sets the spread within a format against that between formats.
+fn finding(heat: &Heat, job: &str) -> String {
+    let formats = heat.rows.iter().map(|(_, tiles)| {
+        let behind = || tiles.iter().flatten().map(|it| it.behind);
+        (
+            behind().fold(f64::MAX, f64::min),
+            behind().fold(1.0, f64::max),
+        )
+    });
+    let within = formats
+        .clone()
+        .map(|(best, worst)| worst / best)
+        .fold(1.0, f64::max);
+    let close = formats.filter(|(best, _)| *best <= 1.1).count();
+    let between = match heat.rows.len() {
+        ..2 => String::new(),
+        all => format!(
+            ". With their best loaders, {close} of {all} formats are within 10% of the quickest"
+        ),
     };
-    for (index, (format, cells)) in formats::matrix(rows).into_iter().enumerate() {
-        grid.rows.push(format_name(&format).to_owned());
-        let mut starts_group = index > 0;
-        for (column, kind) in kinds.iter().enumerate() {
-            for row in cells.get(kind).into_iter().flatten() {
-                grid.places.push((index, column));
-                grid.short_names.push(source.names.short(row));
-                grid.bars.bars.push(Bar {
-                    starts_group: std::mem::take(&mut starts_group),
-                    ..source.bar(row, Metric::READ_TIME)
-                });
-            }
-        }
+    format!(
+        "Loaders of one format differ by up to {} at {job}{between}",
+        times(within)
+    )
+}
+
+fn heat(source: &Source, heading: &str, rows: &[&Row]) -> Heat {
+    let metric = Metric::READ_TIME;
+    let loads = filter(rows, |row| !is_ceiling(row) && metric.of(row).is_some());
+    let kinds = Vec::from_iter(group(&loads, LoaderKind::of).into_keys());
+    let best = metric.sorted(&loads).first().copied();
+    let tile = |row: &Row| {
+        let value = metric.of(row)?;
+        Some(Tile {
+            value,
+            label: metric.unit.show(value.median),
+            detail: source.names.short(row),
+            behind: metric.speedup(best?, row)?,
+        })
+    };
+    let formats = formats::matrix(&loads).into_iter().map(|(format, cells)| {
+        let tiles = kinds.iter().map(|kind| tile(cells.get(kind)?[0]));
+        (format_name(&format).to_owned(), tiles.collect())
+    });
+    let mut formats: Vec<(String, Vec<Option<Tile>>)> = formats.collect();
+    formats.sort_by_key(|(_, tiles)| {
+        tiles
+            .iter()
+            .flatten()
+            .map(|it| (it.behind * 1e6) as u64)
+            .min()
+    });
+    let floor = ceiling(rows, metric).map(|it| format!(". {}", it.label));
+    Heat {
+        heading: heading.to_owned() + &floor.unwrap_or_default(),
+        row_kind: "Format",
+        unit: metric.unit.symbol(),
+        key: "times as long as the quickest",
+        columns: kinds.iter().map(|&it| kind_name(it).to_owned()).collect(),
+        rows: formats,
     }
-    grid
 }
 
 fn kind_name(kind: LoaderKind) -> &'static str {
     match kind {
-        LoaderKind::Native => "Native libraries",
-        LoaderKind::Tuned => "Native libraries, tuned",
+        LoaderKind::Native => "Rust libraries",
+        LoaderKind::Tuned => "Rust libraries, tuned",
         LoaderKind::Python => "Python libraries",
-        LoaderKind::Ours => "Ours",
-        LoaderKind::OursFromPython => "Ours, from Python",
+        LoaderKind::Ours => "ztensor in Rust",
+        LoaderKind::OursFromPython => "ztensor in Python",
     }
 }
 
@@ -91,9 +127,13 @@ pub fn best_loader(source: &Source) -> Vec<Chart> {
         let formats = filter(&best, |row| !is_ceiling(row));
         let has_several = group(&formats, |row| row.profile.format().to_owned()).len() > 1;
         let words = [
-            format!(
-                "How fast does each format load {} with its best loader?",
-                family.subject()
+            source.range(
+                &best,
+                Metric::READ_TIME,
+                &format!(
+                    "with each format's best loader, loading {}",
+                    family.subject()
+                ),
             ),
             format!(
                 "{}. Each format stands with the loader that had the lowest median, which need not \

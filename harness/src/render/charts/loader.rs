@@ -1,11 +1,11 @@
 //! The data-loader workload: random row ranges from several workers.
 
 use super::Source;
-use super::panels::{Steps, same_scale, side_by_side, trend};
+use super::panels::{Steps, at_last_step, drawn, same_scale, side_by_side, trend};
 use crate::analysis::metric::{Metric, Operation, stages, workers};
 use crate::analysis::select::{best_of_each, by_state, describe, filter, group, one_size_each};
-use crate::model::{Row, Scenario};
-use crate::render::draw::{Bars, Chart, Length};
+use crate::model::{Row, Scenario, Task};
+use crate::render::draw::{Bars, Chart};
 
 const READS: &[Operation] = &[Operation::Read];
 const WORKERS: Steps = Steps {
@@ -24,14 +24,20 @@ pub fn loader(source: &Source) -> Vec<Chart> {
             describe(&rows)
         );
         let best = best_of_each(&rows, Metric::SAMPLE_RATE, |row| {
-            (row.contender.clone(), row.task.cache, row.task.processes)
+            (
+                row.contender.clone(),
+                Task {
+                    workers: None,
+                    ..row.task
+                },
+            )
         });
         // Only cells with the same number of workers have raced each other.
         let counts = group(&rows, |row| row.task.workers);
         let mut rate = Metric::SAMPLE_RATE;
         rate.judged = rate.judged.filter(|_| counts.len() == 1);
         let words = [
-            "How fast can a data loader run?".to_owned(),
+            source.winner(&best, rate, "feeding a data loader"),
             format!(
                 "{data}. Each contender at its best number of workers; p95 is the latency of one read."
             ),
@@ -45,7 +51,8 @@ pub fn loader(source: &Source) -> Vec<Chart> {
             })
             .collect();
         if !panels.is_empty() {
-            let title = "How does a data loader scale with its workers?".to_owned();
+            let (count, most) = at_last_step(&rows, &WORKERS, rate);
+            let title = source.range(&most, rate, &format!("a data loader with {count} workers"));
             charts.push(source.chart(
                 "loader-workers",
                 &rows,
@@ -58,7 +65,7 @@ pub fn loader(source: &Source) -> Vec<Chart> {
         let fewest = counts.values().next().expect("a dataset has rows");
         if fewest.iter().any(|row| stages(row).is_some()) {
             let words = [
-                "Where does a data loader spend its time?".to_owned(),
+                share_of_reading(fewest),
                 format!(
                     "{data}; {}. The whisker is that of the whole bar.",
                     workers(fewest[0])
@@ -76,11 +83,20 @@ pub fn loader(source: &Source) -> Vec<Chart> {
 
 fn stacks(source: &Source, heading: &str, rows: &[&Row]) -> Bars {
     let mut panel = source.ranking(heading, rows, Metric::THREAD_TIME);
-    for (bar, row) in panel.bars.iter_mut().zip(Metric::THREAD_TIME.sorted(rows)) {
-        if let (Length::Measured { parts, .. }, Some(stages)) = (&mut bar.length, stages(row)) {
-            *parts = stages.to_vec();
-        }
+    for (bar, row) in panel.bars.iter_mut().zip(drawn(rows, Metric::THREAD_TIME)) {
+        bar.parts = stages(row).map(Vec::from).unwrap_or_default();
     }
     panel.parts = Vec::from(["read", "transform", "collate", "opening, idle"].map(String::from));
     panel
+}
+
+fn share_of_reading(rows: &[&Row]) -> String {
+    let percent = |row: &Row| Some(100.0 * stages(row)?[0] / Metric::THREAD_TIME.of(row)?.median);
+    let shares = || {
+        drawn(rows, Metric::THREAD_TIME)
+            .into_iter()
+            .filter_map(percent)
+    };
+    let (least, most) = (shares().fold(100.0, f64::min), shares().fold(0.0, f64::max));
+    format!("Reading takes {least:.0}% to {most:.0}% of a data loader's time")
 }

@@ -4,18 +4,22 @@
 //! a single run need no separate treatment.
 
 mod compression;
+mod conditions;
 mod disks;
 mod formats;
+mod headline;
 mod loader;
-pub(super) mod panels;
+mod panels;
 mod reads;
 mod remote;
 mod scaling;
 mod source;
+mod titles;
 mod writes;
 
 use std::collections::BTreeMap;
 
+pub use headline::NAME as HEADLINE;
 pub use source::{Options, Source};
 
 use super::draw::Chart;
@@ -26,7 +30,12 @@ type Question = fn(&Source) -> Vec<Chart>;
 /// A heading in the report, with its charts.
 pub type Section = (&'static str, Vec<Chart>);
 
-const QUESTIONS: [(&str, Question); 15] = [
+const QUESTIONS: [(&str, Question); 18] = [
+    ("Release by release", |it| {
+        super::history::of_one_run(it.run)
+    }),
+    ("Loaders and conditions", conditions::conditions),
+    ("Headline", headline::headline),
     ("Loading", reads::load),
     ("Loading from a store", remote::load),
     ("Each library's quickest way", reads::fastest),
@@ -62,9 +71,13 @@ pub fn sections(sources: &[Source]) -> Vec<Section> {
         if *count > 1 {
             chart.name += &format!("-{count}");
         }
-        if let Some(title) = title {
-            chart.subtitle = format!("{} {}", chart.title, chart.subtitle);
-            chart.title.clone_from(title);
+        match title {
+            Some(title) if chart.name == headline::NAME => {
+                let finding = std::mem::replace(&mut chart.title, title.clone());
+                chart.subtitle = format!("{finding}. {}", chart.subtitle);
+            }
+            Some(title) => chart.subtitle = format!("{title}. {}", chart.subtitle),
+            None => {}
         }
     }
     sections
@@ -77,11 +90,4 @@ pub fn all(run: &Run) -> Vec<Chart> {
         .into_iter()
         .flat_map(|(_, charts)| charts)
         .collect()
-}
-
-/// The headline's load with fewer contenders still, for a front page.
-pub fn leaders(run: &Run) -> Option<Chart> {
-    const MOST: usize = 6;
-    let charts = reads::load_of_at_most(&Source::new(run, &Options::default()), MOST);
-    charts.into_iter().next()
 }

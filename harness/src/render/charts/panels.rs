@@ -4,82 +4,86 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Source;
 use crate::analysis::Spread;
-use crate::analysis::metric::{Metric, Operation, speedup};
-use crate::analysis::select::{by_state, excuse, group, is_ceiling};
-use crate::model::{Row, Status};
-use crate::render::draw::{Bar, Bars, Length, Lines, Panel, Reference, Series};
+use crate::analysis::metric::Metric;
+use crate::analysis::select::{beats_raw, by_state, filter, group, is_ceiling};
+use crate::model::{Row, Status, Verdict};
+use crate::render::draw::{Bar, Bars, Lines, Panel, Reference, Series};
 use crate::render::names;
-use crate::render::palette::colour;
-use crate::text;
+use crate::render::sentences::speed;
 
-impl Source<'_> {
-    pub(super) fn bar(&self, row: &Row, metric: Metric) -> Bar {
-        let length = match metric.of(row) {
-            Some(value) => Length::Measured {
-                value,
-                label: metric.unit.show(value.median),
-                detail: (metric.detail)(row),
-                parts: Vec::new(),
-            },
-            None => Length::Missing(excuse(row)),
-        };
-        Bar {
+impl<'a> Source<'a> {
+    fn bar(&self, row: &Row, metric: Metric) -> Option<Bar> {
+        let value = metric.of(row)?;
+        Some(Bar {
             name: self.names.of(row),
             detail: names::with_version(row),
-            colour: colour(row),
-            length,
+            colour: self.colour(row),
+            value,
+            label: metric.unit.show(value.median),
+            aside: (metric.detail)(row),
+            parts: Vec::new(),
             rank: metric.judged.and_then(|it| self.rank(row, it)),
-            verdict: metric
-                .judged
-                .and_then(|it| verdict(row, it))
-                .unwrap_or_default(),
-            starts_group: false,
-        }
+            verdict: self.verdict(row, metric).unwrap_or_default(),
+        })
     }
 
-    /// A bar for each row, in the order of their medians, with the ceiling as a line.
+    /// The row that `row` is compared with, whether or not it is shown.
+    pub(super) fn baseline(&self, row: &Row, metric: Metric) -> Option<&'a Row> {
+        let operation = metric.judged?;
+        let race = |row: &Row| {
+            let key = operation.key(row);
+            (key.task.class(row.mode), key.dataset, key.task)
+        };
+        let label = &operation.standing(row).baseline;
+        self.run.rows.iter().find(|it| {
+            operation.is_baseline(it) && it.contender.label() == *label && race(it) == race(row)
+        })
+    }
+
+    /// Such as `6.2 times faster`. The words are the verdict, and the figure is the ratio of the
+    /// medians, so that it agrees with the bars. Without an interval there is nothing to say.
+    fn verdict(&self, row: &Row, metric: Metric) -> Option<String> {
+        let standing = metric.judged?.standing(row);
+        if standing.trusted == Some(false) {
+            return Some("not trusted".to_owned());
+        } else if beats_raw(&row.profile, standing) {
+            return Some("not ranked".to_owned());
+        }
+        let speedup = metric.speedup(row, self.baseline(row, metric)?)?;
+        Some(match standing.speedup_low.and(standing.verdict)? {
+            Verdict::Faster if speedup > 1.01 => speed(speedup),
+            Verdict::Slower if speedup < 0.99 => speed(speedup),
+            Verdict::Same => "about the same".to_owned(),
+            Verdict::Undecided => "not told apart".to_owned(),
+            verdict => format!("{verdict} within rounds"),
+        })
+    }
+
+    /// A bar for each row that has the figure, in the order of their medians, with `raw` as a line.
     pub(super) fn ranking(&self, heading: &str, rows: &[&Row], metric: Metric) -> Bars {
-        let sorted = metric.sorted(rows);
-        let mut bars = Vec::from_iter(sorted.iter().map(|row| self.bar(row, metric)));
-        let judged = metric
-            .judged
-            .filter(|_| bars.iter().any(|bar| !bar.verdict.is_empty()));
-        let note = judged.and_then(|it| self.name_baselines(&mut bars, &sorted, it));
+        let drawn = drawn(rows, metric);
+        let mut bars = Vec::from_iter(drawn.iter().filter_map(|row| self.bar(row, metric)));
+        let has_verdicts = bars.iter().any(|bar| !bar.verdict.is_empty());
+        let mut baselines = BTreeSet::new();
+        for (bar, row) in bars.iter_mut().zip(drawn).filter(|_| has_verdicts) {
+            baselines.extend(self.baseline(row, metric).map(|it| self.names.of(it)));
+            if bar.verdict.is_empty() && metric.judged.is_some_and(|it| it.is_baseline(row)) {
+                bar.verdict = "baseline".to_owned();
+            }
+        }
+        let over = match baselines.len() {
+            0 | 1 => baselines.pop_first(),
+            _ => Some("each row's own baseline".to_owned()),
+        };
         Bars {
             heading: heading.to_owned(),
             axis: axis(metric),
             unit: metric.unit.symbol(),
-            note: note.unwrap_or_default(),
+            note: over.map_or(String::new(), |it| format!("Compared with {it}.")),
             bars,
             reference: ceiling(rows, metric),
             ..Bars::default()
         }
-    }
-
-    /// Marks the baselines among `bars`, which are those of `rows`, and says what they are.
-    fn name_baselines(
-        &self,
-        bars: &mut [Bar],
-        rows: &[&Row],
-        operation: Operation,
-    ) -> Option<String> {
-        for (bar, row) in bars.iter_mut().zip(rows) {
-            if operation.is_baseline(row) && bar.verdict.is_empty() {
-                bar.verdict = "baseline".to_owned();
-            }
-        }
-        let baselines = rows.iter().map(|row| &operation.standing(row).baseline);
-        let baselines = BTreeSet::from_iter(baselines.filter(|it| !it.is_empty()));
-        let over = match baselines.len() {
-            0 => return None,
-            1 => {
-                let label = *baselines.first()?;
-                let shown = rows.iter().find(|row| operation.is_baseline(row));
-                shown.map_or_else(|| label.clone(), |row| self.names.of(row))
-            }
-            _ => "each contender's own baseline".to_owned(),
-        };
-        Some(format!("Speed-ups (×) and verdicts are against {over}"))
     }
 
     /// A ranking for each cache state and number of processes.
@@ -89,19 +93,13 @@ impl Source<'_> {
     }
 }
 
-/// Such as `6.21×, faster`. Without an interval there is nothing to say.
-fn verdict(row: &Row, operation: Operation) -> Option<String> {
-    if operation.is_distrusted(row) {
-        return Some("not trusted".to_owned());
+/// The rows that get a bar, best first. `raw` is a line, unless it is alone.
+pub fn drawn<'a>(rows: &[&'a Row], metric: Metric) -> Vec<&'a Row> {
+    let measured = metric.sorted(&filter(rows, |row| metric.of(row).is_some()));
+    match measured.iter().all(|row| is_ceiling(row)) {
+        true => measured,
+        false => filter(&measured, |row| !is_ceiling(row)),
     }
-    let standing = operation.standing(row);
-    let speedup = speedup(standing).filter(|it| it.is_interval)?;
-    let (speedup, verdict) = (speedup.median, standing.verdict?);
-    Some(match speedup {
-        0.01..0.1 => format!("{speedup:.3}×, {verdict}"),
-        0.1..1.0 => format!("{speedup:.2}×, {verdict}"),
-        _ => format!("{}×, {verdict}", text::figure(speedup)),
-    })
 }
 
 pub fn ceiling(rows: &[&Row], metric: Metric) -> Option<Reference> {
@@ -118,7 +116,8 @@ pub fn ceiling(rows: &[&Row], metric: Metric) -> Option<Reference> {
 }
 
 pub fn side_by_side(panels: Vec<Bars>) -> Vec<Panel> {
-    panels.into_iter().map(Panel::Bars).collect()
+    let filled = panels.into_iter().filter(|it| !it.bars.is_empty());
+    filled.map(Panel::Bars).collect()
 }
 
 /// Side by side on one scale, for panels whose lengths are meant to be compared.
@@ -160,7 +159,8 @@ pub fn trend(
         let series = Series {
             name: source.names.of(rows[0]),
             detail: (rows.iter().map(|row| names::with_version(row)).max()).unwrap_or_default(),
-            colour: colour(rows[0]),
+            colour: source.colour(rows[0]),
+            changes: Vec::new(),
             values: places.iter().map(value).collect(),
             note: notes.collect::<Vec<_>>().join("; "),
         };
@@ -188,6 +188,9 @@ pub fn trend(
         ),
         ..series.clone()
     });
+    if all.len() > 1 {
+        all.retain(|(is_ceiling, _)| !is_ceiling);
+    }
     let place = |&at: &u64| ((at.max(1) as f64).log2(), (steps.label)(at));
     Some(vec![Panel::Lines(Lines {
         heading: heading.to_owned(),
@@ -195,11 +198,12 @@ pub fn trend(
         steps: places.iter().map(place).collect(),
         series: all.into_iter().map(|(_, series)| series).collect(),
         reference,
+        own_scales: false,
     })])
 }
 
 /// What to add to the name of a line that shows no whiskers, if it is unsteady at some of its steps.
-pub fn unsteady_at<'a>(steps: impl Iterator<Item = (String, &'a Option<Spread>)>) -> String {
+fn unsteady_at<'a>(steps: impl Iterator<Item = (String, &'a Option<Spread>)>) -> String {
     let unsteady = steps.filter(|(_, value)| value.is_some_and(Spread::is_unsteady));
     let labels: Vec<String> = unsteady.map(|(label, _)| label).collect();
     if labels.is_empty() {
@@ -217,4 +221,19 @@ pub fn axis(metric: Metric) -> String {
     };
     let (name, unit) = (metric.name, metric.unit.symbol());
     format!("{name} in {unit}; {better} is better")
+}
+
+/// The rows of `steps`' last place, which a title tells of.
+pub fn at_last_step<'a>(rows: &[&'a Row], steps: &Steps, metric: Metric) -> (u64, Vec<&'a Row>) {
+    let measured = filter(rows, |row| metric.of(row).is_some());
+    let (place, rows) = group(&measured, steps.of).pop_last().unwrap_or_default();
+    (place.unwrap_or_default(), rows)
+}
+
+/// How many contenders among `rows` have a time and could be chosen.
+pub fn loaders(rows: &[&Row]) -> usize {
+    let ranked = filter(rows, |row| {
+        row.profile.is_ranked() && row.status == Status::Ok
+    });
+    group(&ranked, |row| row.contender.clone()).len()
 }

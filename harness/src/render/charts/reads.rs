@@ -1,38 +1,39 @@
 //! Rankings of reads on one dataset.
 
 use super::Source;
-use super::panels::{same_scale, side_by_side};
+use super::panels::{drawn, loaders, same_scale, side_by_side};
+use super::titles::condition;
 use crate::analysis::metric::{Metric, Operation, gibibytes};
 use crate::analysis::select::{
-    Family, by_state, copies_beside, describe, filter, group, is_owned_load, is_remote,
-    is_single_load, is_view, one_size_each, views,
+    self, Family, by_state, copies_beside, describe, filter, is_owned_load, is_remote,
+    is_single_load, is_view, on_one_storage, one_size_each, views,
 };
 use crate::analysis::shortlist::shortlist;
 use crate::model::{Cache, Row, Scenario};
 use crate::render::draw::{Chart, Reference};
 
 const READS: &[Operation] = &[Operation::Read];
-/// About so many contenders stand in a headline chart.
-const HEADLINE_ROWS: usize = 10;
+/// About so many contenders stand in the first chart of a dataset.
+const SHORTLIST: usize = 10;
 
 /// A question that rankings of read times answer.
 struct Ranking {
     kind: &'static str,
     of: fn(&Row) -> bool,
-    /// The title, given the dataset's name.
-    title: fn(&str) -> String,
+    /// What the contenders do, up to the dataset's name.
+    job: &'static str,
     explanation: &'static str,
 }
 
 impl Ranking {
-    /// For each dataset a chart of about `most` contenders, and one of all where there are more.
-    fn charts(&self, source: &Source, most: usize) -> Vec<Chart> {
-        let count = |rows: &[&Row]| group(rows, |row| row.contender.clone()).len();
+    /// For each dataset a chart of a few contenders, and one of all where there are more.
+    fn charts(&self, source: &Source) -> Vec<Chart> {
         let mut charts = Vec::new();
         for (family, all) in one_size_each(&filter(&source.rows, self.of)) {
             let chart = |kind: &str, rows: &[&Row], selection: &str| {
                 let subtitle = format!("{}. {}{selection}", describe(rows), self.explanation);
-                let words = [(self.title)(family.subject()), subtitle];
+                let job = format!("{} {}", self.job, family.subject());
+                let words = [source.winner(&all, Metric::READ_TIME, &job), subtitle];
                 let panels = side_by_side(source.rankings(rows, Metric::READ_TIME));
                 source.chart(kind, rows, READS, words, vec![panels])
             };
@@ -41,16 +42,16 @@ impl Ranking {
             let few = if is_chosen {
                 all.clone()
             } else {
-                shortlist(&all, most)
+                shortlist(&all, SHORTLIST, |row| source.highlights(row))
             };
             if few.len() == all.len() {
                 charts.push(chart(self.kind, &all, ""));
                 continue;
             }
             let selection = format!(
-                " Of {} contenders these are the ceiling, ours, the baseline and the rivals with \
-                 the lowest medians.",
-                count(&all)
+                " Shown are {} of {} loaders, with the quickest rivals among them.",
+                loaders(&few),
+                loaders(&all)
             );
             charts.push(chart(self.kind, &few, &selection));
             charts.push(chart(&format!("{}-all", self.kind), &all, ""));
@@ -60,48 +61,44 @@ impl Ranking {
 }
 
 pub fn load(source: &Source) -> Vec<Chart> {
-    load_of_at_most(source, HEADLINE_ROWS)
-}
-
-pub fn load_of_at_most(source: &Source, most: usize) -> Vec<Chart> {
     let question = Ranking {
         kind: "load",
         of: |row| is_single_load(row) && !is_remote(row),
-        title: |data| format!("How long does it take to load {data}?"),
+        job: "loading",
         explanation: "From opening the file until the caller owns every tensor.",
     };
-    question.charts(source, most)
+    question.charts(source)
 }
 
 pub fn fastest(source: &Source) -> Vec<Chart> {
     let question = Ranking {
         kind: "fastest",
         of: |row| row.scenario() == Scenario::Fastest,
-        title: |data| format!("How fast is each library's quickest way to read {data}?"),
-        explanation: "Views and owned loads share this ranking: a row gives views where it says so. \
+        job: "reading",
+        explanation: "Each library takes its quickest way, which is a view of the file where a row says so. \
             Every page is touched inside the timer.",
     };
-    question.charts(source, HEADLINE_ROWS)
+    question.charts(source)
 }
 
 pub fn processes(source: &Source) -> Vec<Chart> {
     let question = Ranking {
         kind: "processes",
         of: |row| is_owned_load(row) && row.task.processes > 1,
-        title: |data| format!("How long do several processes take to load {data} at once?"),
+        job: "loading",
         explanation: "They start together, each owns every tensor, and the slowest counts.",
     };
-    question.charts(source, HEADLINE_ROWS)
+    question.charts(source)
 }
 
 pub fn tensor_parallel(source: &Source) -> Vec<Chart> {
     let question = Ranking {
         kind: "tensor-parallel",
         of: |row| row.scenario() == Scenario::TensorParallel && !is_view(row),
-        title: |data| format!("How long does a tensor-parallel load of {data} take?"),
+        job: "a tensor-parallel load of",
         explanation: "Each process owns its own part of every matrix, and the slowest counts.",
     };
-    question.charts(source, HEADLINE_ROWS)
+    question.charts(source)
 }
 
 pub fn zero_copy(source: &Source) -> Vec<Chart> {
@@ -110,13 +107,30 @@ pub fn zero_copy(source: &Source) -> Vec<Chart> {
             let rows = filter(&rows, |row| is_view(row) == view);
             source.ranking(&format!("{state}: {kind}"), &rows, Metric::READ_TIME)
         });
-        same_scale(panels.into_iter().filter(|p| !p.bars.is_empty()).collect())
+        same_scale(panels.into())
     };
     let chart = |(family, mut rows): (Family, Vec<&Row>)| {
         let (copies, data) = (copies_beside(&rows, &source.rows), family.subject());
-        let title = match copies.is_empty() {
-            true => format!("How long does it take to view {data} in place?"),
-            false => format!("What does a view save over a copy of {data}?"),
+        let states = by_state(&rows);
+        let best = |rows: &[&Row]| {
+            let first = drawn(rows, Metric::READ_TIME)
+                .into_iter()
+                .find(|it| it.profile.is_ranked())?;
+            Some(
+                Metric::READ_TIME
+                    .unit
+                    .show(Metric::READ_TIME.of(first)?.median),
+            )
+        };
+        let (views, state) = (&states[0].1, &states[0].0);
+        let title = match best(views).zip(best(&filter(&copies, |it| {
+            select::state(it.task) == *state
+        }))) {
+            Some((view, copy)) => format!(
+                "The quickest view of {data} takes {view}{}, and the quickest copy {copy}",
+                condition(views[0], Operation::Read)
+            ),
+            None => source.winner(&rows, Metric::READ_TIME, &format!("viewing {data}")),
         };
         rows.extend(copies);
         let subtitle = format!(
@@ -140,9 +154,10 @@ pub fn selective(source: &Source) -> Vec<Chart> {
         let selected = rows.iter().find_map(|row| row.selected_gb);
         let amount = selected.map_or("a tenth".to_owned(), gibibytes);
         let words = [
-            format!(
-                "What does it cost to load a few tensors out of {}?",
-                family.subject()
+            source.winner(
+                &rows,
+                Metric::READ_TIME,
+                &format!("loading a few out of {}", family.subject()),
             ),
             format!(
                 "{}. Every contender loads the same ones: {amount}.",
@@ -150,7 +165,7 @@ pub fn selective(source: &Source) -> Vec<Chart> {
             ),
         ];
         let mut panels = vec![side_by_side(source.rankings(&rows, Metric::READ_TIME))];
-        let cold = filter(&rows, |row| {
+        let cold = filter(&on_one_storage(&rows), |row| {
             row.task.cache == Some(Cache::Cold) && row.task.processes == 1
         });
         if Metric::DISK_READ.is_in(&cold) {
@@ -159,7 +174,7 @@ pub fn selective(source: &Source) -> Vec<Chart> {
             panels.push(side_by_side(vec![bytes]));
         }
         let remote = filter(&rows, |row| {
-            row.fetched_gb.is_some() && row.task.processes == 1
+            is_remote(row) && row.fetched_gb.is_some() && row.task.processes == 1
         });
         if !remote.is_empty() {
             let mut bytes =
@@ -185,7 +200,11 @@ pub fn memory(source: &Source) -> Vec<Chart> {
             false => (Metric::PEAK_MEMORY, "and with the pages of mapped files"),
         };
         let words = [
-            format!("How much memory does it take to load {}?", family.subject()),
+            source.range(
+                &rows,
+                metric,
+                &format!("memory while loading {}", family.subject()),
+            ),
             format!(
                 "{}. The whole process counts, with any interpreter {counted}. Memory gets no verdict.",
                 describe(&rows)

@@ -10,9 +10,10 @@ use crate::render::draw::Chart;
 pub fn load(source: &Source) -> Vec<Chart> {
     let chart = |(family, rows): (Family, Vec<&Row>)| {
         let words = [
-            format!(
-                "Which format loads {} fastest from a store?",
-                family.subject()
+            source.winner(
+                &rows,
+                Metric::READ_TIME,
+                &format!("loading {}", family.subject()),
             ),
             format!(
                 "{}. From the first request until the caller owns every tensor. A library that reads \

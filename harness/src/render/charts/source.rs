@@ -1,15 +1,19 @@
 //! One run, as its charts and its report see it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::analysis::metric::Operation;
-use crate::analysis::select::{Family, contenders, filter};
-use crate::analysis::shortlist::supported_ranks;
-use crate::analysis::{Run, races, rule_of};
-use crate::model::{CellKey, Row};
-use crate::render::draw::{Chart, Panel};
+use crate::analysis::select::{Family, beats_raw, compressing, contenders, excuse, filter, state};
+use crate::analysis::shortlist::places;
+use crate::analysis::{BEATS_RAW, Run, races, rule_of};
+use crate::model::{CellKey, Row, Status, Subject};
+use crate::render::draw::{Chart, Colour, Panel};
 use crate::render::names::Names;
 use crate::render::{palette, provenance};
+use crate::text;
+
+/// A failure can quote many lines of a worker's output, which the report has whole.
+const LONGEST_REASON: usize = 160;
 
 /// The user's wishes.
 #[derive(Debug, Default)]
@@ -19,6 +23,10 @@ pub struct Options {
     pub title: Option<String>,
     /// Contenders, and what to call them.
     pub labels: Vec<(String, String)>,
+    /// The contenders that stand out, in place of those that the run is about.
+    pub highlight: Vec<String>,
+    /// The name of the site that the report is part of, and leads back to.
+    pub site: Option<String>,
 }
 
 impl Options {
@@ -47,7 +55,7 @@ impl<'a> Source<'a> {
             heading: String::new(),
             names: Names::new(&rows, &options.labels),
             rows,
-            ranks: supported_ranks(&races(&run.rows), rule_of(run.info.as_ref())),
+            ranks: places(&races(&run.rows), rule_of(run.info.as_ref())),
         }
     }
 
@@ -74,9 +82,34 @@ impl<'a> Source<'a> {
         self.run.rows.iter().filter(|row| self.options.shows(row))
     }
 
-    /// The cell's rank, if verdicts support it.
+    /// The cell's place, if verdicts support it.
     pub fn rank(&self, row: &Row, operation: Operation) -> Option<u64> {
         self.ranks.get(&operation.key(row)).copied()
+    }
+
+    /// Whether `row` is to stand out.
+    pub(super) fn highlights(&self, row: &Row) -> bool {
+        let mut wanted = &self.options.highlight;
+        if let (Some([subject]), true) = (self.subjects(), wanted.is_empty()) {
+            wanted = &subject.contenders;
+        }
+        wanted.iter().any(|it| row.contender.answers_to(it))
+    }
+
+    fn subjects(&self) -> Option<&'a [Subject]> {
+        Some(&self.run.info.as_ref()?.subjects)
+    }
+
+    pub(super) fn has_highlight(&self) -> bool {
+        self.rows.iter().any(|row| self.highlights(row))
+    }
+
+    pub(super) fn colour(&self, row: &Row) -> Colour {
+        match self.has_highlight() {
+            true if self.highlights(row) => palette::ACCENT,
+            true => palette::PLAIN,
+            false => palette::colour(row),
+        }
     }
 
     /// A chart of the `operations` of `rows`, which are not empty, named after `kind` and their
@@ -89,23 +122,94 @@ impl<'a> Source<'a> {
         [title, subtitle]: [String; 2],
         panels: Vec<Vec<Panel>>,
     ) -> Chart {
-        let legend = Some(provenance::legend(&panels)).filter(|it| !it.is_empty());
-        let footer = legend
-            .into_iter()
-            .chain(provenance::footer(self.run, rows, operations));
-        let warnings = [
+        let is_too_quick = |row: &Row| {
+            operations.contains(&Operation::Read) && beats_raw(&row.profile, &row.standing)
+        };
+        let too_quick = filter(rows, is_too_quick).into_iter();
+        let too_quick = BTreeSet::from_iter(too_quick.map(|row| self.names.of(row)));
+        let doubts = [
             provenance::distrust(rows, operations),
             provenance::apart(self.run, rows, operations),
         ];
+        let mut warnings = Vec::from_iter(doubts.into_iter().flatten());
+        warnings.extend(
+            too_quick
+                .iter()
+                .map(|name| format!("{name} is {BEATS_RAW}.")),
+        );
+        warnings.extend(self.absences(rows, &[Status::Failed]));
+        let mut footer = self.absences(rows, &[Status::Unsupported, Status::Skipped]);
+        footer.extend(provenance::footer(self.run, rows, operations));
         Chart {
             name: format!("{kind}-{}", Family::of(rows[0]).slug()),
             title,
             subtitle,
-            warnings: warnings.into_iter().flatten().collect(),
+            warnings,
+            key: self.key(rows, &panels),
             rows: panels,
             in_columns: false,
-            key: palette::KEY,
-            footer: footer.collect(),
+            footer,
         }
     }
+
+    fn key(&self, rows: &[&Row], panels: &[Vec<Panel>]) -> String {
+        if panels
+            .iter()
+            .flatten()
+            .all(|it| matches!(it, Panel::Heat(_)))
+        {
+            return String::new();
+        }
+        let drawn = filter(rows, |row| {
+            row.status == Status::Ok && row.profile.is_ranked()
+        });
+        let colours = match drawn
+            .iter()
+            .any(|row| self.colour(row) != self.colour(drawn[0]))
+        {
+            true if !self.has_highlight() => "Each file format has a colour. ",
+            _ => "",
+        };
+        colours.to_owned() + &legend(rows, panels)
+    }
+
+    /// A sentence for each reason that some of `rows` ended with one of `statuses`.
+    fn absences(&self, rows: &[&Row], statuses: &[Status]) -> Vec<String> {
+        let mut reasons: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+        for row in filter(rows, |row| statuses.contains(&row.status)) {
+            let mut name = self.names.of(row);
+            let is_own = |it: &&Row| it.contender == row.contender && it.dataset == row.dataset;
+            if rows.iter().any(|it| is_own(it) && it.status == Status::Ok) {
+                name += &format!(" ({})", state(row.task).to_lowercase());
+            }
+            reasons.entry(excuse(row)).or_default().insert(name);
+        }
+        let sentence = |(reason, names): (String, BTreeSet<String>)| {
+            let end = reason.floor_char_boundary(LONGEST_REASON);
+            let stop = if end < reason.len() { "…" } else { "." };
+            let names = text::list(&Vec::from_iter(names));
+            format!(
+                "Not shown: {names}; {}{stop}",
+                reason[..end].replace('`', "")
+            )
+        };
+        reasons.into_iter().map(sentence).collect()
+    }
+}
+
+/// What the whiskers of `panels` mean, and how one of their `rows` can lie below the floor.
+pub(super) fn legend(rows: &[&Row], panels: &[Vec<Panel>]) -> String {
+    let has_floor = panels
+        .iter()
+        .flatten()
+        .any(|it| matches!(it, Panel::Bars(it) if it.unit == "ms"));
+    let is_below = compressing(rows)
+        .iter()
+        .any(|row| row.standing.of_raw > Some(1.0));
+    let below = if has_floor && is_below {
+        " A compressed file has fewer bytes, so it can beat the floor."
+    } else {
+        ""
+    };
+    provenance::legend(panels, provenance::WHISKERS) + below
 }

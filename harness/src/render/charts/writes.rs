@@ -3,8 +3,8 @@
 use super::Source;
 use super::panels::same_scale;
 use crate::analysis::metric::{Metric, Operation};
-use crate::analysis::select::{Family, describe, one_size_each, writes};
-use crate::model::Row;
+use crate::analysis::select::{Family, describe, group, one_size_each, writes};
+use crate::model::{Row, Storage};
 use crate::render::draw::Chart;
 
 /// The two ends of a write.
@@ -15,26 +15,32 @@ pub const ENDS: [(&str, Metric); 2] = [
 
 pub fn write(source: &Source) -> Vec<Chart> {
     let chart = |(family, rows): (Family, Vec<&Row>)| {
-        let measured = ENDS.into_iter().filter(|(_, end)| end.is_in(&rows));
-        let panels: Vec<_> = measured
-            .map(|(name, end)| source.ranking(name, &rows, end))
-            .collect();
+        let on_storage = |(storage, rows): (Storage, Vec<&Row>)| {
+            let measured = ENDS.into_iter().filter(|(_, end)| end.is_in(&rows));
+            let panel = |(name, end): (&str, Metric)| match storage.is_local() {
+                true => source.ranking(name, &rows, end),
+                false => source.ranking(&format!("{name}, {}", storage.label()), &rows, end),
+            };
+            Some(same_scale(measured.map(panel).collect())).filter(|it| !it.is_empty())
+        };
+        let storages = group(&rows, |row| row.task.storage).into_iter();
+        let panels = Vec::from_iter(storages.filter_map(on_storage));
+        let job = format!("saving {} to disk", family.subject());
         let words = [
-            format!("How fast can each format save {}?", family.subject()),
+            match Metric::DURABLE_RATE.is_in(&rows) {
+                true => source.winner(&rows, Metric::DURABLE_RATE, &job),
+                false => format!(
+                    "No save of {} was timed until it was on disk",
+                    family.subject()
+                ),
+            },
             format!(
                 "{}. Throughput counts the tensors' bytes, before any compression. Verdicts are about the time until the data is on disk.",
                 describe(&rows)
             ),
         ];
-        (!panels.is_empty()).then(|| {
-            source.chart(
-                "write",
-                &rows,
-                &[Operation::Write],
-                words,
-                vec![same_scale(panels)],
-            )
-        })
+        (!panels.is_empty())
+            .then(|| source.chart("write", &rows, &[Operation::Write], words, panels))
     };
     let datasets = one_size_each(&writes(&source.rows));
     datasets.into_iter().filter_map(chart).collect()

@@ -7,7 +7,6 @@ use crate::analysis::Spread;
 use crate::text;
 
 const ROW: f64 = 29.0;
-const GROUP_GAP: f64 = 10.0;
 const HALF_THICKNESS: f64 = 8.0;
 /// A panel of this width has a column for verdicts. In others they take the place of the small print.
 const ROOMY: f64 = 700.0;
@@ -42,27 +41,15 @@ pub struct Bar {
     /// Small print below the name.
     pub detail: String,
     pub colour: Colour,
-    pub length: Length,
+    pub value: Spread,
+    /// The value in words, and small print below it.
+    pub label: String,
+    pub aside: String,
+    /// Up to three parts of the value, if the bar is stacked.
+    pub parts: Vec<f64>,
     pub rank: Option<u64>,
     /// How it fared, in a few words.
     pub verdict: String,
-    /// Leaves a gap above this bar.
-    pub starts_group: bool,
-}
-
-#[derive(Debug, Clone)]
-pub enum Length {
-    Measured {
-        value: Spread,
-        /// The value in words.
-        label: String,
-        /// Small print below the label.
-        detail: String,
-        /// Up to three parts of the value, if the bar is stacked.
-        parts: Vec<f64>,
-    },
-    /// Why there is no bar.
-    Missing(String),
 }
 
 /// The widths of the texts on either side of the bars.
@@ -77,17 +64,11 @@ pub(super) struct Margins {
 impl Margins {
     pub fn of<'a>(bars: impl Iterator<Item = &'a Bar>) -> Self {
         let two_lines = |a: &str, b: &str| Font::LABEL.width(a).max(Font::DETAIL.width(b)).ceil();
-        bars.fold(Self::default(), |widest, bar| {
-            let value = match &bar.length {
-                Length::Measured { label, detail, .. } => two_lines(label, detail),
-                Length::Missing(_) => 0.0,
-            };
-            Self {
-                ranks: widest.ranks.max(bar.rank.map_or(0.0, |_| 26.0)),
-                names: widest.names.max(two_lines(&bar.name, &bar.detail)),
-                values: widest.values.max(value),
-                verdicts: widest.verdicts.max(Font::DETAIL.width(&bar.verdict).ceil()),
-            }
+        bars.fold(Self::default(), |widest, bar| Self {
+            ranks: widest.ranks.max(bar.rank.map_or(0.0, |_| 26.0)),
+            names: widest.names.max(two_lines(&bar.name, &bar.detail)),
+            values: widest.values.max(two_lines(&bar.label, &bar.aside)),
+            verdicts: widest.verdicts.max(Font::DETAIL.width(&bar.verdict).ceil()),
         })
     }
 
@@ -105,20 +86,11 @@ impl Margins {
     }
 }
 
-impl Bar {
-    pub fn value(&self) -> Option<Spread> {
-        match self.length {
-            Length::Measured { value, .. } => Some(value),
-            Length::Missing(_) => None,
-        }
-    }
-}
-
 impl Bars {
     /// The largest value that the axis has to show. One stray sample may not squeeze every bar, so
     /// a whisker that ends beyond twice the longest gets only the room to be cut in.
     pub fn extent(&self) -> f64 {
-        let values = || self.bars.iter().filter_map(Bar::value);
+        let values = || self.bars.iter().map(|bar| bar.value);
         let longest = values().map(|v| v.median).fold(0.0, f64::max);
         let is_stray = |high: f64| high > 2.0 * longest && longest > 0.0;
         let highs = values().map(|v| {
@@ -135,8 +107,8 @@ impl Bars {
     /// Draws the panel and returns its bottom edge.
     pub(super) fn draw(&self, canvas: &mut Canvas, mut column: Column, margins: Margins) -> f64 {
         canvas.paragraph(&self.heading, &mut column, Font::HEADING);
-        canvas.paragraph(&self.axis, &mut column, Font::NOTE);
-        canvas.paragraph(&self.note, &mut column, Font::NOTE);
+        let notes = format!("{}. {}", self.axis, self.note);
+        canvas.paragraph(notes.trim_end(), &mut column, Font::NOTE);
         self.draw_key(canvas, &mut column);
 
         let Margins {
@@ -146,23 +118,17 @@ impl Bars {
             verdicts,
         } = margins.within(column.width());
         let top = column.top + 6.0;
-        let gaps = self.bars.iter().filter(|bar| bar.starts_group).count();
         let frame = Frame {
             left: column.left + ranks + names + 8.0,
             right: column.right - verdicts - values - 10.0,
             top,
-            bottom: top + self.bars.len() as f64 * ROW + gaps as f64 * GROUP_GAP,
+            bottom: top + self.bars.len() as f64 * ROW,
         };
-        let mut y = top - (ROW / 2.0).ceil();
-        let mut groups = 0;
-        let rows: Vec<(f64, Colour)> = (self.bars.iter().enumerate())
-            .map(|(index, bar)| {
-                groups += usize::from(bar.starts_group);
-                let stripe = if gaps > 0 { groups } else { index };
-                y += ROW + if bar.starts_group { GROUP_GAP } else { 0.0 };
-                (y, [Colour::STRIPE, Colour::WHITE][stripe % 2])
-            })
-            .collect();
+        let row = |index: usize| {
+            let y = top + (ROW / 2.0).floor() + index as f64 * ROW;
+            (y, [Colour::STRIPE, Colour::WHITE][index % 2])
+        };
+        let rows = Vec::from_iter((0..self.bars.len()).map(row));
         // Stripes lead the eye from a short bar to its value.
         for &(y, stripe) in rows.iter().filter(|row| row.1 != Colour::WHITE) {
             canvas.rectangle(
@@ -177,7 +143,6 @@ impl Bars {
         }
         let x = |value: f64| frame.x(axis.share(value));
 
-        let mut reasons = Vec::new();
         for (bar, (y, stripe)) in self.bars.iter().zip(rows) {
             let name = (frame.left - 8.0, y);
             draw_name(canvas, [&bar.name, &bar.detail], name, Anchor::Right, names);
@@ -189,42 +154,26 @@ impl Bars {
                     Font::NOTE,
                 );
             }
-            match &bar.length {
-                Length::Measured {
-                    value,
-                    label,
-                    detail,
-                    parts,
-                } => {
-                    draw_length(canvas, bar.colour, *value, parts, x, y);
-                    if value.high > axis.end().max(self.extent()) {
-                        draw_cut_whisker(canvas, *value, x, y, stripe);
-                    } else {
-                        canvas.whisker((x(value.low), y), (x(value.high), y), value.is_interval);
-                    }
-                    let at = (column.right - verdicts, y);
-                    let mut detail = detail;
-                    if verdicts > 0.0 {
-                        let verdict = Font::LABEL.fit(&bar.verdict, verdicts - 15.0);
-                        canvas.text(&verdict, (at.0 + 16.0, y), Anchor::Left, Font::LABEL);
-                    } else if !bar.verdict.is_empty() {
-                        detail = &bar.verdict;
-                    }
-                    two_lines(canvas, [label, detail], at, Anchor::Right, values);
-                }
-                Length::Missing(reason) => reasons.push((y, stripe, reason)),
+            let value = bar.value;
+            draw_length(canvas, bar, x, y);
+            if value.high > axis.end().max(self.extent()) {
+                draw_cut_whisker(canvas, value, x, y, stripe);
+            } else {
+                canvas.whisker((x(value.low), y), (x(value.high), y), value.is_interval);
             }
+            let at = (column.right - verdicts, y);
+            let mut aside = &bar.aside;
+            if verdicts > 0.0 {
+                let verdict = Font::LABEL.fit(&bar.verdict, verdicts - 15.0);
+                canvas.text(&verdict, (at.0 + 16.0, y), Anchor::Left, Font::LABEL);
+            } else if !bar.verdict.is_empty() {
+                aside = &bar.verdict;
+            }
+            two_lines(canvas, [&bar.label, aside], at, Anchor::Right, values);
         }
         if let Some(reference) = &self.reference {
             let x = x(reference.value).round();
             canvas.dashes((x, frame.top), (x, frame.bottom));
-        }
-        for (y, stripe, reason) in reasons {
-            // Blanks the lines that would strike through the words.
-            let blank = [(frame.left + 2.0, y - 12.0), (column.right, y + 13.0)];
-            canvas.rectangle(blank[0], blank[1], stripe);
-            let left = frame.left + 6.0;
-            draw_reason(canvas, reason, (left, y), column.right - left);
         }
         frame.bottom + 20.0
     }
@@ -257,27 +206,8 @@ pub(super) fn dashed_key(canvas: &mut Canvas, label: &str, column: &mut Column) 
     column.top = beside.top;
 }
 
-/// Why a row has no bar, on one line or two.
-fn draw_reason(canvas: &mut Canvas, reason: &str, (x, y): (f64, f64), width: f64) {
-    let font = Font::DETAIL;
-    match font.wrap_within(reason, width, 2).as_slice() {
-        [] => {}
-        [only] => canvas.text(only, (x, y), Anchor::Left, font),
-        [first, second, ..] => {
-            canvas.text(first, (x, y - 5.0), Anchor::Left, font);
-            canvas.text(second, (x, y + 7.0), Anchor::Left, font);
-        }
-    }
-}
-
-fn draw_length(
-    canvas: &mut Canvas,
-    colour: Colour,
-    value: Spread,
-    parts: &[f64],
-    x: impl Fn(f64) -> f64,
-    y: f64,
-) {
+fn draw_length(canvas: &mut Canvas, bar: &Bar, x: impl Fn(f64) -> f64, y: f64) {
+    let (colour, value, parts) = (bar.colour, bar.value, &bar.parts);
     let (top, bottom) = (y - HALF_THICKNESS, y + HALF_THICKNESS);
     let end = x(value.median).max(x(0.0) + 1.0);
     let rest = if parts.is_empty() {

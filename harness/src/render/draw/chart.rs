@@ -3,7 +3,7 @@
 use super::bars::Margins;
 use super::canvas::{Canvas, Colour, Column};
 use super::font::Font;
-use super::{Bar, Bars, Grid, Lines, Scatter};
+use super::{Bar, Bars, Heat, Lines, Scatter};
 use crate::analysis::Spread;
 
 /// The width of chart files, and of the report's charts on a desktop.
@@ -17,7 +17,7 @@ const FEW_BARS: usize = 26;
 pub struct Chart {
     /// The name of its files, without an extension.
     pub name: String,
-    /// The question that it answers.
+    /// What it has found.
     pub title: String,
     pub subtitle: String,
     /// What a reader must know before believing it.
@@ -26,15 +26,15 @@ pub struct Chart {
     pub rows: Vec<Vec<Panel>>,
     /// Whether they stand side by side even where they are short.
     pub in_columns: bool,
-    /// What the colours mean.
-    pub key: &'static str,
+    /// What the colours and the whiskers mean, which a table of its figures leaves out.
+    pub key: String,
     pub footer: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
 pub enum Panel {
     Bars(Bars),
-    Grid(Grid),
+    Heat(Heat),
     Lines(Lines),
     Scatter(Scatter),
 }
@@ -43,7 +43,7 @@ impl Panel {
     pub fn heading_mut(&mut self) -> &mut String {
         match self {
             Self::Bars(it) => &mut it.heading,
-            Self::Grid(it) => &mut it.bars.heading,
+            Self::Heat(it) => &mut it.heading,
             Self::Lines(it) => &mut it.heading,
             Self::Scatter(it) => &mut it.heading,
         }
@@ -52,8 +52,7 @@ impl Panel {
     pub fn bars(&self) -> &[Bar] {
         match self {
             Self::Bars(it) => &it.bars,
-            Self::Grid(it) => &it.bars.bars,
-            Self::Lines(_) | Self::Scatter(_) => &[],
+            Self::Heat(_) | Self::Lines(_) | Self::Scatter(_) => &[],
         }
     }
 
@@ -68,7 +67,11 @@ impl Panel {
                     .collect()
             }
             Self::Scatter(it) => it.points.iter().map(|point| point.y).collect(),
-            Self::Bars(_) | Self::Grid(_) => self.bars().iter().filter_map(Bar::value).collect(),
+            Self::Bars(it) => it.bars.iter().map(|bar| bar.value).collect(),
+            Self::Heat(it) => {
+                let tiles = it.rows.iter().flat_map(|row| row.1.iter().flatten());
+                tiles.map(|tile| tile.value).collect()
+            }
         }
     }
 }
@@ -102,10 +105,7 @@ impl Chart {
                 let column = page.part(index, row.len(), 36.0);
                 match panel {
                     Panel::Bars(bars) => bars.draw(&mut canvas, column, margins),
-                    Panel::Grid(grid) if width < WIDE => {
-                        grid.bars.draw(&mut canvas, column, margins)
-                    }
-                    Panel::Grid(grid) => grid.draw(&mut canvas, column),
+                    Panel::Heat(heat) => heat.draw(&mut canvas, column),
                     Panel::Lines(lines) => lines.draw(&mut canvas, column),
                     Panel::Scatter(scatter) => scatter.draw(&mut canvas, column),
                 }
@@ -116,7 +116,7 @@ impl Chart {
         let rule = page.top + 12.0;
         canvas.line((page.left, rule), (page.right, rule), 1.0, Colour::FAINT);
         page.top = rule + 8.0;
-        canvas.paragraph(self.key, &mut page, Font::DETAIL);
+        canvas.paragraph(&self.key, &mut page, Font::DETAIL);
         for line in &self.footer {
             canvas.paragraph(line, &mut page, Font::DETAIL);
         }
@@ -128,7 +128,7 @@ impl Chart {
     fn across(&self, row: &[Panel], width: f64) -> usize {
         let bars: usize = row.iter().map(|panel| panel.bars().len()).sum();
         let are_short = (1..=FEW_BARS).contains(&bars) && !self.in_columns;
-        let are_wide = matches!(row.first(), Some(Panel::Grid(_) | Panel::Lines(_)));
+        let are_wide = matches!(row.first(), Some(Panel::Heat(_) | Panel::Lines(_)));
         if width < WIDE || are_short || are_wide {
             1
         } else {

@@ -20,7 +20,7 @@ pub struct Font {
 
 const SMALLEST: f64 = 9.0;
 const INK: Colour = Colour(0x1c, 0x20, 0x24);
-const MUTED: Colour = Colour(0x5c, 0x63, 0x6b);
+const MUTED: Colour = Colour(0x4a, 0x51, 0x59);
 
 impl Font {
     pub const TITLE: Self = Self::new(19.0, true, INK);
@@ -30,6 +30,9 @@ impl Font {
     pub const NOTE: Self = Self::new(11.0, false, MUTED);
     pub const WARNING: Self = Self::new(12.0, true, Colour(0xa8, 0x24, 0x1c));
     pub const DETAIL: Self = Self::new(10.0, false, MUTED);
+
+    /// Small print on a coloured ground.
+    pub const INK_DETAIL: Self = Self::new(10.0, false, INK);
 
     const fn new(size: f64, bold: bool, colour: Colour) -> Self {
         Self { size, bold, colour }
@@ -107,16 +110,6 @@ impl Font {
                     lines.push(word);
                 }
             }
-        }
-        lines
-    }
-
-    /// Like [`Self::wrap`], but on `most` lines at most, of which the last is cut short.
-    pub fn wrap_within(self, text: &str, width: f64, most: usize) -> Vec<String> {
-        let mut lines = self.wrap(text, width);
-        if lines.len() > most {
-            let rest = lines.split_off(most - 1).join(" ");
-            lines.push(self.fit(&rest, width));
         }
         lines
     }

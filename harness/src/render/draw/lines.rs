@@ -1,4 +1,4 @@
-//! Small panels on one scale, with one line in each, so that lines never tangle.
+//! Small panels with one line in each, so that lines never tangle.
 
 use super::axis::{Axis, Frame, label_below};
 use super::bars::{dashed_key, draw_name};
@@ -22,6 +22,8 @@ pub struct Lines {
     pub series: Vec<Series>,
     /// Drawn dashed in every panel. Its name says what it is.
     pub reference: Option<Series>,
+    /// Whether each panel has a vertical axis of its own. They then stand in pairs.
+    pub own_scales: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -32,7 +34,9 @@ pub struct Series {
     pub colour: Colour,
     /// The value at each step, if there is one.
     pub values: Vec<Option<Spread>>,
-    /// Why values are missing.
+    /// The steps at which it changed, each with the colour of the stroke that leads there.
+    pub changes: Vec<(usize, Colour)>,
+    /// What changed, and why values are missing.
     pub note: String,
 }
 
@@ -44,17 +48,19 @@ impl Lines {
         if let Some(reference) = &self.reference {
             dashed_key(canvas, &reference.name, &mut column);
         }
-        let values = self.series.iter().chain(&self.reference);
-        let highs = values.flat_map(|series| series.values.iter().flatten().map(|v| v.high));
-        let axis = Axis::linear(0.0, highs.fold(0.0, f64::max), 4.0);
-
         let fit = ((column.width() / MIN_PANEL_WIDTH) as usize).max(1);
         let rows = self.series.len().div_ceil(fit).max(1);
-        let across = self.series.len().div_ceil(rows).max(2);
+        let across = match self.own_scales {
+            true => 2,
+            false => self.series.len().div_ceil(rows).max(2),
+        };
+        let shared = axis_of(self.series.iter().chain(&self.reference));
         for row in self.series.chunks(across) {
             column.top += 10.0;
             let bottoms = row.iter().enumerate().map(|(index, series)| {
-                self.draw_panel(canvas, column.part(index, across, 14.0), &axis, series)
+                let own = self.own_scales.then(|| axis_of([series].into_iter()));
+                let axis = own.as_ref().unwrap_or(&shared);
+                self.draw_panel(canvas, column.part(index, across, 14.0), axis, series)
             });
             column.top = bottoms.fold(0.0, f64::max);
         }
@@ -92,8 +98,17 @@ impl Lines {
             let y = frame.y(axis.share(only.median));
             canvas.dashes((frame.left, y), (frame.right, y));
         }
-        for (from, to) in segments(series) {
-            canvas.line(from, to, 2.0, series.colour);
+        for ((from, to), (step, _)) in segments(series)
+            .into_iter()
+            .zip(path(series).into_iter().skip(1))
+        {
+            match series.changes.iter().find(|it| it.0 == step) {
+                Some(&(_, colour)) => {
+                    canvas.line(from, to, 3.0, colour);
+                    canvas.dot(to, 6.0, colour);
+                }
+                None => canvas.line(from, to, 2.0, series.colour),
+            }
         }
         for (step, value) in path(series) {
             canvas.whisker(
@@ -103,11 +118,13 @@ impl Lines {
             );
             canvas.dot(place(step, value.median), 3.0, series.colour);
         }
-        if let Some(&(step, last)) = path(series).last() {
+        let has_room = self.own_scales && (frame.right - frame.left) / steps.len() as f64 > 50.0;
+        let labelled = if has_room { steps.len() } else { 1 };
+        for (step, last) in path(series).into_iter().rev().take(labelled) {
             // Below the line if there is room, since the reference is usually above it.
             let (x, below) = place(step, last.low);
             let y = if below + 18.0 < frame.bottom {
-                below + 11.0
+                below + 13.0
             } else {
                 (place(step, last.high).1 - 10.0).max(frame.top - 6.0)
             };
@@ -120,7 +137,7 @@ impl Lines {
 
         at.top = frame.bottom + 19.0;
         at.left = frame.left;
-        let note = Font::DETAIL.fit(&series.note, at.width() * 2.5);
+        let note = Font::DETAIL.fit(&series.note, at.width() * 4.5);
         canvas.paragraph(&note, &mut at, Font::DETAIL);
         at.top
     }
@@ -134,4 +151,9 @@ impl Lines {
             .map(|(at, label)| (0.05 + 0.9 * share(*at), label.clone()))
             .collect()
     }
+}
+
+fn axis_of<'a>(series: impl Iterator<Item = &'a Series>) -> Axis {
+    let highs = series.flat_map(|series| series.values.iter().flatten().map(|it| it.high));
+    Axis::linear(0.0, highs.fold(0.0, f64::max), 4.0)
 }

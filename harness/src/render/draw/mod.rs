@@ -9,15 +9,15 @@ mod bars;
 mod canvas;
 mod chart;
 mod font;
-mod grid;
+mod heat;
 mod lines;
 mod paint;
 mod pixels;
 mod scatter;
 
-pub use bars::{Bar, Bars, Length, Reference};
+pub use bars::{Bar, Bars, Reference};
 pub use canvas::Colour;
 pub use chart::{Chart, NARROW, Panel, WIDE};
-pub use grid::Grid;
+pub use heat::{Heat, Tile};
 pub use lines::{Lines, Series};
 pub use scatter::{Point, Scatter};

@@ -3,6 +3,9 @@
 
 mod cells;
 pub mod index;
+mod ranking;
+
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -11,11 +14,16 @@ use rayon::prelude::*;
 use super::advice::{self, Block};
 use super::charts::{Section, Source};
 use super::draw::{Chart, NARROW, WIDE};
-use super::{provenance, sentences, tables};
+use super::gate::GateReport;
+use super::{INDEX_FILE, provenance, sentences, tables, terminal};
+use crate::analysis::gate::gate;
 use crate::analysis::select::filter;
+use crate::analysis::shortlist::places;
 use crate::analysis::{Run, headline, races, rule_of};
 use crate::model::Status;
-use crate::text::{Table, visible};
+use crate::stats::Rule;
+use crate::store::SUMMARY_FILE;
+use crate::text::{Table, bytes, visible};
 
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
@@ -39,12 +47,20 @@ pub fn page(sources: &[Source], sections: &[Section]) -> Result<String> {
     let parts = [
         ("answer", "The answer", of_each(answer)),
         ("charts", "Charts", figures(sections)?),
+        (
+            "races",
+            "Every race",
+            html! { @for source in sources { (each_race(source)) } },
+        ),
         ("warnings", "Warnings", of_each(warnings)),
         ("cells", "All cells", cells::table(sources)),
         ("machine", "Machine and settings", of_each(settings)),
     ];
     let body = html! {
         header {
+            @if let Some(site) = &sources[0].options.site {
+                a href={ "../" (INDEX_FILE) } { "← " (visible(site)) }
+            }
             h1 { (visible(&title)) }
             p { (counts(sources)) }
             nav { @for (id, name, _) in &parts { a href={ "#" (id) } { (name) } } }
@@ -64,6 +80,7 @@ fn document(title: &str, body: Markup) -> String {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
+                meta name="color-scheme" content="light dark";
                 meta http-equiv="Content-Security-Policy" content=(POLICY);
                 title { (visible(title)) }
                 style { (PreEscaped(include_str!("style.css"))) }
@@ -85,7 +102,14 @@ fn counts(sources: &[Source]) -> String {
 
 fn answer(run: &Run) -> Markup {
     let blocks = match &run.advice {
-        Some(advice) => advice::blocks(advice, None),
+        Some(advice) => advice::blocks(advice),
+        None if run.is_gate() => verdicts(run),
+        None if run.races_releases() => {
+            let charts = super::history::of_one_run(run).into_iter();
+            charts
+                .map(|it| Block::Paragraph(format!("{} {}.", it.subtitle, it.title)))
+                .collect()
+        }
         None => findings(run).into_iter().map(Block::Paragraph).collect(),
     };
     html! {
@@ -93,6 +117,7 @@ fn answer(run: &Run) -> Markup {
         div.answer {
             @for block in &blocks {
                 @match block {
+                    Block::Lead(words) => { p.lead { (visible(words)) } }
                     Block::Paragraph(words) => { p { (visible(words)) } }
                     Block::Code(line) => { pre { code { (visible(line)) } } }
                     Block::Table(it) => { (plain_table(it)) }
@@ -100,6 +125,53 @@ fn answer(run: &Run) -> Markup {
             }
             @if blocks.is_empty() { p { "No race had two contenders to choose from." } }
         }
+    }
+}
+
+fn verdicts(run: &Run) -> Vec<Block> {
+    let (info, rule) = (
+        run.info.clone().unwrap_or_default(),
+        rule_of(run.info.as_ref()),
+    );
+    let report = GateReport {
+        base: &(info.subjects.first()).map_or("the base".to_owned(), provenance::release),
+        rule: Rule {
+            error: Rule::default().error,
+            ..rule
+        },
+        seed: info.seed,
+        cells: &gate(&run.samples, rule),
+        left_out: &Default::default(),
+    };
+    vec![
+        Block::Lead(report.headline()),
+        Block::Table(report.table()),
+        Block::Paragraph(report.legend()),
+    ]
+}
+
+/// What the front page of a site links to, given the race's index among those of its run.
+fn race_anchor(index: usize) -> String {
+    format!("race-{}", index + 1)
+}
+
+fn each_race(source: &Source) -> Markup {
+    let (races, rule) = (races(&source.run.rows), rule_of(source.run.info.as_ref()));
+    let places = places(&races, rule);
+    html! {
+        @if !source.heading.is_empty() { h3 { (visible(&source.heading)) } }
+        @for (index, race) in races.iter().enumerate() {
+            @let mut notes = Vec::new();
+            @let table = terminal::table(race, &places, &mut notes);
+            details id=[source.heading.is_empty().then(|| race_anchor(index))] {
+                summary { (visible(&sentences::title(race))) }
+                @if let Some(finding) = sentences::finding(race, rule) { p { (visible(&finding)) } }
+                (plain_table(&table))
+                @for (number, note) in (1..).zip(notes) { p.small { "[" (number) "] " (visible(note)) } }
+                @if source.options.site.is_some() { p { a href=(SUMMARY_FILE) { "This run as CSV" } } }
+            }
+        }
+        p.small { (terminal::LEGEND) }
     }
 }
 
@@ -142,22 +214,26 @@ fn warnings(run: &Run) -> Markup {
     }
 }
 
-/// Only the first chart under each heading starts open.
+/// Only the first chart starts open. The titles of the others are a list of findings.
 fn figures(sections: &[Section]) -> Result<Markup> {
-    let section = |(heading, charts): &Section| -> Result<Markup> {
+    let section = |(place, (heading, charts)): (usize, &Section)| -> Result<Markup> {
         let figures: Vec<Markup> = charts.iter().map(figure).collect::<Result<_>>()?;
         Ok(html! {
             h3 { (heading) }
             @for (index, (chart, figure)) in charts.iter().zip(figures).enumerate() {
-                details open[index == 0] { summary { (caption(chart)) } (figure) }
+                details open[place + index == 0] { summary { (caption(chart)) } (figure) }
             }
         })
     };
-    let sections: Vec<Markup> = sections.par_iter().map(section).collect::<Result<_>>()?;
+    let sections: Vec<Markup> = sections
+        .par_iter()
+        .enumerate()
+        .map(section)
+        .collect::<Result<_>>()?;
     Ok(html! { @for section in sections { (section) } })
 }
 
-/// The question, and what tells it from its neighbours: the data, and the name of its files.
+/// The finding, and what tells it from its neighbours: the data, and the name of its files.
 fn caption(chart: &Chart) -> Markup {
     let data = chart.subtitle.split(". ").next().unwrap_or_default();
     html! {
@@ -212,6 +288,17 @@ fn settings(run: &Run) -> Markup {
             format!("{}, commit {commit}", info.version),
         ),
     ]);
+    let storages = BTreeSet::from_iter(run.rows.iter().map(|row| row.task.storage));
+    facts.extend(provenance::emulated(storages).map(|it| ("Storage".to_owned(), it)));
+    facts.extend(info.emulator.map(|it| {
+        let (ahead, rate) = (bytes(it.read_ahead_bytes), bytes(it.bytes_per_second));
+        let depth = it.queue_depth;
+        (
+            "Emulator".to_owned(),
+            format!("{ahead} of read-ahead, a queue of {depth}, and {rate}/s when not slowed"),
+        )
+    }));
+    facts.extend((info.subjects.iter()).map(|it| ("About".to_owned(), provenance::release(it))));
     facts.extend(info.libraries.clone());
     html! {
         dl.facts { @for (name, fact) in &facts { dt { (visible(name)) } dd { (visible(fact)) } } }

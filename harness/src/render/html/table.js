@@ -40,3 +40,10 @@ headings.forEach((heading, column) => {
   heading.addEventListener("click", () => sortBy(heading, column));
 });
 applyFilter();
+
+function openTarget() {
+  const target = document.getElementById(location.hash.slice(1));
+  if (target instanceof HTMLDetailsElement) target.open = true;
+}
+addEventListener("hashchange", openTarget);
+openTarget();

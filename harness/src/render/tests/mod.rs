@@ -1,9 +1,10 @@
+mod site;
 mod stored;
 mod verdicts;
 
 use std::fs;
 
-use super::draw::{Bars, Length, NARROW, Panel, WIDE};
+use super::draw::{Bars, NARROW, Panel, WIDE};
 use super::fixture::{judged, loads, stored, sweep};
 use super::*;
 use crate::analysis::compare::changes;
@@ -46,7 +47,7 @@ fn report(run: &Run) -> String {
 }
 
 fn comparison(old: &Run, new: &Run) -> String {
-    compare::render(&changes(old, new))
+    compare::render(&changes(old, new), None)
 }
 
 fn history_charts(runs: &[(String, Run)]) -> Vec<Chart> {
@@ -59,7 +60,7 @@ fn a_sweep_gets_every_chart_and_a_single_run_those_it_can_answer() {
     let names = |run| Vec::from_iter(charts::all(&run).into_iter().map(|it| it.name)).join(" ");
     assert_eq!(
         names(sweep(&FEW)),
-        "load-mixed fastest-mixed write-mixed cross-format-mixed best-loader-mixed zero-copy-mixed \
+        "headline load-mixed fastest-mixed write-mixed cross-format-mixed best-loader-mixed zero-copy-mixed \
          selective-mixed load-by-size-mixed write-by-size-mixed compression-mixed memory-mixed \
          loader-samples loader-workers-samples loader-stages-samples"
     );
@@ -107,7 +108,8 @@ fn the_longest_built_in_names_and_reasons_are_shown_whole() {
             assert!(!svg.contains('…'), "{name} at {width}");
         }
     }
-    let history = history_charts(&[("0.1.0-single-tensor".to_owned(), run)]);
+    let history =
+        history_charts(&["0.1.0-single-tensor", "0.1.0"].map(|it| (it.to_owned(), run.clone())));
     assert!(!history[0].lay_out(WIDE).svg().unwrap().contains('…'));
 }
 
@@ -118,30 +120,31 @@ fn a_stacked_bar_ends_at_its_total() {
         row.stage_read_seconds = Some(0.015);
     }
     let stages = chart(&run, "loader-stages-samples");
-    let Length::Measured { value, parts, .. } = &bars(&stages)[0].bars[0].length else {
-        panic!("the bar has no length");
-    };
-    assert_eq!((value.median, &**parts), (10.0, &[7.5, 1.25, 1.25][..]));
+    let bar = &bars(&stages)[0].bars[0];
+    assert_eq!(
+        (bar.value.median, &*bar.parts),
+        (10.0, &[7.5, 1.25, 1.25][..])
+    );
 }
 
 #[test]
 fn bars_are_sorted_and_show_their_range_the_ceiling_and_what_went_wrong() {
-    let load = chart(&sweep(&["gguf", "failed", "raw", "npz"]), "load-mixed");
-    assert_eq!(bars(&load)[0].reference.as_ref().unwrap().value, 360.0);
+    let load = chart(&sweep(&["raw", "npz", "failed", "gguf"]), "load-mixed");
+    assert_eq!(bars(&load)[0].reference.as_ref().unwrap().value, 40.0);
     assert_eq!(
-        tables::of_chart(&load)[0].1.to_string(),
-        "Library and format   Contender   Cold cache, ms    Warm cache, ms\n\
-         ggus on GGUF         gguf 1.0    40.0 [39.2–40.8]  40.0 [39.2–40.8]\n\
-         raw bytes            raw 1.0     360 [353–367]     360 [353–367]\n\
-         ndarray-npy on .npz  npz 1.0     640 [627–653]     640 [627–653]\n\
-         failed               failed 1.0  failed            failed\n"
+        tables::of_chart(&load)[0].1.to_markdown(),
+        "| Library and format | Contender | Cold cache, ms | Warm cache, ms |\n|---|---|--:|--:|\n\
+         | ndarray-npy on .npz | npz 1.0 | 160 \\[157–163\\] | 160 \\[157–163\\] |\n\
+         | ggus on GGUF | gguf 1.0 | 640 \\[627–653\\] | 640 \\[627–653\\] |\n\
+         | Floor: the bare bytes, with no format |  | 40.0 | 40.0 |\n"
     );
+    assert!(load.warnings[0].starts_with("Not shown: failed; failed: a reason"));
     let svg = load.lay_out(WIDE).svg().unwrap();
     for expected in [
         "failed: a reason",
         "Medians of 3 rounds",
         "Test CPU",
-        "CPU 360 ms",
+        "CPU 640 ms",
     ] {
         assert!(svg.contains(expected), "{expected}");
     }
@@ -157,8 +160,8 @@ fn raw_is_the_ceiling_of_durable_writes_only() {
     assert_eq!(
         Vec::from_iter(lines.map(|line| &line.label)),
         [
-            "raw, tuned for the time to disk, 1.00 GiB/s",
-            "Ceiling: raw bytes, no format, 0.500 GiB/s"
+            "The bare bytes, written to reach the disk soonest, 1.00 GiB/s",
+            "Ceiling: the bare bytes, with no format, 0.500 GiB/s"
         ]
     );
 }
@@ -183,15 +186,10 @@ fn a_ceiling_that_stalled_is_called_unsteady_wherever_it_is_a_line() {
             .as_ref()
             .unwrap()
             .label,
-        "Ceiling: raw bytes, no format, unsteady: 0.100 [0.0500–6.38] GiB/s"
+        "Ceiling: the bare bytes, with no format, unsteady: 0.100 [0.0500–6.38] GiB/s"
     );
     assert!(svg(&chart(&run, "compression-mixed")).contains("unsteady"));
     assert!(svg(&chart(&run, "write-by-size-mixed")).contains("Unsteady at 512:"));
-    let history = history_charts(&[("first".to_owned(), run)]);
-    let flagged = history
-        .iter()
-        .map(|it| svg(it).contains("Unsteady at first:"));
-    assert_eq!(Vec::from_iter(flagged), [false, false, true]);
 }
 
 #[test]
@@ -226,12 +224,12 @@ fn formats_are_rows_and_kinds_of_loader_are_columns() {
         tables::of_chart(&chart(&run, "cross-format-mixed"))[0]
             .1
             .to_markdown(),
-        "| Format | Native libraries | Python libraries | Ours |\n|---|---|---|---|\n\
-         | GGUF | ggus on GGUF: 70.0 |  |  |\n\
-         | HDF5 | rust-hdf5: 90.0 | Python h5py on HDF5: 50.0 | ztensor on HDF5: 20.0 |\n"
+        "| Format | Rust libraries | Python libraries | ztensor in Rust |\n|---|--:|--:|--:|\n\
+         | HDF5 | 90.0, rust-hdf5 | 50.0, h5py | 20.0, ztensor |\n\
+         | GGUF | 70.0, ggus |  |  |\n"
     );
     let best = chart(&run, "best-loader-mixed");
-    assert_eq!(names(bars(&best)[0]), ["raw", "zt_read_h5", "gguf"]);
+    assert_eq!(names(bars(&best)[0]), ["zt_read_h5", "gguf"]);
 }
 
 #[test]
@@ -257,13 +255,13 @@ fn a_headline_keeps_the_ceiling_ours_the_baseline_and_the_best_rivals_of_each_st
     let shown = |chart: Chart| names(bars(&chart)[0]).join(" ");
     assert_eq!(
         shown(chart(&run, "load-mixed")),
-        "zt_read_st raw ztensor a b c d e g safetensors"
+        "zt_read_gguf zt_read_st ztensor a b c d g safetensors"
     );
     assert_eq!(
-        shown(charts::leaders(&run).unwrap()),
-        "zt_read_st raw ztensor a g safetensors"
+        shown(chart(&run, "headline")),
+        "zt_read_gguf zt_read_st ztensor a g safetensors"
     );
-    assert_eq!(bars(&chart(&run, "load-all-mixed"))[0].bars.len(), 13);
+    assert_eq!(bars(&chart(&run, "load-all-mixed"))[0].bars.len(), 12);
 }
 
 #[test]
@@ -325,7 +323,7 @@ fn memory_is_private_memory_where_that_was_recorded() {
         format!(
             "{}: {}",
             panel.axis.split(" in ").next().unwrap(),
-            bar.value().unwrap()
+            bar.value
         )
     };
     assert_eq!(shown(&run), "Peak resident memory: 520");
@@ -450,4 +448,90 @@ fn a_grid_shortens_our_names_and_not_the_users() {
     assert_eq!(short(&[]), "ztensor");
     let own = "Python mine on GGUF";
     assert_eq!(short(&[("zt_read_gguf".into(), own.into())]), own);
+}
+
+#[test]
+fn an_unsupported_contender_is_a_footnote_and_the_key_explains_only_what_is_drawn() {
+    let load = chart(
+        &sweep(&["gguf", "zt_read_gguf", "unsupported"]),
+        "load-mixed",
+    );
+    assert_eq!(names(bars(&load)[0]), ["gguf", "zt_read_gguf"]);
+    assert!(load.footer[0].starts_with("Not shown: unsupported; unsupported: a reason"));
+    assert_eq!(load.key, provenance::WHISKERS[1]);
+}
+
+#[test]
+fn a_headline_fits_a_screen_and_makes_the_chosen_loader_stand_out() {
+    let names = Vec::from_iter((1..30).map(|it| format!("loader{it}")));
+    let times = Vec::from_iter(names.iter().zip(1..).map(|(name, it)| (&**name, 10 * it)));
+    let mut run = stored(judged(&times));
+    for cache in [Cache::Cold, Cache::Reload] {
+        let mut rows = run.rows[..times.len()].to_vec();
+        rows.iter_mut().for_each(|row| row.task.cache = Some(cache));
+        run.rows.extend(rows);
+    }
+    let options = Options {
+        highlight: vec!["loader29".to_owned()],
+        ..Options::default()
+    };
+    let headline = charts::sections(&[Source::new(&run, &options)])
+        .remove(0)
+        .1
+        .remove(0);
+    let headings = Vec::from_iter(bars(&headline).iter().map(|it| it.heading.clone()));
+    assert_eq!(headings, ["Cold cache", "Warm cache"]);
+    let stands_out = bars(&headline)[0]
+        .bars
+        .iter()
+        .filter(|it| it.colour == palette::ACCENT);
+    assert_eq!(Vec::from_iter(stands_out.map(|it| &it.name)), ["loader29"]);
+    let svg = headline.lay_out(WIDE).svg().unwrap();
+    let height: u32 = svg.split('"').nth(3).unwrap().parse().unwrap();
+    assert!(height < 800, "{height}");
+}
+
+#[test]
+fn storages_never_share_a_panel_and_every_chart_calls_them_emulated() {
+    let mut recording = judged(&[("raw", 10), ("gguf", 20), ("safetensors", 30)]);
+    for mut sample in recording.samples.clone() {
+        sample.cell.task.storage = crate::model::Storage::Network;
+        let factor = if sample.cell.contender.name == "safetensors" {
+            60
+        } else {
+            10
+        };
+        sample.total_ns = sample.total_ns.map(|it| it * factor);
+        recording.samples.push(sample);
+    }
+    let run = stored(recording);
+    let conditions = chart(&run, "conditions-mixed");
+    assert_eq!(
+        conditions.title,
+        "ggus on GGUF has the lowest median in 2 conditions; safetensors takes up to 9.0 times as \
+         long (warm cache, emulated network)"
+    );
+    for chart in charts::all(&run).iter().filter(|it| it.name != "headline") {
+        assert!(
+            bars(chart).iter().all(|it| it.bars.len() == 2),
+            "{}",
+            chart.name
+        );
+        assert!(
+            chart.footer.concat().contains("network has 2 ms of delay"),
+            "{}",
+            chart.name
+        );
+        for width in [WIDE, NARROW] {
+            assert_eq!(chart.lay_out(width).collisions(), [""; 0], "{}", chart.name);
+        }
+    }
+    let exported = export::export(&run, export::Tracker::Bencher);
+    let names = exported.as_object().unwrap().keys();
+    assert_eq!(
+        names
+            .filter(|it| it.contains("on emulated network"))
+            .count(),
+        9
+    );
 }

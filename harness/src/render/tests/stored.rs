@@ -3,7 +3,9 @@
 use serde_json::json;
 
 use super::*;
+use crate::model::Subject;
 use crate::render::export::{Tracker, export};
+use crate::text;
 
 #[test]
 fn a_comparison_takes_out_what_the_ceiling_did() {
@@ -69,7 +71,8 @@ fn a_file_as_it_is_and_several_processes_are_other_cells() {
 
 #[test]
 fn comparisons_and_histories_fit_a_terminal_with_a_row_on_each_line() {
-    let run = stored(judged(&[("raw", 1), ("py_tensorstore (1024 KiB)", 12_345)]));
+    let mut run = stored(judged(&[("raw", 1), ("py_tensorstore (1024 KiB)", 12_345)]));
+    run.rows[0].profile.file = "py_tensorstore".to_owned();
     let runs =
         Vec::from_iter((0..9).map(|it| (format!("2030-01-02-030405-run-{it}"), run.clone())));
     let past = history::tables(&crate::analysis::history::history(&runs).unwrap());
@@ -82,7 +85,7 @@ fn comparisons_and_histories_fit_a_terminal_with_a_row_on_each_line() {
             .lines()
             .filter(|line| line.starts_with("py_tensorstore"));
         assert!(
-            rows.clone().count() > 2 && rows.clone().all(|it| it.contains("KiB) ")),
+            rows.clone().count() > 1 && rows.clone().all(|it| it.contains("KiB) ")),
             "{text}"
         );
     }
@@ -101,22 +104,78 @@ fn upstreams_rows_match_ours_in_any_cache_state() {
 }
 
 #[test]
-fn history_gives_each_run_as_a_share_of_its_own_ceiling() {
-    let runs = [("a", 100, 400), ("b", 200, 250)].map(|(name, raw, gguf)| {
+fn history_gives_times_beside_shares_and_a_step_only_where_both_moved() {
+    let runs = [("1.0", 100, 400), ("1.1", 200, 800), ("1.2", 200, 400)];
+    let runs = runs.map(|(name, raw, gguf)| {
         (
             name.to_owned(),
-            stored(loads(&[("raw", raw), ("gguf", gguf)])),
+            stored(judged(&[("raw", raw), ("gguf", gguf)])),
         )
     });
     let chart = history_charts(&runs).remove(0);
     assert_eq!(chart.name, "history-load-warm");
-    let text = tables::of_chart(&chart)[0].1.to_string();
-    assert!(
-        text.contains("gguf 1.0   0.250 [0.245–0.255]  0.800 [0.784–0.816]\n"),
-        "{text}"
+    assert_eq!(
+        chart.title,
+        "ggus on GGUF seems to have become 2.0 times faster at 1.2"
     );
-    assert_eq!(chart.lay_out(WIDE).collisions(), [""; 0]);
-    assert!(history_charts(&[("a".into(), stored(loads(&[("gguf", 1)])))]).is_empty());
+    let medians = Vec::from_iter(
+        chart.rows[0][0]
+            .values()
+            .iter()
+            .map(|it| text::figure(it.median)),
+    );
+    assert_eq!(medians, ["400", "800", "400", "0.250", "0.250", "0.500"]);
+    for width in [WIDE, NARROW] {
+        assert_eq!(chart.lay_out(width).collisions(), [""; 0]);
+    }
+    assert!(history_charts(&runs[..1]).is_empty());
+}
+
+#[test]
+fn releases_that_raced_each_other_are_one_line_whose_steps_are_verdicts() {
+    let times = [
+        ("lib@v1", 100),
+        ("lib@v2", 101),
+        ("lib@v3", 112),
+        ("lib@main", 112),
+    ];
+    let mut recording = judged(&times);
+    recording.samples.retain(|it| !it.cell.task.is_write());
+    let subject = |(name, _): (&str, u64)| Subject {
+        name: "lib".to_owned(),
+        version: name[4..].to_owned(),
+        commit: None,
+        contenders: vec![name.to_owned()],
+    };
+    recording.info.subjects = times.map(subject).into();
+    let run = stored(recording);
+    assert_eq!(charts::all(&run)[0].title, "lib became 11% slower at v3");
+    assert!(
+        report(&run)
+            .split_once("<svg")
+            .unwrap()
+            .0
+            .contains("lib became 11% slower at v3.")
+    );
+    let runs = [("all".to_owned(), run)];
+    let page = history::tables(&crate::analysis::history::history(&runs).unwrap());
+    assert!(
+        page.contains("112 ms          11% slower\n") && page.contains("is a verdict"),
+        "{page}"
+    );
+}
+
+#[test]
+fn a_comparison_is_filtered_after_pairing_and_is_written_as_markdown() {
+    let old = stored(loads(&[("raw", 100), ("a|b", 200), ("npz", 300)]));
+    let new = stored(loads(&[("raw", 105), ("a|b", 420), ("npz", 310)]));
+    let mut changes = changes(&old, &new);
+    changes.retain(|cell| !cell.task.is_write(), Some(0.1));
+    let page = compare::render(&changes, Some(&["<new> machine".to_owned()]));
+    let start = "- Warning: \\<new\\> machine\n\n### mixed 512 MiB random f32: full_load warm\n\n\
+        | Contender | Old | New | New/old | Relative to raw |\n|---|--:|--:|--:|--:|\n\
+        | a\\|b | 200 ms  \\~2% | 420 ms  \\~2% | 2.10 | 2.00 |\n\nTimes are";
+    assert!(page.starts_with(start), "{page}");
 }
 
 #[test]
@@ -129,6 +188,10 @@ fn exports_have_the_shapes_that_the_trackers_read() {
     assert_eq!(
         bencher[name],
         json!({"latency": {"value": 100e6, "lower_value": 98e6, "upper_value": 102e6}})
+    );
+    assert_eq!(
+        export(&run, Tracker::BencherV1)[name],
+        json!([{"measures": bencher[name]}])
     );
     assert_eq!(
         export(&run, Tracker::Github)[0],

@@ -26,9 +26,8 @@ fn enough_rounds_give_intervals_ranks_and_verdicts_and_the_control_no_bar() {
     assert_eq!(
         standings(&run),
         [
-            "raw bytes: #0 10.0×, faster",
-            "ztensor on safetensors: #1 5.00×, faster",
-            "ztensor on .zt: #1 5.00×, faster",
+            "ztensor on safetensors: #1 5.0 times faster",
+            "ztensor on .zt: #1 5.0 times faster",
             "safetensors: #3 baseline"
         ]
     );
@@ -89,7 +88,7 @@ fn a_race_whose_control_failed_says_so_wherever_it_is_shown() {
     );
     let charts = [
         charts::all(&run),
-        history_charts(&[("a".into(), run.clone())]),
+        history_charts(&["a", "b"].map(|it| (it.into(), run.clone()))),
     ]
     .concat();
     let mut outputs = vec![
@@ -134,7 +133,7 @@ fn the_report_of_advise_opens_with_the_advice() {
     };
     let page = report(&run);
     let answer = page.split_once("<svg").unwrap().0;
-    assert!(answer.contains("<code>zt_read_st(path)</code>") && answer.contains("Answer: keep"));
+    assert!(answer.contains("<code>zt_read_st(path)</code>") && answer.contains("keep your file"));
 }
 
 #[test]
@@ -169,4 +168,80 @@ fn the_answer_is_about_the_race_that_has_tuned_rivals() {
     run.rows.extend(larger);
     let races = crate::analysis::races(&run.rows);
     assert_eq!(*crate::analysis::headline(&races, 1)[0].dataset, tuned);
+}
+
+#[test]
+fn a_title_states_what_the_verdicts_support() {
+    let title = |recording| chart(&stored(recording), "load-mixed").title;
+    let job = "at loading mixed-size tensors when warm";
+    assert_eq!(
+        title(judged(&[("gguf", 10), ("safetensors", 320)])),
+        format!("ggus on GGUF is fastest {job}: 32 times faster than safetensors")
+    );
+    assert_eq!(
+        title(judged(&[("gguf", 100), ("npz", 101), ("safetensors", 303)])),
+        format!(
+            "ggus on GGUF and ndarray-npy on .npz tie for fastest {job}: at least 3.0 times faster than safetensors"
+        )
+    );
+    assert_eq!(
+        title(judged(&[("gguf", 100), ("npz", 101)])),
+        format!("No loader is clearly ahead {job}")
+    );
+    assert!(title(loads(&field(100))).ends_with("but the rounds name no winner"));
+    let slow = stored(judged(&[("safetensors", 10), ("gguf", 320)]));
+    assert_eq!(standings(&slow)[1], "ggus on GGUF: #2 32 times slower");
+}
+
+#[test]
+fn places_never_run_backwards() {
+    let mut run = stored(judged(&[
+        ("a", 10),
+        ("b", 20),
+        ("c", 30),
+        ("d", 40),
+        ("e", 50),
+        ("f", 60),
+    ]));
+    for (row, rank) in run.rows.iter_mut().zip([1, 2, 2, 3, 2, 6]) {
+        row.standing.rank = Some(rank);
+    }
+    let load = chart(&run, "load-mixed");
+    let places = bars(&load)[0].bars.iter().filter_map(|bar| bar.rank);
+    assert_eq!(Vec::from_iter(places), [1, 2, 2, 2, 2, 6]);
+}
+
+#[test]
+fn a_loader_that_beats_raw_wins_nowhere_and_is_told_why() {
+    let run = stored(judged(&[
+        ("lazy", 10),
+        ("raw", 19),
+        ("gguf", 30),
+        ("safetensors", 90),
+    ]));
+    let load = chart(&run, "load-mixed");
+    assert!(
+        load.title.starts_with("ggus on GGUF is fastest"),
+        "{}",
+        load.title
+    );
+    assert_eq!(standings(&run)[0], "lazy: #0 not ranked");
+    assert!(load.warnings[0].starts_with("lazy is not ranked: it beat raw"));
+    let page = crate::render::terminal::render(&run).replace('\n', " ");
+    assert!(
+        page.contains("full_load warm. gguf (30.0 ms) was fastest") && page.contains("unranked"),
+        "{page}"
+    );
+}
+
+#[test]
+fn the_report_of_a_gate_opens_with_its_verdicts() {
+    let mut recording = judged(&[("safetensors", 100), ("gguf", 120)]);
+    recording.info.rule = Some([0.03, 0.1, 0.05]);
+    let page = report(&stored(recording));
+    let answer = page.split_once("<svg").unwrap().0;
+    assert!(
+        answer.contains(">Regressed against the base<") && answer.contains("<td>regressed</td>")
+    );
+    assert!(!answer.contains("ruled out"));
 }
