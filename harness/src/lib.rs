@@ -19,6 +19,7 @@ pub mod client;
 pub mod dataset;
 pub mod measure;
 pub mod model;
+pub mod mount;
 pub mod peers;
 pub mod plan;
 pub mod platform;

@@ -4,6 +4,7 @@ mod advise;
 mod compare;
 mod completions;
 mod dry_run;
+mod emulate;
 mod exit;
 mod export;
 mod history;
@@ -49,6 +50,9 @@ enum Command {
     /// Serve the Rust contenders to a runner on standard input and output
     #[command(hide = true)]
     Worker,
+    /// Serve a folder as slow storage, for a runner on standard input and output
+    #[command(hide = true)]
+    Emulate(emulate::Args),
     /// Draw the charts and the report of a stored run
     Plot(plot::Args),
     /// Show the ratios between two stored runs
@@ -92,7 +96,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
     // Left to start by itself, the pool would panic where threads are refused.
     if !matches!(
         command,
-        Command::Worker | Command::List(_) | Command::Completions(_)
+        Command::Worker | Command::Emulate(_) | Command::List(_) | Command::Completions(_)
     ) {
         rayon::ThreadPoolBuilder::new()
             .build_global()
@@ -110,6 +114,7 @@ fn execute(command: Command) -> anyhow::Result<Exit> {
         Command::List(args) => list::run(args),
         Command::Peers(args) => peers::run(args),
         Command::Worker => worker::run(),
+        Command::Emulate(args) => emulate::run(args),
         Command::Plot(args) => plot::run(args),
         Command::Compare(args) => compare::run(args),
         Command::Regress(args) => regress::run(*args),

@@ -19,7 +19,7 @@ use crate::stats::{LEAST_ROUNDS, Rule};
 use crate::store::{LOCAL_RESULTS, RunFolder};
 use crate::text;
 
-/// One sitting of a run.
+/// A run, or the part of it that one command takes.
 #[derive(Clone, Copy, Debug)]
 pub struct Session<'a> {
     /// The budget counts from here.
@@ -211,7 +211,9 @@ impl<'a> Session<'a> {
             complete: false,
             libraries: plan.libraries(),
             models: checkpoints.map(|it| it.info.clone()).collect(),
-            emulator: None,
+            emulator: (plan.has_cell(|_, task, _| !task.storage.is_local()))
+                .then(|| scratch.emulator().ok())
+                .flatten(),
             machines: vec![detect_machine(
                 read_in_place.map_or(scratch.path(), |it| &it.path),
                 self.store,

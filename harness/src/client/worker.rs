@@ -94,6 +94,13 @@ impl Worker {
         })
     }
 
+    pub fn process_id(&self) -> u32 {
+        match &self.process {
+            Process::Spawned(child, _) => child.id(),
+            Process::Forked(pid) => pid.as_raw_pid() as u32,
+        }
+    }
+
     pub fn ask(&mut self, request: &Request) -> Result<Reply, SampleError> {
         self.send(request)?;
         self.receive()

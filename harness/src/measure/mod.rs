@@ -1,53 +1,39 @@
-//! The one sampling loop: cache states, rounds and verification. A policy says when a cell is done.
+//! The one sampling loop. It knows a contender only from its worker's description.
 //!
-//! It knows a contender only from its worker's description.
-//!
-//! ```text
-//! waves (what is on disk together) → schedule (which race is next) → round → burst → worker
-//! ```
+//! | Owner | Takes | Gives | Touches |
+//! |---|---|---|---|
+//! | `scheduler` | The samples so far, and a clock | The next round, or the end | Nothing |
+//! | `sampler` | A round | Its samples | Workers and their files |
+//! | `conditioner` | A state to reach | Its proof | The page cache, memory and mounts |
 
 mod bucket;
-mod budget;
-mod burst;
-mod cache;
-mod download;
-mod figures;
-mod files;
-mod kept;
-mod ledger;
+mod conditioner;
 mod listing;
+mod log;
 mod machine;
-mod primer;
 mod progress;
-mod race;
-mod record;
-mod renewal;
-mod round;
-mod schedule;
+mod sampler;
+mod scheduler;
 mod scratch;
-mod team;
-mod trials;
-mod verify;
-mod waves;
-mod workload;
-mod write;
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use self::burst::Sampler;
-use self::ledger::Ledger;
+use self::log::Log;
 use self::progress::Progress;
+use self::sampler::WorkerSampler;
+use self::scheduler::Scheduler;
 use crate::model::Sample;
 use crate::plan::Plan;
 use crate::stats::{Policy, Rule};
 
-pub use kept::KEPT_FOLDER;
 pub use machine::detect_machine;
+pub use sampler::KEPT_FOLDER;
 pub use scratch::Scratch;
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Options<'a> {
     pub rule: Rule,
     /// When to stop. Only the first rounds of a race go on beyond it.
@@ -69,16 +55,6 @@ pub struct Options<'a> {
 /// Where each sample goes as soon as it is taken.
 pub type Record<'a> = &'a mut dyn FnMut(Sample) -> Result<()>;
 
-struct Run<'a> {
-    plan: &'a Plan,
-    policy: Policy,
-    options: Options<'a>,
-    scratch: &'a Scratch,
-    sampler: Sampler,
-    ledger: Ledger<'a>,
-    progress: Progress,
-}
-
 /// Takes the samples that `plan` needs beyond the `earlier` ones. Ctrl-C gives the error
 /// [`SampleError::Interrupted`](crate::model::SampleError::Interrupted).
 pub fn run<'a>(
@@ -88,20 +64,20 @@ pub fn run<'a>(
     record: Record<'a>,
     options: Options<'a>,
 ) -> Result<()> {
+    let mut progress = Progress::new(options.deadline);
+    let mut log = Log::new(plan, earlier, options, record, &mut progress);
+    let store = scratch.prefix.iter().map(|it| Path::new(it.url()));
+    log.hide(store.chain([scratch.path()]));
+    let mut sampler = WorkerSampler::new(plan, scratch, options);
+    Scheduler::new(plan, options, &Instant::now, &mut sampler, log).run()
+}
+
+/// When a cell of `plan` is done.
+fn policy(plan: &Plan) -> Policy {
     let precision = plan.settings.precision / 100.0;
-    let policy = match plan.settings.runs {
+    match plan.settings.runs {
         Some(rounds) => Policy::Rounds(rounds as usize),
         None if plan.is_gate => Policy::Gate { precision },
         None => Policy::Verdicts { precision },
-    };
-    let mut run = Run {
-        plan,
-        policy,
-        options,
-        scratch,
-        sampler: Sampler::new(),
-        ledger: Ledger::new(earlier, options.retry_failed, record),
-        progress: Progress::new(options.deadline),
-    };
-    run.measure_all()
+    }
 }

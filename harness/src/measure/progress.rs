@@ -6,28 +6,27 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::model::CellKey;
 use crate::text;
 
 const STEPS: u64 = 10_000;
-/// The estimates count as this many seconds of experience, so that the time left starts steady.
-const PRIOR_SECONDS: f64 = 2.0;
 /// Without a terminal, a line says where the run is this often.
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
-/// Work is counted in estimated seconds, and the pace turns those into real ones. The bar redraws
-/// only between rounds.
+/// Whoever waits for a run.
+pub(super) trait Observer {
+    /// Says what begins now. The work that is left whatever the budget will take `owed` seconds.
+    fn announce(&mut self, activity: &str, owed: f64);
+
+    /// Shows `message`, unless it has been shown before.
+    fn say(&mut self, message: String);
+}
+
+/// The bar redraws only between rounds.
 #[derive(Debug)]
 pub(super) struct Progress {
     bar: Option<ProgressBar>,
     start: Instant,
     deadline: Option<Instant>,
-    /// The work that is done, and what it took.
-    estimated: f64,
-    taken: f64,
-    /// The work that is left whatever the budget: in this wave, and after it.
-    owed: f64,
-    owed_later: f64,
     last_line: Option<Instant>,
     said: HashSet<String>,
 }
@@ -40,43 +39,22 @@ impl Progress {
             bar: (stderr().is_terminal() && !bar.is_hidden()).then_some(bar),
             start: Instant::now(),
             deadline,
-            estimated: 0.0,
-            taken: 0.0,
-            owed: 0.0,
-            owed_later: 0.0,
             last_line: None,
             said: HashSet::new(),
         }
     }
 
-    pub fn expect(&mut self, seconds: f64) {
-        self.owed = seconds;
+    fn line(&self, message: &str) {
+        match &self.bar {
+            Some(bar) => bar.println(text::visible(message)),
+            // A closed pipe is no reason to lose an hour of measuring.
+            None => drop(writeln!(stderr(), "{}", text::visible(message))),
+        }
     }
+}
 
-    pub fn expect_later(&mut self, seconds: f64) {
-        self.owed_later = seconds;
-    }
-
-    /// Notes that work which was `estimated` at so many seconds is done.
-    pub fn learn(&mut self, estimated: f64, taken: Duration) {
-        self.estimated += estimated;
-        self.taken += taken.as_secs_f64();
-        self.owed = (self.owed - estimated).max(0.0);
-    }
-
-    /// Real seconds for each estimated one.
-    pub fn pace(&self) -> f64 {
-        (self.taken + PRIOR_SECONDS) / (self.estimated + PRIOR_SECONDS)
-    }
-
-    /// Announces a round of the race that `cell` is in.
-    pub fn round(&mut self, cell: &CellKey, round: u32, cells: usize) {
-        let (dataset, task) = (cell.dataset.label(), cell.task.label());
-        self.announce(&format!("{dataset}: {task}, round {round}, {cells} open"));
-    }
-
-    pub fn announce(&mut self, label: &str) {
-        let owed = (self.owed + self.owed_later) * self.pace();
+impl Observer for Progress {
+    fn announce(&mut self, label: &str, owed: f64) {
         let budget = (self.deadline).map(|end| end.saturating_duration_since(Instant::now()));
         let (left, words) = match budget.map(|it| it.as_secs_f64()).filter(|&it| it > owed) {
             Some(budget) => (budget, format!("at most {} left", text::rough_time(budget))),
@@ -98,19 +76,10 @@ impl Progress {
         }
     }
 
-    /// Prints `message`, unless it has been printed before.
-    pub fn say(&mut self, message: String) {
+    fn say(&mut self, message: String) {
         if !self.said.contains(&message) {
             self.line(&message);
             self.said.insert(message);
-        }
-    }
-
-    fn line(&self, message: &str) {
-        match &self.bar {
-            Some(bar) => bar.println(text::visible(message)),
-            // A closed pipe is no reason to lose an hour of measuring.
-            None => drop(writeln!(stderr(), "{}", text::visible(message))),
         }
     }
 }
@@ -118,18 +87,5 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         self.bar.iter().for_each(ProgressBar::finish_and_clear);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_pace_follows_what_the_first_rounds_took() {
-        let mut progress = Progress::new(None);
-        assert_eq!(progress.pace(), 1.0);
-        progress.learn(8.0, Duration::from_secs(28));
-        assert_eq!(progress.pace(), 3.0);
     }
 }

@@ -7,6 +7,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::{Duration, UNIX_EPOCH};
 use std::{io, thread};
 
@@ -14,6 +15,8 @@ use anyhow::{Context, Result};
 use sysinfo::System;
 
 use super::bucket::Prefix;
+use crate::model::{Emulator, SampleError};
+use crate::mount;
 use crate::platform::{disk, host};
 use crate::user_cache::fingerprint;
 
@@ -28,6 +31,7 @@ pub struct Scratch {
     _lock: File,
     /// Its counterpart in the store under test.
     pub(super) prefix: Option<Prefix>,
+    emulator: OnceLock<Result<Emulator, SampleError>>,
 }
 
 impl Scratch {
@@ -68,7 +72,13 @@ impl Scratch {
             path: folder.keep(),
             _lock: lock,
             prefix: None,
+            emulator: OnceLock::new(),
         })
+    }
+
+    /// The facts of our mount, which the first call measures, or why there can be none.
+    pub fn emulator(&self) -> Result<Emulator, SampleError> {
+        (self.emulator.get_or_init(|| mount::calibrate(&self.path))).clone()
     }
 
     /// An absolute path.
@@ -118,11 +128,10 @@ impl Owner {
     }
 
     /// Whether the run that made `marker` would hold a lock that we can see, if it lived.
-    fn would_see_lock(&self, marker: &Path, is_local: bool) -> io::Result<bool> {
+    fn would_see_lock(&self, marker: &Path) -> io::Result<bool> {
         let text = fs::read_to_string(marker)?;
         let Some((host, boot)) = text.trim().split_once(' ') else {
-            // Release 0.1.0 named no owner.
-            return Ok(is_local);
+            return Ok(false);
         };
         let started = UNIX_EPOCH + Duration::from_secs(System::boot_time().unwrap_or(0));
         Ok(host == self.host && (boot == self.boot || marker.metadata()?.modified()? < started))
@@ -142,9 +151,7 @@ fn remove_if_stale(
     }
     let path = folder.join(MARKER);
     match File::options().write(true).open(&path) {
-        Ok(marker) if owner.would_see_lock(&path, is_local)? && marker.try_lock().is_ok() => {
-            remove(folder)
-        }
+        Ok(marker) if owner.would_see_lock(&path)? && marker.try_lock().is_ok() => remove(folder),
         // A run that died just before making its marker, or just after removing it, left an
         // empty folder. With anything in it, the folder is not ours and this fails.
         Err(_) if nobody_is_starting && is_local => fs::remove_dir(folder),
@@ -188,7 +195,7 @@ mod tests {
         assert!(is_removed(&format!("{host} {boot}\n"), false));
         assert!(!is_removed(&format!("other {boot}\n"), false));
         assert!(!is_removed(&format!("{host} namesake\n"), false));
-        assert_eq!([is_removed("", true), is_removed("", false)], [true, false]);
+        assert!(!is_removed("", true));
     }
 
     #[test]

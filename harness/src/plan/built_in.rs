@@ -14,6 +14,10 @@ pub const SWEEPS: &[(&str, &str)] = &[
         include_str!("../../../scenarios/single-tensor.toml"),
     ),
     ("serving", include_str!("../../../scenarios/serving.toml")),
+    (
+        "conditions",
+        include_str!("../../../scenarios/conditions.toml"),
+    ),
     ("python", include_str!("../../../scenarios/python.toml")),
     ("remote", include_str!("../../../scenarios/remote.toml")),
     ("regress", include_str!("../../../scenarios/regress.toml")),

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::{Cell, DatasetPlan, Loader, Race};
 use crate::model::{Cache, GIB, MIB, SampleError, Scenario, Task};
-use crate::platform::{disk, host};
+use crate::platform::{disk, host, page_reporting};
 use crate::text;
 
 /// What this machine has to offer. `None` where it does not say.
@@ -52,9 +52,10 @@ impl DatasetPlan {
         copies + (self.tensor_count * 1024 + 64 * MIB) * processes
     }
 
-    /// What a sample needs: the file in the page cache or the source data, and the copies.
+    /// What a sample needs: the file in the page cache or the source data, and the copies. A
+    /// mount has the file in the cache on both its sides.
     pub fn memory_bytes(&self, task: Task) -> u64 {
-        self.bytes + self.copy_bytes(task)
+        self.bytes * (1 + u64::from(!task.storage.is_local())) + self.copy_bytes(task)
     }
 
     /// What the hungriest sample needs.
@@ -158,7 +159,18 @@ impl DatasetPlan {
             Some(_) => (0.2, 1.5),
             None => (0.01, 1.0),
         };
-        start + gib(self.bytes) * per_gib * share * slowness + self.tensor_count as f64 * 2e-5
+        let rest = match task.cache {
+            Some(Cache::Idle) => page_reporting::time_to_rest().as_secs_f64(),
+            _ => 0.0,
+        };
+        // Most libraries make one request at a time.
+        let throttle = task
+            .storage
+            .throttle()
+            .filter(|_| task.cache != Some(Cache::Warm));
+        let rate = throttle.and_then(|it| it.stream.into_iter().chain(it.total).min());
+        let per_gib = per_gib * slowness + rate.map_or(0.0, |rate| gib(rate).recip());
+        start + rest + gib(self.bytes) * per_gib * share + self.tensor_count as f64 * 2e-5
     }
 }
 

@@ -13,12 +13,15 @@ const HUGE_PAGE: usize = 2 << 20;
 const SHORT_TAIL: usize = 128 << 10;
 
 /// Maps a file under test.
-#[allow(unsafe_code)]
 pub fn map_file(path: &Path) -> io::Result<Mmap> {
-    let file = File::open(path)?;
+    map_open_file(&File::open(path)?)
+}
+
+#[allow(unsafe_code)]
+pub fn map_open_file(file: &File) -> io::Result<Mmap> {
     // SAFETY: the runner writes or deletes its own files only between workers. If the user changes
     // a model while it is being timed, a worker dies or fails its check, and so does its row.
-    unsafe { Mmap::map(&file) }
+    unsafe { Mmap::map(file) }
 }
 
 /// Makes a fault on a cold mapping read megabytes at once. A system that lacks the advice or
@@ -52,6 +55,14 @@ impl Arena {
         }
         let used = start..start + len;
         Ok(Self { map, used })
+    }
+
+    /// The same in small pages, whatever its length and the system's default.
+    pub fn of_small_pages(len: usize) -> io::Result<Self> {
+        let map = MmapMut::map_anon(len)?;
+        #[cfg(target_os = "linux")]
+        map.advise(memmap2::Advice::NoHugePage).ok();
+        Ok(Self { map, used: 0..len })
     }
 }
 

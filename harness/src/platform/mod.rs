@@ -8,6 +8,7 @@ pub mod page_cache;
 pub mod page_reporting;
 pub mod priming;
 pub mod process_group;
+pub mod process_tree;
 pub mod processor_cache;
 pub mod signals;
 pub mod threads;

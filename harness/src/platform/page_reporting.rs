@@ -3,7 +3,7 @@
 //! Linux starts a pass two seconds after the end of the last. One can stall the disk for half a
 //! second, and it undoes the priming. Each batch of a pass raises an interrupt, which is watched.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -17,6 +17,15 @@ const IDLE: Duration = Duration::from_millis(2400);
 const LONGEST_WAIT: Duration = Duration::from_secs(4);
 const POLL: Duration = Duration::from_millis(20);
 
+static INTERRUPT: LazyLock<Option<u32>> =
+    LazyLock::new(|| interrupt(&fs::read_to_string("/proc/interrupts").ok()?));
+
+/// About how long this machine takes to come to rest after a sample: a pass, and one that fails to
+/// come. It is 0 on a machine that hands nothing back.
+pub fn time_to_rest() -> Duration {
+    INTERRUPT.map_or(Duration::ZERO, |_| GAP + IDLE)
+}
+
 pub struct PageReporting {
     last_batch: Arc<Mutex<Option<Instant>>>,
 }
@@ -24,8 +33,7 @@ pub struct PageReporting {
 impl PageReporting {
     /// Watches until it is dropped. `None` on a machine that hands nothing back.
     pub fn watch() -> Option<Self> {
-        let interrupts = fs::read_to_string("/proc/interrupts").ok()?;
-        let path = format!("/sys/kernel/irq/{}/per_cpu_count", interrupt(&interrupts)?);
+        let path = format!("/sys/kernel/irq/{}/per_cpu_count", (*INTERRUPT)?);
         let mut count = fs::read(&path).ok()?;
         let last_batch = Arc::new(Mutex::new(None));
         let watched = Arc::downgrade(&last_batch);
@@ -64,6 +72,17 @@ impl PageReporting {
             // The pass that was due found nothing, so the next counts from that freeing.
             *last = Instant::now() - SETTLED;
         }
+    }
+
+    /// Waits until all that is free has been handed back, which shows in a pass that does not come.
+    /// Tells whether that happened within `patience`.
+    pub fn wait_for_rest(&self, patience: Duration) -> bool {
+        let began = Instant::now();
+        let is_at_rest = || (self.last_batch().unwrap_or(began).max(began)).elapsed() > IDLE;
+        while !is_at_rest() && began.elapsed() < patience && !super::signals::stop_requested() {
+            thread::sleep(POLL);
+        }
+        is_at_rest()
     }
 
     fn last_batch(&self) -> MutexGuard<'_, Option<Instant>> {

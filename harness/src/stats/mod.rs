@@ -12,7 +12,7 @@ mod trial;
 pub use growth::{file_grew, memory_grew};
 pub use interval::{Interval, median_interval};
 pub use rule::{Comparison, Rule};
-pub use stopping::{Entrant, LEAST_ROUNDS, Need, Policy};
+pub use stopping::{LEAST_ROUNDS, Need, OpenCell, Policy};
 pub use times::Times;
 pub use trial::{Trial, judge_trial};
 

@@ -64,14 +64,14 @@ fn simulate(
     let mut race = || {
         let (mut baseline, mut cell) = (Times::default(), Times::default());
         loop {
-            let entrants = [(&baseline, None), (&cell, Some(0))].map(|(times, baseline)| Entrant {
+            let cells = [(&baseline, None), (&cell, Some(0))].map(|(times, baseline)| OpenCell {
                 times,
                 baseline,
                 leader: None,
                 is_control: false,
             });
             let taken = cell.rounds();
-            if policy.needs(rule, &entrants)[1] == Need::Nothing || taken >= budget {
+            if policy.needs(rule, &cells)[1] == Need::Nothing || taken >= budget {
                 return rule.compare(&cell, &baseline).unwrap();
             }
             for round in taken..taken + policy.rounds_until_next_look(rule, taken) {

@@ -29,9 +29,9 @@ pub enum Need {
     Rounds,
 }
 
-/// A cell that is still in its race. Other cells are named by their index among the entrants.
+/// A cell that is still in its race. Other cells are named by their index among the cells.
 #[derive(Clone, Copy, Debug)]
-pub struct Entrant<'a> {
+pub struct OpenCell<'a> {
     pub times: &'a Times,
     /// `None` for a baseline.
     pub baseline: Option<usize>,
@@ -50,36 +50,36 @@ impl Policy {
         }
     }
 
-    /// The need of each entrant. A baseline or a leader runs for as long as anyone needs it.
-    pub fn needs(self, rule: Rule, entrants: &[Entrant]) -> Vec<Need> {
+    /// The need of each cell. A baseline or a leader runs for as long as anyone needs it.
+    pub fn needs(self, rule: Rule, cells: &[OpenCell]) -> Vec<Need> {
         let least = self.least_rounds();
-        let mut needs = vec![Need::Nothing; entrants.len()];
-        for (index, entrant) in entrants.iter().enumerate() {
+        let mut needs = vec![Need::Nothing; cells.len()];
+        for (index, cell) in cells.iter().enumerate() {
             let mut raise = |need: Need, partner: Option<usize>| {
                 for index in partner.into_iter().chain([index]) {
                     needs[index] = needs[index].max(need);
                 }
             };
             // A baseline that is measured anew has no round in common with the others.
-            let baseline = entrant.baseline.map(|it| entrants[it].times);
-            let is_cut_off = baseline.is_some_and(|it| entrant.times.log_speedups(it).is_empty());
-            if entrant.times.rounds() < least || is_cut_off {
-                raise(Need::Rounds, entrant.baseline);
+            let baseline = cell.baseline.map(|it| cells[it].times);
+            let is_cut_off = baseline.is_some_and(|it| cell.times.log_speedups(it).is_empty());
+            if cell.times.rounds() < least || is_cut_off {
+                raise(Need::Rounds, cell.baseline);
                 continue;
             }
-            let leader = entrant.leader.filter(|&leader| {
-                let counts = matches!(self, Self::Verdicts { .. }) && !entrant.is_control;
-                counts && Some(leader) != entrant.baseline
+            let leader = cell.leader.filter(|&leader| {
+                let counts = matches!(self, Self::Verdicts { .. }) && !cell.is_control;
+                counts && Some(leader) != cell.baseline
             });
-            for partner in entrant.baseline.into_iter().chain(leader) {
-                let comparison = || rule.compare(entrant.times, entrants[partner].times);
-                raise(self.need(entrant, comparison), Some(partner));
+            for partner in cell.baseline.into_iter().chain(leader) {
+                let comparison = || rule.compare(cell.times, cells[partner].times);
+                raise(self.need(cell, comparison), Some(partner));
             }
         }
         needs
     }
 
-    fn need(self, entrant: &Entrant, compare: impl Fn() -> Option<Comparison>) -> Need {
+    fn need(self, cell: &OpenCell, compare: impl Fn() -> Option<Comparison>) -> Need {
         let (Self::Verdicts { precision } | Self::Gate { precision }) = self else {
             return Need::Nothing;
         };
@@ -95,7 +95,7 @@ impl Policy {
                 (it.is_cleared() && !is_suspect, is_precise)
             }
             // The truth about a twin is 1, so its precision counts from there.
-            _ if entrant.is_control => (
+            _ if cell.is_control => (
                 it.is_decided(),
                 it.is_within(precision) || it.is_known_to(precision / 2.0) || !it.is_near(),
             ),

@@ -43,6 +43,13 @@ go() {
     watching-write) head -c 8000000 /dev/zero >"$path"; reply "\"done\",$time" ;;
     watching-read) sed -n 's/^rchar: //p' /proc/$PPID/io >>runner_read; reply "\"done\",$time,\"tensors\":$(cat tensors.json)" ;;
     counting*-write) find "${path%/*/*}" -type f | wc -l >>files_found; echo data >"$path"; reply "\"done\",$time" ;;
+    renaming-write) echo data >"$path.new"; mv "$path.new" "$path" || exit 1; reply "\"done\",$time" ;;
+    rewriting-write) printf da >"$path"; echo ta >>"$path" || exit 1; reply "\"done\",$time" ;;
+    hungry-read)
+        mkfifo full
+        (held=$(head -c 40000000 /dev/zero | tr '\0' x); echo >full; sleep 600; echo "$held") >/dev/null &
+        read -r _ <full; rm full
+        reply "\"done\",$time,\"tensors\":$(cat tensors.json)" ;;
     *-write) echo data >"$path"; reply "\"done\",$time" ;;
     mended-read) [ -f mended ] || exit 1; reply "\"done\",$time,\"tensors\":$(cat tensors.json)" ;;
     holding*-read) reply '"stopped"' ;;

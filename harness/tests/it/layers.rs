@@ -10,14 +10,15 @@ const PLUMBING: [&str; 4] = ["platform", "remote", "text", "user_cache"];
 
 /// Each module with what it may import besides the plumbing. `cli` may import all.
 #[rustfmt::skip]
-const LAYERS: [(&str, &str); 17] = [
+const LAYERS: [(&str, &str); 18] = [
     ("platform", ""), ("remote", ""), ("text", ""), ("user_cache", ""), ("model", ""), ("stats", ""), ("peers", ""),
     ("dataset",  "model"),
     ("protocol", "model"),
     ("client",   "model protocol"),
+    ("mount",    "model protocol client"),
     ("worker",   "model protocol"),
     ("plan",     "model protocol client dataset peers"),
-    ("measure",  "model protocol client dataset plan stats"),
+    ("measure",  "model protocol client mount dataset plan stats"),
     ("store",    "model"),
     ("analysis", "model stats"),
     ("render",   "model stats analysis store"),

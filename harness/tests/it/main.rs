@@ -2,6 +2,8 @@
 
 mod as_is;
 mod compatibility;
+#[cfg(target_os = "linux")]
+mod conditions;
 mod layers;
 mod method;
 mod recovery;

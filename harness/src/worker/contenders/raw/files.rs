@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
 
-use super::strategies::{Io, Split};
+use super::strategies::{Io, Pages, Split};
 use crate::platform::direct_io::{self, BLOCK};
 use crate::platform::memory::{Arena, map_file, prefer_huge_pages};
 use crate::worker::share_out;
@@ -53,11 +53,13 @@ pub(super) struct Files<'a> {
 }
 
 impl<'a> Files<'a> {
-    pub fn open(paths: &'a [PathBuf], io: Io) -> Result<Self> {
+    pub fn open(paths: &'a [PathBuf], io: Io, pages: Pages) -> Result<Self> {
         let mut maps = Vec::new();
         for path in paths.iter().filter(|_| io == Io::Mapped) {
             let map = map_file(path).with_context(|| format!("cannot map {}", path.display()))?;
-            prefer_huge_pages(&map);
+            if pages == Pages::Huge {
+                prefer_huge_pages(&map);
+            }
             maps.push(map);
         }
         Ok(Self { paths, io, maps })

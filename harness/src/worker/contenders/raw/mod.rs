@@ -19,20 +19,30 @@ use super::{Library, Read, Write};
 use crate::model::{Cache, Mode, SpooledTensor};
 use crate::platform::direct_io::BLOCK;
 use crate::platform::memory::Arena;
+use crate::platform::page_reporting::time_to_rest;
 use crate::protocol::{Measurement, Strategy};
 use crate::worker::{Call, Goal, Loader, Runs, Sink, Task, Tensor, Timer, Work, sliced_shape};
 use files::Files;
 use plan::{Extent, Plan};
-use strategies::{Io, Method, STRATEGIES};
+use strategies::{Io, Method, ON_A_DISK, ON_SLOW_STORAGE, Pages, Way};
 
 pub(super) struct Raw;
 
 impl Library for Raw {
     fn strategies(&self) -> Vec<Strategy> {
-        let each = STRATEGIES.iter();
-        each.flat_map(|(name, scenarios, caches, _)| super::strategy(name, scenarios, caches))
-            .chain(remote::strategies())
-            .collect()
+        let describe =
+            |(name, scenarios, caches, _): &Way| super::strategy(name, scenarios, caches);
+        // On a machine that hands no memory back, `idle` is `cold`, and takes its strategies.
+        let applies = |it: &Strategy| it.cache != Some(Cache::Idle) || !time_to_rest().is_zero();
+        let slow = ON_SLOW_STORAGE
+            .iter()
+            .flat_map(describe)
+            .map(|it| Strategy {
+                slow_storage: true,
+                ..it
+            });
+        let on_a_disk = ON_A_DISK.iter().flat_map(describe).filter(applies);
+        on_a_disk.chain(slow).chain(remote::strategies()).collect()
     }
 
     fn takes_urls(&self) -> bool {
@@ -68,25 +78,23 @@ impl Library for Raw {
         }
         let (name, method) = choose(task)?;
         let index = Index::new(task)?;
-        let (io, plan) = match method {
-            Method::Load(io, split) => (io, Some(Plan::new(&index.extents, io, split))),
-            Method::View(split) => (
-                Io::Mapped,
-                Some(Plan::new(&index.extents, Io::Mapped, split)),
-            ),
-            Method::Rows(io) | Method::Write(io, _) => (io, None),
+        let (io, pages, split) = match method {
+            Method::Load(io, pages, split) => (io, pages, Some(split)),
+            Method::View(pages, split) => (Io::Mapped, pages, Some(split)),
+            Method::Rows(io) | Method::Write(io, _) => (io, Pages::Huge, None),
         };
+        let plan = split.map(|split| Plan::new(&index.extents, io, split));
         Ok(Box::new(move |mut timer| {
             timer.note(format!("by {name}"));
-            let files = Files::open(&index.paths, io)?;
+            let files = Files::open(&index.paths, io, pages)?;
             timer.opened();
             match (method, &plan, &task.goal) {
                 (Method::Load(..), Some(plan), _) => {
-                    let arena = plan.load(&files)?;
+                    let arena = plan.load(&files, pages)?;
                     let bytes = || plan.places.iter().map(|place| &arena[place.clone()]);
                     Ok(timer.finish_with(Mode::Owned, || index.views(bytes())))
                 }
-                (Method::View(_), Some(plan), _) => {
+                (Method::View(..), Some(plan), _) => {
                     plan.prefault(&files)?;
                     let view = |&Extent { file, runs }| {
                         files.mapped(file, runs.start..runs.start + runs.bytes())
@@ -105,13 +113,16 @@ impl Library for Raw {
 
 /// The strategy that `task` names, or else the first that can do it.
 fn choose(task: &Task) -> Result<(&'static str, Method)> {
-    let found = STRATEGIES.iter().find(|(name, scenarios, caches, _)| {
-        let can = task
-            .scenario
-            .map_or(scenarios.is_empty(), |it| scenarios.contains(&it));
-        let asked = task.strategy.as_ref();
-        can && asked.map_or(*caches != [Cache::Saved], |asked| asked == name)
-    });
+    let found = ON_A_DISK
+        .iter()
+        .chain(ON_SLOW_STORAGE)
+        .find(|(name, scenarios, caches, _)| {
+            let can = task
+                .scenario
+                .map_or(scenarios.is_empty(), |it| scenarios.contains(&it));
+            let asked = task.strategy.as_ref();
+            can && asked.map_or(*caches != [Cache::Saved], |asked| asked == name)
+        });
     let (name, .., method) = found.context("there is no such strategy for this task")?;
     Ok((name, *method))
 }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use anyhow::Result;
 
 use super::files::{Files, unit};
-use super::strategies::{Io, Split, Threads};
+use super::strategies::{Io, Pages, Split, Threads};
 use crate::platform::memory::Arena;
 use crate::worker::{Runs, share_out};
 
@@ -128,8 +128,11 @@ impl Plan {
         meeting.map(|it| (it, it.to.start.max(job.start)..it.to.end.min(job.end)))
     }
 
-    pub fn load(&self, files: &Files) -> Result<Arena> {
-        let mut arena = Arena::new(self.len())?;
+    pub fn load(&self, files: &Files, pages: Pages) -> Result<Arena> {
+        let mut arena = match pages {
+            Pages::Huge => Arena::new(self.len())?,
+            Pages::Small => Arena::of_small_pages(self.len())?,
+        };
         let mut rest = &mut arena[..];
         let jobs = self.jobs.iter();
         let jobs = jobs.map(|job| (job, rest.split_off_mut(..job.len()).unwrap_or_default()));

@@ -9,7 +9,7 @@ mod huge_pages;
 use std::collections::HashSet;
 
 use super::{describe, version};
-use crate::model::{Cache, Dtype, Mode, Scenario};
+use crate::model::{Cache, Dtype, Mode, Scenario, Storage};
 use crate::protocol::{Action, Contender, Job, Reply, Request};
 use bench::{Bench, ask, claimed, converse};
 
@@ -197,16 +197,20 @@ fn every_strategy_delivers_the_same_tensors() {
 }
 
 #[test]
-fn raw_has_one_or_two_strategies_for_every_read() {
+fn raw_has_a_few_strategies_for_every_read() {
     let raw = named("raw");
     for scenario in claimed(&raw) {
         // A remote file has no views.
         let can = |cache: &&Cache| (scenario, **cache) != (Scenario::ZeroCopy, Cache::Remote);
         for &cache in Cache::ALL.iter().filter(can) {
-            let count = raw
-                .strategies_for(Some(scenario), Some(cache), Default::default())
-                .len();
-            assert!((1..=2).contains(&count), "{scenario} {cache}: {count}");
+            let most = 2 + usize::from((scenario, cache) == (Scenario::Fastest, Cache::Idle));
+            for storage in [Storage::Local, Storage::Network] {
+                let names = raw.strategies_for(Some(scenario), Some(cache), storage);
+                assert!(
+                    (1..=most).contains(&names.len()),
+                    "{scenario} {cache}: {names:?}"
+                );
+            }
         }
     }
 }

@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use super::listing::Listing;
 use crate::client::check_interrupt;
+use crate::measure::listing::Listing;
 use crate::model::{MIB, SampleError};
 use crate::platform::usage::Usage;
 use crate::platform::{disk, page_cache};
@@ -25,16 +25,24 @@ pub(super) const PROBE_BYTES: u64 = MIB;
 type Proof = Result<Option<String>, SampleError>;
 
 /// Which of the two proofs mean anything on one file system.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Witnesses {
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Evidence {
     /// The count of bytes from storage tells a second read from a first. It does not on FUSE,
     /// which counts neither, nor on ZFS 2.0 to 2.2, which counts both.
     pub counter: bool,
     /// What has been read shows in the page cache. ZFS keeps it elsewhere.
     pub residency: bool,
+    /// The count is that of our mount, and so covers the model's files alone.
+    pub is_exact: bool,
 }
 
-impl Witnesses {
+impl Evidence {
+    pub const MOUNT: Self = Self {
+        counter: true,
+        residency: true,
+        is_exact: true,
+    };
+
     /// Reads the start of a file twice, from an empty cache, and sees who notices.
     pub fn of(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
@@ -51,6 +59,7 @@ impl Witnesses {
         Ok(Self {
             counter: [counts_a_read()?, counts_a_read()?] == [true, false],
             residency: page_cache::resident_bytes(&file, path, PROBE_BYTES)? >= Some(half),
+            is_exact: false,
         })
     }
 
@@ -83,14 +92,13 @@ impl Witnesses {
 
     /// Checks that a warm read did not go to storage after all, as direct I/O or a lost page would.
     pub fn prove_warm(self, is_resident: bool, reported: Option<u64>, file_bytes: u64) -> Proof {
+        let allowed = file_bytes / WARM_FETCH_SLACK + u64::from(!self.is_exact) * CODE_BYTES;
         match self.fetched(reported) {
-            Ok(fetched) if fetched > file_bytes / WARM_FETCH_SLACK + CODE_BYTES => {
-                Err(SampleError::Spoilt(format!(
-                    "not warm: {} came from storage, for a file of {}",
-                    text::bytes(fetched),
-                    text::bytes(file_bytes),
-                )))
-            }
+            Ok(fetched) if fetched > allowed => Err(SampleError::Spoilt(format!(
+                "not warm: {} came from storage, for a file of {}",
+                text::bytes(fetched),
+                text::bytes(file_bytes),
+            ))),
             Err(why) if is_resident && !self.counter => {
                 Ok(Some(format!("warm by residency alone: {why}")))
             }
@@ -199,12 +207,16 @@ impl Listing {
 mod tests {
     use super::*;
 
-    const fn witnesses(counter: bool, residency: bool) -> Witnesses {
-        Witnesses { counter, residency }
+    const fn evidence(counter: bool, residency: bool) -> Evidence {
+        Evidence {
+            counter,
+            residency,
+            is_exact: false,
+        }
     }
-    const EXT4: Witnesses = witnesses(true, true);
-    const FUSE: Witnesses = witnesses(false, true);
-    const ZFS: Witnesses = witnesses(false, false);
+    const EXT4: Evidence = evidence(true, true);
+    const FUSE: Evidence = evidence(false, true);
+    const ZFS: Evidence = evidence(false, false);
 
     fn said(proof: Proof) -> String {
         proof.map_or_else(|error| error.to_string(), Option::unwrap_or_default)
@@ -213,17 +225,18 @@ mod tests {
     #[test]
     fn warm_allows_little_from_storage_and_notes_a_lacking_proof() {
         let (file, allowed) = (100 * MIB, 10 * MIB);
-        let warm = |on: Witnesses, resident, fetched| said(on.prove_warm(resident, fetched, file));
+        let warm = |on: Evidence, resident, fetched| said(on.prove_warm(resident, fetched, file));
         assert_eq!(warm(EXT4, true, Some(allowed)), "");
         assert!(warm(EXT4, true, Some(allowed + 1)).starts_with("not warm"));
+        assert!(warm(Evidence::MOUNT, true, Some(allowed)).starts_with("not warm"));
         assert!(warm(EXT4, false, Some(0)).starts_with("warm by bytes read alone"));
         assert!(warm(EXT4, false, None).ends_with("not proven warm"));
         assert!(warm(ZFS, true, Some(file)).starts_with("warm by residency alone"));
     }
 
     #[test]
-    fn cold_needs_one_witness_that_can_tell_and_no_disproof() {
-        let cold = |on: Witnesses, evicted, fetched| said(on.prove_cold(evicted, fetched, 4096));
+    fn cold_needs_one_proof_that_can_tell_and_no_disproof() {
+        let cold = |on: Evidence, evicted, fetched| said(on.prove_cold(evicted, fetched, 4096));
         assert_eq!(cold(EXT4, true, Some(4096)), "");
         assert!(cold(EXT4, false, Some(4096)).starts_with("cold by bytes read alone"));
         assert!(cold(EXT4, true, None).starts_with("cold by residency alone"));

@@ -1,8 +1,40 @@
-//! Each wave's share of the budget.
+//! Each wave's share of the budget, and how the estimates compare with the clock.
 
 use std::time::{Duration, Instant};
 
 use crate::plan::DatasetPlan;
+
+/// The estimates count as this many seconds of experience, so that the pace starts steady.
+const PRIOR_SECONDS: f64 = 2.0;
+
+/// Work is counted in estimated seconds, and the pace turns those into real ones.
+#[derive(Debug, Default)]
+pub(super) struct Pace {
+    /// The work that is done, and what it took.
+    estimated: f64,
+    taken: f64,
+    /// The work that is left whatever the budget: in this wave, and after it.
+    pub owed: f64,
+    pub owed_later: f64,
+}
+
+impl Pace {
+    /// Notes that work which was `estimated` at so many seconds is done.
+    pub fn learn(&mut self, estimated: f64, taken: f64) {
+        self.estimated += estimated;
+        self.taken += taken;
+        self.owed = (self.owed - estimated).max(0.0);
+    }
+
+    /// Real seconds for each estimated one.
+    pub fn ratio(&self) -> f64 {
+        (self.taken + PRIOR_SECONDS) / (self.estimated + PRIOR_SECONDS)
+    }
+
+    pub fn seconds_owed(&self) -> f64 {
+        (self.owed + self.owed_later) * self.ratio()
+    }
+}
 
 /// How long one wave may go on.
 #[derive(Clone, Copy, Debug)]
@@ -79,9 +111,9 @@ impl Share {
         }
     }
 
-    /// For the first of so many `waves`.
-    pub fn first_of(self, waves: usize) -> Self {
-        let part = Some((Instant::now(), waves));
+    /// For the first of so many `waves`, which starts `now`.
+    pub fn first_of(self, waves: usize, now: Instant) -> Self {
+        let part = Some((now, waves));
         Self { part, ..self }
     }
 }
@@ -112,6 +144,14 @@ mod tests {
     fn seconds(share: Share, pace: f64) -> [u64; 2] {
         let it = share.deadlines(pace);
         [it.intervals, it.refinement].map(|end| (end - share.now).as_secs_f64().round() as u64)
+    }
+
+    #[test]
+    fn the_pace_follows_what_the_first_rounds_took() {
+        let mut pace = Pace::default();
+        assert_eq!(pace.ratio(), 1.0);
+        pace.learn(8.0, 28.0);
+        assert_eq!(pace.ratio(), 3.0);
     }
 
     #[test]

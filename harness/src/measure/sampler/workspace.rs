@@ -1,19 +1,32 @@
 //! A dataset on the disk under test: its workload, and the state of each of its files.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::time::Duration;
 
-use super::bucket::{Prefix, RemoteFile};
 use super::kept::Kept;
-use super::listing::{Listing, remove_folder};
 use super::workload::Workload;
 use crate::client::Limits;
+use crate::measure::bucket::{Prefix, RemoteFile};
+use crate::measure::conditioner::Location;
+use crate::measure::listing::{Listing, remove_folder};
 use crate::model::{MIB, SampleError, Task};
 use crate::plan::DatasetPlan;
+use crate::stats::Policy;
 use crate::text::slug;
 
-pub(super) struct Stage<'a> {
+/// Where a file lies on the disk and in memory moves all its samples by a few percent, so a long
+/// race gets new files. A gate renews them after so many rounds, whatever that costs.
+const GATE_ROUNDS_PER_FILE: usize = 5;
+/// Other races wait for so many rounds, and until reading has taken this many times as long as
+/// writing.
+const ROUNDS_PER_FILE: usize = 12;
+const READING_PER_WRITING: f64 = 3.0;
+/// A very long race may keep a file for up to this share of its rounds so far.
+const SHARE_PER_FILE: f64 = 1.0 / 16.0;
+
+pub(super) struct Workspace<'a> {
     pub dataset: &'a DatasetPlan,
     pub workload: Workload,
     pub limits: Limits,
@@ -28,15 +41,13 @@ pub(super) struct Stage<'a> {
 
 #[derive(Debug, Default)]
 pub(super) struct FileState {
-    /// What a worker is given.
+    /// The model's own path, on the disk.
     pub path: PathBuf,
-    pub listing: Listing,
+    pub listing: Rc<Listing>,
     /// The user's URL, or its copy in the store once there is one.
     pub remote: Option<RemoteFile>,
     /// Whether an earlier run wrote it.
     pub is_reused: bool,
-    /// Whether the cache holds it as our own reading left it.
-    pub is_warm: bool,
     /// What it took to write, and what has been spent on reading it since.
     pub write_seconds: f64,
     pub read_seconds: f64,
@@ -44,7 +55,7 @@ pub(super) struct FileState {
     pub rounds: HashMap<Task, usize>,
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Workspace<'a> {
     pub fn new(
         dataset: &'a DatasetPlan,
         workload: Workload,
@@ -59,7 +70,7 @@ impl<'a> Stage<'a> {
         let own = own.zip(dataset.checkpoint.as_ref()).map(|(index, it)| {
             let state = FileState {
                 path: it.path.clone(),
-                listing: Listing::of_files(it.files.clone()),
+                listing: Listing::of_files(it.files.clone()).into(),
                 remote: ztensor::is_url(&it.path).then(|| RemoteFile {
                     url: it.path.clone(),
                     names: it.files.iter().map(|(name, _)| name.clone()).collect(),
@@ -92,7 +103,40 @@ impl<'a> Stage<'a> {
         folder.join("data").with_extension(slug(extension))
     }
 
-    pub fn file(&mut self, file: usize) -> &mut FileState {
+    pub fn location(&self, file: usize) -> Location<'_> {
+        let it = &self.files[&file];
+        match it.is_reused || self.dataset.files[file].writer.is_none() {
+            true => Location::ReadOnly(&it.path, &it.listing),
+            false => Location::Written(&it.path, &it.listing),
+        }
+    }
+
+    /// Whether `file` has to be written before a cell that has `taken` so many rounds reads it.
+    pub fn is_due(&self, file: usize, task: Task, taken: usize, policy: Policy) -> bool {
+        let Some(it) = self.files.get(&file) else {
+            return true;
+        };
+        let rounds = it.rounds.get(&task).copied().unwrap_or(0);
+        let is_cheap = it.read_seconds >= it.write_seconds * READING_PER_WRITING;
+        matches!(self.location(file), Location::Written(..))
+            && it.remote.is_none()
+            && rounds as f64 >= taken as f64 * SHARE_PER_FILE
+            && match policy {
+                Policy::Rounds(_) => false,
+                Policy::Gate { .. } => rounds >= GATE_ROUNDS_PER_FILE,
+                Policy::Verdicts { .. } => rounds >= ROUNDS_PER_FILE && is_cheap,
+            }
+    }
+
+    /// Notes that `files` have served a round of `task`, whose samples took so many `seconds` each.
+    pub fn count_round(&mut self, files: &BTreeSet<usize>, task: Task, seconds: f64) {
+        for (_, state) in self.files.iter_mut().filter(|it| files.contains(it.0)) {
+            *state.rounds.entry(task).or_default() += 1;
+            state.read_seconds += seconds;
+        }
+    }
+
+    fn file(&mut self, file: usize) -> &mut FileState {
         let state = self.files.get_mut(&file);
         state.expect("a file is written before it is read")
     }
@@ -105,7 +149,7 @@ impl<'a> Stage<'a> {
         };
         let state = FileState {
             path: self.path_in(&folder, file),
-            listing: Listing::scan(&folder)?,
+            listing: Listing::scan(&folder)?.into(),
             is_reused: true,
             ..FileState::default()
         };

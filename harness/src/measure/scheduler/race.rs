@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::ledger::{History, Ledger};
+use crate::measure::log::{History, Log};
 use crate::model::{CellKey, Role, choose_baseline};
 use crate::plan::{DatasetPlan, Race};
-use crate::stats::{Entrant, Need, Policy, Rule};
+use crate::stats::{Need, OpenCell, Policy, Rule};
 
 /// Cells go by their index in the race.
 pub(super) struct OpenRace<'a> {
-    /// An index into the wave's stages.
-    pub stage: usize,
+    /// An index into the plan's datasets.
+    pub dataset: usize,
     pub race: &'a Race,
     pub keys: Vec<CellKey>,
     /// The cells whose files belong to this wave.
@@ -27,10 +27,10 @@ pub(super) struct OpenRace<'a> {
 }
 
 impl<'a> OpenRace<'a> {
-    pub fn new(stage: usize, dataset: &DatasetPlan, race: &'a Race, members: Vec<usize>) -> Self {
+    pub fn new(index: usize, dataset: &DatasetPlan, race: &'a Race, members: Vec<usize>) -> Self {
         let cells = race.cells.len();
         Self {
-            stage,
+            dataset: index,
             race,
             keys: race
                 .cells
@@ -67,31 +67,30 @@ impl<'a> OpenRace<'a> {
     }
 
     /// The fewest timed rounds among the cells that are most in need.
-    pub fn rounds_taken(&self, ledger: &Ledger) -> usize {
+    pub fn rounds_taken(&self, log: &Log) -> usize {
         let neediest = self
             .keys
             .iter()
             .zip(&self.needs)
             .filter(|(_, need)| **need == self.need());
-        let rounds = neediest.map(|(key, _)| ledger.history(key).times.rounds());
+        let rounds = neediest.map(|(key, _)| log.history(key).times.rounds());
         rounds.min().unwrap_or(0)
     }
 
     /// Works out the needs afresh from the samples so far.
-    pub fn judge(&mut self, ledger: &Ledger, policy: Policy, rule: Rule) {
-        self.members
-            .retain(|&cell| ledger.is_live(&self.keys[cell]));
+    pub fn judge(&mut self, log: &Log, policy: Policy, rule: Rule) {
+        self.members.retain(|&cell| log.is_live(&self.keys[cell]));
         let cells = Vec::from_iter(self.members.iter().map(|&cell| &self.race.cells[cell]));
         let histories = self
             .members
             .iter()
-            .map(|&cell| ledger.history(&self.keys[cell]));
+            .map(|&cell| log.history(&self.keys[cell]));
         let histories: Vec<&History> = histories.collect();
         let class = |place: usize| self.race.task.class(histories[place].mode);
         let alike = |place| (0..cells.len()).filter(move |&other| class(other) == class(place));
 
         let (mut baselines, mut leaders) = (HashMap::new(), HashMap::new());
-        let entrant = |place: usize| {
+        let open_cell = |place: usize| {
             let wanted = &cells[place].baseline;
             let baseline = *baselines.entry((class(place), wanted)).or_insert_with(|| {
                 let mut alike = Vec::from_iter(alike(place));
@@ -110,24 +109,24 @@ impl<'a> OpenRace<'a> {
                 let timed = ranked.filter_map(|it| Some((it, histories[it].times.median()?)));
                 timed.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(it, _)| it)
             });
-            Entrant {
+            OpenCell {
                 times: &histories[place].times,
                 baseline: baseline.filter(|&it| it != place),
                 leader: leader.filter(|&it| it != place),
                 is_control: cells[place].profile.role == Role::Control,
             }
         };
-        let entrants = Vec::from_iter((0..cells.len()).map(entrant));
+        let open_cells = Vec::from_iter((0..cells.len()).map(open_cell));
 
         self.needs.fill(Need::Nothing);
-        for ((&cell, entrant), need) in self
+        for ((&cell, open_cell), need) in self
             .members
             .iter()
-            .zip(&entrants)
-            .zip(policy.needs(rule, &entrants))
+            .zip(&open_cells)
+            .zip(policy.needs(rule, &open_cells))
         {
             self.needs[cell] = need;
-            self.baselines[cell] = entrant.baseline.map(|place| self.members[place]);
+            self.baselines[cell] = open_cell.baseline.map(|place| self.members[place]);
         }
         self.leaders = leaders
             .into_values()

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::bucket::RemoteFile;
 use super::figures::Laps;
-use super::listing::remove_folder;
 use crate::client::check_interrupt;
+use crate::measure::bucket::RemoteFile;
+use crate::measure::listing::remove_folder;
 use crate::model::{Sample, SampleError, join_notes};
 use crate::platform::usage::Usage;
 use crate::remote::{self, Traffic};

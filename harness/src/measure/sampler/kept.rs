@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use super::listing::remove_folder;
 use crate::client::check_interrupt;
+use crate::measure::listing::remove_folder;
 use crate::model::SampleError;
 
 /// Beside the scratch folders, and never cleaned up.

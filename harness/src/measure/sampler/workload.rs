@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::Result;
 use crc32fast::Hasher;
 
-use super::listing::Listing;
 use super::verify::RealTypes;
 use crate::client::check_interrupt;
 use crate::dataset::{BlockPlan, Checkpoint, Dataset, Layout};
+use crate::measure::listing::Listing;
 use crate::model::{
-    BlockRead, Cache, Digest, Dtype, Manifest, Role, Scenario, Slice, SpooledTensor, Task,
+    BlockRead, Digest, Dtype, Manifest, Role, Scenario, Slice, SpooledTensor, Task,
 };
+use crate::mount::Mount;
 use crate::plan::{DatasetPlan, FilePlan, Loader, Settings};
 use crate::protocol::{Action, Job};
 use crate::remote;
@@ -232,11 +233,30 @@ impl Workload {
         }
     }
 
+    /// Makes the ceiling's manifest name each file by its path through `mount`.
+    pub fn redirect(&self, job: &mut Job, mount: &Mount) -> io::Result<()> {
+        if job.manifest != self.places {
+            return Ok(());
+        }
+        job.manifest = self
+            .places
+            .with_file_name(mount.name())
+            .with_extension("json");
+        if !job.manifest.exists() {
+            let mut places: Manifest = serde_json::from_slice(&fs::read(&self.places)?)?;
+            for file in places.tensors.iter_mut().filter_map(|it| it.file.as_mut()) {
+                *file = mount.path_of(file);
+            }
+            fs::write(&job.manifest, serde_json::to_vec(&places)?)?;
+        }
+        Ok(())
+    }
+
     /// What the rows of `task` should say about the workload.
     pub fn note(&self, task: Task) -> Option<&str> {
         match (task.scenario?, task.cache?) {
             (Scenario::Selective, _) => self.selection_note.as_deref(),
-            (Scenario::Blocks, Cache::Cold) => self.reread_note.as_deref(),
+            (Scenario::Blocks, cache) if cache.is_cold() => self.reread_note.as_deref(),
             _ => None,
         }
     }

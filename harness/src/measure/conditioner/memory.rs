@@ -1,15 +1,37 @@
-//! How much memory to prime for a sample, and when the sample may start.
+//! The state of free memory when a sample starts. A virtual machine hands it back to its host, in
+//! passes, and the next touch of it is then far slower.
 
 use std::time::{Duration, Instant};
 
+use crate::model::GIB;
 use crate::platform::page_reporting::PageReporting;
 use crate::platform::priming;
 
-#[derive(Default)]
+/// A virtual machine starts to hand freed memory back after a second or two.
+const PRIMING_LASTS: Duration = Duration::from_secs(1);
+/// How long a machine gets to come to rest, and how much longer for each GiB of a sample.
+const LONGEST_REST: Duration = Duration::from_secs(8);
+const REST_PER_GIB: Duration = Duration::from_secs(4);
+const UNREST: &str = "the machine did not come to rest: other programs kept freeing memory";
+
+/// What the next samples need.
+#[derive(Clone, Copy, Default)]
+pub(in crate::measure) struct Demand {
+    /// The memory that they will take.
+    pub bytes: u64,
+    /// What has to stay in the page cache meanwhile.
+    pub cached: u64,
+    /// The time that the first needs undisturbed, if it is to wait for that.
+    pub undisturbed: Option<Duration>,
+    /// Whether they are to find memory as a machine at rest has it.
+    pub from_idle: bool,
+}
+
 pub(super) struct Primer {
     reporting: Option<PageReporting>,
     /// The most that was primed since the last pass, and when.
     backed: Option<(u64, Instant)>,
+    last_primed: Instant,
 }
 
 impl Primer {
@@ -17,16 +39,35 @@ impl Primer {
         Self {
             reporting: PageReporting::watch(),
             backed: None,
+            last_primed: Instant::now(),
         }
     }
 
+    /// Returns when the samples may start, having primed `limit` bytes at most. Gives a note if
+    /// they were to start from idle, and cannot.
+    pub fn prepare(&mut self, demand: Demand, limit: u64) -> Option<&'static str> {
+        if let Some(reporting) = self.reporting.as_ref().filter(|_| demand.from_idle) {
+            let patience = LONGEST_REST + REST_PER_GIB.mul_f64(demand.bytes as f64 / GIB as f64);
+            self.backed = None;
+            return (!reporting.wait_for_rest(patience)).then_some(UNREST);
+        }
+        self.prime(demand.bytes, limit, demand.undisturbed);
+        self.last_primed = Instant::now();
+        None
+    }
+
+    pub fn has_worn_off(&self, demand: Demand) -> bool {
+        let has_rested = demand.from_idle && self.reporting.is_some();
+        let is_old = self.last_primed.elapsed() > PRIMING_LASTS;
+        !has_rested && (is_old || self.has_to_wait(demand.undisturbed))
+    }
+
     /// Whether a sample that needs `gap` undisturbed would meet a pass if it started now.
-    pub fn has_to_wait(&self, gap: Option<Duration>) -> bool {
+    fn has_to_wait(&self, gap: Option<Duration>) -> bool {
         (self.reporting.as_ref().zip(gap)).is_some_and(|(reporting, gap)| !reporting.is_gap(gap))
     }
 
-    /// Primes for a sample that takes `bytes`, up to `limit`, and returns when it may start.
-    pub fn prime(&mut self, bytes: u64, limit: u64, gap: Option<Duration>) {
+    fn prime(&mut self, bytes: u64, limit: u64, gap: Option<Duration>) {
         // Without passes, any page that was used lately is as good as a primed one.
         let Some(reporting) = &self.reporting else {
             return drop(priming::take(amount(bytes, 0, 0).min(limit)));
