@@ -12,6 +12,7 @@ mod metadata;
 mod new_bytes;
 mod new_tensor;
 mod open;
+mod prefetch;
 mod process;
 mod read_ahead;
 mod reader;
@@ -27,6 +28,8 @@ mod native {
     use crate::framework::Framework;
     #[pymodule_export]
     use crate::open::{display_name, fetch, is_url, traffic};
+    #[pymodule_export]
+    use crate::prefetch::{Prefetch, prefetch};
     #[pymodule_export]
     use crate::reader::Reader;
     #[pymodule_export]

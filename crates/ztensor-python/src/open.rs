@@ -7,7 +7,7 @@ use std::sync::Arc;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
-use ztensor::{IoMode, Progress, ReadOptions, Reader, Source, SourceFile};
+use ztensor::{ElementType, IoMode, Progress, ReadOptions, Reader, Source, SourceFile};
 
 use crate::error::InvalidArgumentError;
 use crate::interrupt;
@@ -64,7 +64,13 @@ pub(crate) struct Model {
     pub(crate) io_mode: IoMode,
 }
 
-pub(crate) fn open(py: Python, location: Location, io_mode: &str, select: &str) -> PyResult<Model> {
+pub(crate) fn open(
+    py: Python,
+    location: Location,
+    io_mode: &str,
+    select: &str,
+    cast: Option<&str>,
+) -> PyResult<Model> {
     let name = match &location {
         Location::Bytes(_) => BYTES_NAME.to_owned(),
         Location::Path(path) => ztensor::display_name(path),
@@ -81,10 +87,18 @@ pub(crate) fn open(py: Python, location: Location, io_mode: &str, select: &str) 
     };
     let is_in_memory = matches!(location, Location::Bytes(_));
     let progress = Progress::new();
-    let options = ReadOptions::new()
+    let mut options = ReadOptions::new()
         .io_mode(io_mode)
         .select(select)
         .progress(progress.clone());
+    if let Some(cast) = cast {
+        let dtype = ElementType::from_name(cast).filter(|it| it.logical().is_none());
+        options = options.cast(dtype.map(ElementType::dtype).ok_or_else(|| {
+            InvalidArgumentError::new_err(format!(
+                "{name}: tensors can be cast to f64, f32, f16 or bf16, but not to {cast}"
+            ))
+        })?);
+    }
     // With the GIL, so that no fork finds it half made.
     #[cfg(feature = "remote")]
     std::sync::LazyLock::force(&CLIENT);

@@ -67,15 +67,16 @@ pub(crate) struct Reader {
 #[pymethods]
 impl Reader {
     #[new]
-    #[pyo3(signature = (location, read_ahead, io_mode = "auto", select = ""))]
+    #[pyo3(signature = (location, read_ahead, io_mode = "auto", select = "", cast = None))]
     fn new(
         py: Python,
         location: Location,
         read_ahead: bool,
         io_mode: &str,
         select: &str,
+        cast: Option<&str>,
     ) -> PyResult<Self> {
-        let model = Arc::new(open(py, location, io_mode, select)?);
+        let model = Arc::new(open(py, location, io_mode, select, cast)?);
         let read_ahead = (read_ahead && !model.has_latency).then(|| ReadAhead::new(model.clone()));
         Ok(Self {
             model,

@@ -8,9 +8,10 @@ import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
-from support import MIB, Case, needs_linux, needs_torch, noise
+from support import MIB, Case, hollow_safetensors, needs_linux, needs_torch, noise
 
 import ztensor
 from ztensor.numpy import load_file, save_file
@@ -80,6 +81,47 @@ class ReadAheadTest(ColdModel):
 
     def test_it_can_be_turned_off(self):
         self.assertLess(self.take(16, copy=False, read_ahead=False), 0.1)
+
+
+class PrefetchTest(ColdModel):
+    def test_it_fills_the_cache_and_imports_nothing(self):
+        program = """
+            import sys, ztensor
+            print(ztensor.prefetch(".").wait(), {"numpy", "torch"} & sys.modules.keys())
+        """
+        self.assertEqual(self.run_python(program), "True set()\n")
+        self.assertGreater(self.cached_share(), 0.99)
+
+    def test_a_model_in_the_cache_of_the_hub(self):
+        repository = self.folder / "models--me--tiny"
+        (repository / "snapshots" / "abc").mkdir(parents=True)
+        (repository / "snapshots" / "abc" / "model.safetensors").symlink_to(self.path)
+        (repository / "refs").mkdir()
+        (repository / "refs" / "main").write_text("abc")
+        self.enterContext(mock.patch.dict(os.environ, HF_HUB_CACHE=str(self.folder)))
+        for name in "me/tiny", "hf://me/tiny":
+            self.evict()
+            ztensor.prefetch(name).wait()
+            self.assertGreater(self.cached_share(), 0.99)
+
+    def test_only_wait_raises(self):
+        (self.folder / "bad.safetensors").write_bytes(b"no tensors")
+        for name, error in ("none", FileNotFoundError), ("bad.safetensors", ztensor.ZTensorError):
+            started = ztensor.prefetch(self.folder / name)
+            with self.assertRaisesRegex(error, name):
+                started.wait()
+
+    def test_it_can_be_cancelled_and_a_forked_child_does_not_wait(self):
+        hollow_safetensors(self.path, 8192 * MIB)
+        self.run_python("""
+            import os, ztensor
+            started = ztensor.prefetch("m.safetensors")
+            if os.fork() == 0:
+                os._exit(not started.wait(0))
+            started.cancel()
+            assert started.wait() and started.wait() and os.wait()[1] == 0
+        """)
+        self.assertLess(self.cached_share(), 0.5)
 
 
 class IoModeTest(ColdModel):

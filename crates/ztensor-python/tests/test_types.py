@@ -104,6 +104,40 @@ class NumpyTest(Case):
         self.assertEqual(self.run_python(program).splitlines(), ["False False", "False True"])
 
 
+class CastTest(Case):
+    def setUp(self):
+        super().setUp()
+        self.path, self.others = self.folder / "m.zt", {"i": np.arange(4), "c": np.ones(2, "c8")}
+        values = np.random.default_rng(0).standard_normal((5, 6))
+        self.floats = {str(it): values.astype(it) for it in ("f4", "f2", ml_dtypes.bfloat16)}
+        save_file(self.floats | self.others, self.path)
+
+    def test_floats_come_in_the_type_that_is_named_in_any_way(self):
+        for dtype in np.float32, np.dtype("f8"), "float16", ml_dtypes.bfloat16:
+            expected = {name: array.astype(dtype) for name, array in self.floats.items()}
+            self.assert_same(load_file(self.path, dtype=dtype), expected | self.others)
+        part = ztensor.safe_open(self.path, "np", dtype="F32").get_slice("f2")
+        self.assertEqual(part.get_dtype(), "F32")
+        self.assert_same(part[1:, :2], self.floats["f2"][1:, :2].astype("f4"))
+
+    def test_any_other_type_is_refused(self):
+        for dtype in np.int8, ml_dtypes.float8_e5m2, "complex64", "auto":
+            with self.assertRaisesRegex(ValueError, r"m\.zt: tensors can be cast to f64"):
+                load_file(self.path, dtype=dtype)
+
+    def test_a_cast_has_no_view_and_says_so(self):
+        with self.assertWarns(ztensor.CopyWarning):
+            loaded = load_file(self.path, copy=False, dtype=np.float32)
+        self.assert_same(loaded["f2"], self.floats["f2"].astype("f4"))
+
+    @needs_torch
+    def test_the_bits_are_those_of_torch(self):
+        stored = ztensor.torch.load_file(self.path)
+        for dtype in torch.bfloat16, torch.float16, torch.float32:
+            expected = {k: v.to(dtype) if k in self.floats else v for k, v in stored.items()}
+            self.assert_same(ztensor.torch.load_file(self.path, dtype=dtype), expected)
+
+
 @needs_torch
 class TorchTest(Case):
     def tensor(self, shape, dtype):

@@ -97,6 +97,26 @@ impl Client {
         cached().map_err(|error| named(&url, error))
     }
 
+    /// A path that exists, or else the copy in the hub's cache of an `hf://` URL or of a name such
+    /// as `OWNER/REPO`. Nothing is sent.
+    pub fn on_disk(&self, model: &Path) -> Result<PathBuf> {
+        if model.exists() {
+            return Ok(model.to_owned());
+        }
+        let url = match is_url(model) {
+            true => model.to_owned(),
+            false => format!("hf://{}", model.display()).into(),
+        };
+        let copy = self.clone().with("HF_HUB_OFFLINE", "1").local_path(&url);
+        copy.ok().flatten().ok_or_else(|| {
+            let problem = "this is neither on the disk nor in the Hugging Face cache";
+            named(
+                &model.to_string_lossy(),
+                io::Error::new(io::ErrorKind::NotFound, problem),
+            )
+        })
+    }
+
     /// Checks a URL and the settings for it, and sends nothing yet.
     pub fn locate(&self, url: &str) -> Result<Location> {
         let locate = || {

@@ -21,6 +21,7 @@ from ._errors import (
     ZTensorError,
 )
 from ._native import VERSION as __version__
+from ._native import Prefetch, prefetch
 
 if TYPE_CHECKING:
     from . import numpy as numpy
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CopyWarning",
     "InvalidArgumentError",
+    "Prefetch",
     "Reader",
     "SafetensorError",
     "SaveOptions",
@@ -48,6 +50,7 @@ __all__ = [
     "ZTensorError",
     "__version__",
     "open",
+    "prefetch",
     "release_snapshot_memory",
     "remove_tensors",
     "replace_tensor",

@@ -36,6 +36,16 @@ OUR_NAMES = {theirs: ours for ours, theirs in NAMES.items()}
 _SAFETENSORS_NAMES = {"f8_e4m3fn": "F8_E4M3", "f4_e2m1": "F4", "complex64": "C64"}
 
 
+def name_of(dtype: object) -> str:
+    """Our name for a type of numpy or torch, or for a name of theirs or of safetensors."""
+    if isinstance(dtype, type):
+        import numpy as np
+
+        dtype = np.dtype(dtype)
+    name = str(dtype).removeprefix("torch.").lower()
+    return OUR_NAMES.get(name, name)
+
+
 def stored_as(name: str) -> tuple[str, str | None]:
     """The storage type, and the logical type if there is one."""
     return (name, None) if name in STORAGE else (COMPLEX.get(name, "u8"), name)

@@ -76,8 +76,7 @@ def _check(model: _native.Reader, name: str, target: Any, shape: list[int], fits
 def _convert(model: _native.Reader, name: str, target: Any) -> None:
     [stored] = model.read([name], True)
     # Both frameworks would wrap an integer that does not fit.
-    held = getattr(target.dtype, "name", None) or str(target.dtype).removeprefix("torch.")
-    bounds = _dtypes.integer_range(_dtypes.OUR_NAMES.get(held, ""))
+    bounds = _dtypes.integer_range(_dtypes.name_of(getattr(target.dtype, "name", target.dtype)))
     if bounds and _dtypes.integer_range(stored.type):
         values = _numpy.from_native(stored)
         for extreme in (int(values.min()), int(values.max())) if values.size else ():

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, Protocol
 
-from . import _native
+from . import _dtypes, _native
 from ._errors import InvalidArgumentError, ZTensorError, warn
 from ._indexing import Index, Selection, Wanted
 
@@ -25,10 +25,15 @@ class Loader(Protocol):
 
 
 def open_model(
-    path: StrPath, io_mode: IoMode, read_ahead: bool = True, select: str | None = None
+    path: StrPath,
+    io_mode: IoMode,
+    read_ahead: bool = True,
+    select: str | None = None,
+    dtype: object = None,
 ) -> _native.Reader:
+    cast = None if dtype is None else _dtypes.name_of(dtype)
     # To the native reader, `bytes` are a file's content.
-    return _native.Reader(os.fsdecode(path), read_ahead, io_mode, select or "")
+    return _native.Reader(os.fsdecode(path), read_ahead, io_mode, select or "", cast)
 
 
 def open_bytes(data: bytes) -> _native.Reader:

@@ -29,7 +29,8 @@ class safe_open:
     `framework` is `"pt"` or `"np"`. Tensors own their memory. On the CPU, `copy=False` or
     `backend="mmap"` gives views of the file, as `Reader` describes. Tensors and slices outlive the
     `with` block, and threads can share the object. `select` opens only the tensors under that
-    key, such as `"state_dict"`, and without it in their names.
+    key, such as `"state_dict"`, and without it in their names. `dtype` gives the floating-point
+    tensors of 16 bits or more in that type, converted while they are read.
     """
 
     def __init__(
@@ -41,11 +42,12 @@ class safe_open:
         backend: str | None = None,
         copy: bool | None = None,
         select: str | None = None,
+        dtype: object = None,
         read_ahead: bool = True,
         io_mode: IoMode = "auto",
     ) -> None:
         self._loader = _loader(framework, device, wants_copies(copy, backend))
-        model = open_model(filename, io_mode, read_ahead, select)
+        model = open_model(filename, io_mode, read_ahead, select, dtype)
         self._name = model.name
         self._open: _native.Reader | None = model
 

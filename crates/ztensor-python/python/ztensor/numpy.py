@@ -28,16 +28,17 @@ def load_file(
     *,
     backend: str | None = None,
     select: str | None = None,
+    dtype: object = None,
     io_mode: IoMode = "auto",
 ) -> dict[str, Array]:
     """Every tensor of a file in any format, a shard index or a model's folder.
 
     The arrays own their memory, and stored checksums are checked. `copy=False`, or
     `backend="mmap"`, asks for views of the file. `Reader` describes those, and `io_mode`,
-    and `safe_open` describes `select`.
+    and `safe_open` describes `select` and `dtype`.
     """
     loader = _numpy.Loader(wants_copies(copy, backend))
-    return read_all(open_model(filename, io_mode, not loader.copy, select), loader)
+    return read_all(open_model(filename, io_mode, not loader.copy, select, dtype), loader)
 
 
 def load(data: bytes) -> dict[str, Array]:

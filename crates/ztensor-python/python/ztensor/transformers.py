@@ -5,6 +5,7 @@ import math
 import os
 import tempfile
 import threading
+from collections import Counter
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
@@ -80,9 +81,9 @@ def from_pretrained(
         named = named or getattr(config, "transformers_weights", None)
         location, is_stock = (_named(folder, named), False) if named else folder.weights(*choice)
         extras = filter(None, map(folder.find, getattr(type(config), "extra_files", ())))
-        files = [open_model(it, "auto") for it in (location, *extras)]
-        for_model["dtype"] = _dtype(for_model, config, files[0])
-        pending = [_start(it, config, for_model | unused, copy) for it in files]
+        files = {it: open_model(it, "auto") for it in (location, *extras)}
+        for_model["dtype"] = _dtype(for_model, config, files[location])
+        pending = [_start(*it, config, for_model | unused, copy) for it in files.items()]
 
         # This imports the model's code, which takes longer than most reads.
         if is_auto:
@@ -102,7 +103,7 @@ def from_pretrained(
             **unused,
         )
     if not is_stock:
-        _check_fit(model, info["missing_keys"], files[0].name)
+        _check_fit(model, info["missing_keys"], files[location].name)
     _adopt(model, folder, code_options)
     return (model, info) if wants_info else model
 
@@ -200,7 +201,7 @@ def _dtype(for_model: dict[str, Any], config: Any, file: _native.Reader) -> Any:
 
 
 def _start(
-    file: _native.Reader, config: Any, options: Mapping[str, Any], copy: bool
+    location: str, file: _native.Reader, config: Any, options: Mapping[str, Any], copy: bool
 ) -> Callable[[], Weights]:
     """Starts to read, and gives the function that waits for the weights."""
     names, loader = readable_names(file), _torch.Loader("cpu", copy)
@@ -213,9 +214,14 @@ def _start(
         raise InvalidArgumentError(
             f"{file.name}: only transformers' own call reads torchao weights"
         )
-    if not is_whole or (not quantization and _needs_casts(file, options["dtype"])):
+    cast = set() if quantization else _types_to_cast(file, options["dtype"])
+    # Only widening suits every layer, since a model may keep some in a wider type than it is told.
+    widens = options["dtype"] is torch.float32 and "f64" not in cast
+    if not is_whole or (cast and not widens):
         # transformers reads each as it gets to it, so the stored model is never in memory whole.
         return lambda: {name: TensorSlice(file, loader, name) for name in names}
+    if cast:
+        file = open_model(location, "auto", dtype="f32")
 
     future: Future[Weights] = Future()
 
@@ -229,12 +235,13 @@ def _start(
     return future.result
 
 
-def _needs_casts(file: _native.Reader, dtype: Any) -> bool:
-    """Whether more than an eighth of the values change their type."""
-    headers = [file.header(name) for name in file.stored_names()]
-    counts = [(kind, math.prod(shape)) for kind, shape in headers]
-    cast = sum(count for kind, count in counts if kind in _FLOATS and _torch.DTYPES[kind] != dtype)
-    return cast > sum(count for _, count in counts) // 8
+def _types_to_cast(file: _native.Reader, dtype: Any) -> set[str]:
+    """Empty if that would change at most an eighth of the values, which are left to transformers."""
+    counts: Counter[str] = Counter()
+    for kind, shape in map(file.header, file.stored_names()):
+        counts[kind] += math.prod(shape)
+    kinds = {kind for kind in counts if kind in _FLOATS and _torch.DTYPES[kind] != dtype}
+    return kinds if sum(counts[kind] for kind in kinds) > counts.total() // 8 else set()
 
 
 def _check_fit(model: Any, missing: set[str], file: str) -> None:
