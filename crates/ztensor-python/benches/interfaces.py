@@ -314,9 +314,13 @@ def saves(data: Dataset) -> Iterator[Case]:
     """Neither side waits for the disk, unless the name says so."""
 
     def to_file(name: str, kind: str, what: Any, ours: Any, theirs: Any, **options: Any) -> Case:
-        path, options = data.out(kind), {"sync": False} | options
-        calls = partial(ours, what, path, **options), partial(theirs, what, path)
-        return Case(name, calls[0], [calls[1]], lambda _: ztensor.numpy.load_file(path))
+        our_path, their_path = data.out(kind), data.out("safetensors" if kind == "zt" else kind)
+        return Case(
+            name,
+            lambda: ours(what, our_path, **{"sync": False} | options) or our_path,
+            [lambda: theirs(what, their_path) or their_path],
+            ztensor.numpy.load_file,
+        )
 
     def durably(tensors: Arrays, path: Path) -> None:
         safetensors.torch.save_file(tensors, path)
@@ -346,7 +350,7 @@ def saves(data: Dataset) -> Iterator[Case]:
     save_file, tensors = ztensor.torch.save_file, data.tensors
     yield to_file("save_file pt, to disk", "safetensors", tensors, save_file, durably, sync=True)
     yield to_file(
-        "Writer .zt, to disk", "bin", data.arrays, write_each, lambda _, to: durably(tensors, to)
+        "Writer .zt, to disk", "zt", data.arrays, write_each, lambda _, to: durably(tensors, to)
     )
     yield to_file(
         "save_model", "safetensors", data.module(), ztensor.torch.save_model, st.torch.save_model
