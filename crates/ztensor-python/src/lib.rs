@@ -14,7 +14,6 @@ mod new_tensor;
 mod open;
 mod prefetch;
 mod process;
-mod read_ahead;
 mod reader;
 mod save;
 mod selection;

@@ -61,12 +61,12 @@ pub(crate) struct Model {
     pub(crate) name: String,
     /// Whether even a small read may take long, so that it has to watch for Ctrl-C.
     pub(crate) has_latency: bool,
-    pub(crate) io_mode: IoMode,
 }
 
 pub(crate) fn open(
     py: Python,
     location: Location,
+    read_ahead: bool,
     io_mode: &str,
     select: &str,
     cast: Option<&str>,
@@ -88,6 +88,7 @@ pub(crate) fn open(
     let is_in_memory = matches!(location, Location::Bytes(_));
     let progress = Progress::new();
     let mut options = ReadOptions::new()
+        .read_ahead(read_ahead)
         .io_mode(io_mode)
         .select(select)
         .progress(progress.clone());
@@ -115,7 +116,6 @@ pub(crate) fn open(
         has_latency: !is_in_memory && !reader.is_local(),
         reader,
         name,
-        io_mode,
     })
 }
 

@@ -17,15 +17,20 @@ use crate::array::{Array, Layout, Memory};
 use crate::error::{InvalidArgumentError, exception};
 use crate::framework::Framework;
 use crate::open::{Location, Model, open};
-use crate::read_ahead::{Lease, ReadAhead};
 use crate::selection::Selection;
 use crate::{interrupt, metadata};
 
 /// A smaller slice is quicker to read than to map.
 const MIN_VIEWED_SLICE: u64 = 1 << 20;
-/// Each call's views may need a mapping of their own. A process may have about 65,000, and one that
-/// has used them up cannot even allocate memory.
-const MAX_LEASES: usize = 16_000;
+
+/// Shared by the views of one call. Their pages are fetched for as long as any of them lives.
+struct Fetching(Progress);
+
+impl Drop for Fetching {
+    fn drop(&mut self) {
+        self.0.cancel();
+    }
+}
 
 /// A name, or a name with the start and the end on each leading axis.
 struct Wanted {
@@ -59,8 +64,7 @@ type Selected<'py> = (Bound<'py, PyAny>, Option<Vec<u64>>, Option<Vec<isize>>);
 
 #[pyclass(frozen, module = "ztensor._native")]
 pub(crate) struct Reader {
-    model: Arc<Model>,
-    read_ahead: Option<ReadAhead>,
+    model: Model,
     has_warned: AtomicBool,
 }
 
@@ -76,11 +80,8 @@ impl Reader {
         select: &str,
         cast: Option<&str>,
     ) -> PyResult<Self> {
-        let model = Arc::new(open(py, location, io_mode, select, cast)?);
-        let read_ahead = (read_ahead && !model.has_latency).then(|| ReadAhead::new(model.clone()));
         Ok(Self {
-            model,
-            read_ahead,
+            model: open(py, location, read_ahead, io_mode, select, cast)?,
             has_warned: AtomicBool::new(false),
         })
     }
@@ -210,7 +211,6 @@ impl Reader {
         for wanted in &wanted {
             self.dense(py, &wanted.name)?;
         }
-        self.note(&wanted);
         let deliver = |arrays: &mut dyn Iterator<Item = Array>| match framework {
             Some(framework) => framework.tensors(py, arrays),
             None => PyList::new(py, Vec::from_iter(arrays)),
@@ -302,7 +302,6 @@ impl Reader {
     /// Fills buffers that do not overlap, one for each dense tensor or slice.
     fn read_into(&self, py: Python, wanted: Vec<Wanted>, mut buffers: Vec<Memory>) -> PyResult<()> {
         let requests = self.request(py, wanted.iter())?;
-        self.note(&wanted);
         let mut buffers = Memory::all_mut(&mut buffers)
             .ok_or_else(|| PyBufferError::new_err("the buffers overlap, or are read-only"))?;
         self.run(py, requests, |requests| requests.load_into(&mut buffers))
@@ -387,11 +386,9 @@ impl Reader {
     }
 
     /// `None` for each that has to be loaded.
-    ///
-    /// With the GIL, so that no fork comes while the library holds the lock on its mappings.
     fn views(&self, py: Python, wanted: &[Wanted]) -> PyResult<Vec<Option<Array>>> {
         let lens = Vec::from_iter(self.request(py, wanted.iter())?.byte_lens());
-        let (lease, mut viewed, mut viewed_bytes) = (Lease::new(), Vec::new(), 0);
+        let (fetching, mut viewed) = (Arc::new(Fetching(Progress::new())), Vec::new());
         let (mut refused, mut refused_bytes, mut first_refusal) = (0, 0u64, None);
         let mut views = Vec::with_capacity(wanted.len());
         for (wanted, len) in wanted.iter().zip(lens) {
@@ -399,9 +396,8 @@ impl Reader {
             views.push(match (!is_small).then(|| self.view(wanted)) {
                 None => None,
                 Some(Ok(view)) => {
-                    viewed.push(wanted.into());
-                    viewed_bytes += len;
-                    Some(dense_array(view, Some(lease.clone())))
+                    viewed.push(wanted);
+                    Some(dense_array(view, Some(fetching.clone())))
                 }
                 Some(Err(reason)) => {
                     (refused, refused_bytes) = (refused + 1, refused_bytes.saturating_add(len));
@@ -415,18 +411,14 @@ impl Reader {
             let share = format!("{refused} of {asked} tensors, {refused_bytes} bytes");
             self.warn_of_copies(py, &format!("{name:?} has none, since {reason} ({share})"))?;
         }
-        if let Some(read_ahead) = &self.read_ahead {
-            read_ahead.viewed(viewed, viewed_bytes, &lease);
-        }
+        let viewed = self.request(py, viewed.into_iter())?;
+        viewed.progress(fetching.0.clone()).prefetch_in_background();
         Ok(views)
     }
 
     /// Or why there is none that numpy and torch could use. A load then gives the tensor, or the
     /// error.
     fn view(&self, wanted: &Wanted) -> Result<OwnedTensor, String> {
-        if Lease::count() > MAX_LEASES {
-            return Err("the process holds too many views".to_owned());
-        }
         let view = self
             .model
             .reader
@@ -441,15 +433,6 @@ impl Reader {
                 "it is misaligned for {}",
                 view.object().type_name()
             )),
-        }
-    }
-
-    /// A call for many tensors says all that the program wants, and a slice says little.
-    fn note(&self, wanted: &[Wanted]) {
-        if let (Some(read_ahead), [only]) = (&self.read_ahead, wanted)
-            && only.ranges.is_empty()
-        {
-            read_ahead.taking(&only.name);
         }
     }
 }
@@ -478,9 +461,9 @@ fn is_aligned(object: &Object, start: u64) -> bool {
     object.byte_len() == 0 || start.is_multiple_of(object.element_type().bits().div_ceil(8))
 }
 
-fn dense_array(mut tensor: OwnedTensor, lease: Option<Arc<Lease>>) -> Array {
+fn dense_array(mut tensor: OwnedTensor, fetching: Option<Arc<Fetching>>) -> Array {
     let bytes = NonNull::from(tensor.bytes_mut());
     let layout = Layout::of(tensor.object(), tensor.shape(), bytes.len() as u64);
-    let memory = Memory::new(bytes, Arc::new((tensor, lease)));
+    let memory = Memory::new(bytes, Arc::new((tensor, fetching)));
     Array { memory, layout }
 }

@@ -26,9 +26,10 @@ pub(crate) struct Writer {
 impl Writer {
     #[new]
     fn new(py: Python, path: PathBuf, append: bool) -> PyResult<Self> {
-        let (name, progress) = (path.display().to_string(), Progress::new());
+        let (name, progress) = (ztensor::display_name(&path), Progress::new());
+        let bytes = if append { UNKNOWN } else { 0 };
         let options = WriteOptions::new().progress(progress.clone());
-        let writer = interrupt::run(py, &name, UNKNOWN, &progress, || match append {
+        let writer = interrupt::run(py, &name, bytes, &progress, || match append {
             true => options.append(path),
             false => options.create(path),
         })?;
@@ -64,7 +65,8 @@ impl Writer {
     }
 
     fn finish(&self, py: Python) -> PyResult<u64> {
-        self.run(py, UNKNOWN, |writer| Some(writer.take()?.finish()))
+        let bytes = self.progress.total();
+        self.run(py, bytes, |writer| Some(writer.take()?.finish()))
     }
 
     fn discard(&self, py: Python) {
@@ -105,7 +107,7 @@ pub(crate) fn remove_tensors(
     names: Vec<String>,
 ) -> PyResult<()> {
     let names = Vec::from_iter(names.iter().map(String::as_str));
-    edit(py, &input.display().to_string(), |options| {
+    edit(py, &ztensor::display_name(&input), |options| {
         options.rewrite(&input, output, &names)?.finish().map(drop)
     })
 }
@@ -121,7 +123,7 @@ pub(crate) fn replace_values(py: Python, path: PathBuf, entry: RawEntry) -> PyRe
 
 #[pyfunction]
 pub(crate) fn replace_tensor(py: Python, path: PathBuf, name: &str, data: Memory) -> PyResult<()> {
-    edit(py, &path.display().to_string(), |options| {
+    edit(py, &ztensor::display_name(&path), |options| {
         options.replace_tensor(&path, name, data.bytes())
     })
 }

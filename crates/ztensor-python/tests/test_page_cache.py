@@ -73,9 +73,6 @@ class ReadAheadTest(ColdModel):
     def test_a_third_of_the_tensors_in_any_order_brings_in_the_rest(self):
         self.assertGreater(self.take(16, copy=False), 0.9)
 
-    def test_so_it_does_for_owned_tensors(self):
-        self.assertGreater(self.take(16), 0.6)
-
     def test_a_few_tensors_bring_in_little_else(self):
         self.assertLess(self.take(2, copy=False), 0.3)
 
@@ -133,14 +130,14 @@ class IoModeTest(ColdModel):
             self.skipTest("this file system has no direct reads")
 
     def assert_only_direct_bypasses_the_cache(self, load):
-        for options in [{}, {"io_mode": "buffered"}, {"io_mode": "direct"}]:
+        for options in [{"io_mode": "buffered"}, {"io_mode": "direct"}]:
             with self.subTest(**options):
                 self.evict()
                 loaded = load(**options)
                 self.assertCountEqual(loaded, NAMES)
                 for name in NAMES:
                     self.assertTrue(np.array_equal(loaded[name], self.tensors[name]), name)
-                expected = 0 if options.get("io_mode") == "direct" else 1
+                expected = 0 if options["io_mode"] == "direct" else 1
                 self.assertAlmostEqual(self.cached_share(), expected, delta=0.1)
 
     def test_load_file(self):
@@ -170,11 +167,9 @@ class IoModeTest(ColdModel):
     def test_nothing_is_fetched_ahead_of_direct_reads(self):
         self.assertLess(self.take(16, copy=True, io_mode="direct"), 0.1)
 
-    def test_buffered_caches_a_selection_that_the_default_reads_directly(self):
-        for io_mode, is_cached in [("auto", False), ("buffered", True)]:
-            self.evict()
-            ztensor.open(self.path, io_mode=io_mode).read_numpy(NAMES[::2], copy=True)
-            self.assertEqual(self.cached_share() > 0.4, is_cached, io_mode)
+    def test_buffered_caches_a_scattered_selection_too(self):
+        ztensor.open(self.path, io_mode="buffered").read_numpy(NAMES[::2])
+        self.assertGreater(self.cached_share(), 0.4)
 
     def test_views_use_the_cache_in_any_mode(self):
         self.views = load_file(self.path, copy=False, io_mode="direct")

@@ -27,11 +27,11 @@ class Reader:
     plain values to view, it copies, with a `CopyWarning`. Either result outlives the reader.
     Threads can share a reader.
 
-    With `read_ahead`, a thread fetches new views from the disk, and for a program that goes through
-    the model one tensor at a time, also the tensors that it has not yet asked for.
+    With `read_ahead`, a thread fetches new views from the disk, and a program that goes through a
+    cold model one tensor at a time has the following tensors read ahead.
 
-    `io_mode` says whether copies are read through the page cache. With `"auto"`, a model that fits
-    easily in memory is, so that its next load is warm. `"direct"` suits one that is loaded once.
+    `io_mode` says whether cold copies are read through the page cache: always with `"buffered"`,
+    never with `"direct"`, and with `"auto"` where that costs no time.
     """
 
     def __init__(self, path: StrPath, *, read_ahead: bool = True, io_mode: IoMode = "auto") -> None:

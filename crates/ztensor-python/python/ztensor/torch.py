@@ -54,7 +54,7 @@ def load_file(
     and `safe_open` describes `select` and `dtype`.
     """
     loader = _torch.Loader(device, wants_copies(copy, backend))
-    return read_all(open_model(filename, io_mode, not loader.copy, select, dtype), loader)
+    return read_all(open_model(filename, io_mode, select=select, dtype=dtype), loader)
 
 
 def load(data: bytes, device: Device = "cpu") -> dict[str, torch.Tensor]:
