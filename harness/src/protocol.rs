@@ -1,5 +1,5 @@
 //! What the runner and its workers say of contenders and jobs. The messages that carry these are
-//! those of [`ztbench_worker::protocol`], and `docs/protocol.md` is the reference.
+//! those of [`ztbench_worker::protocol`], and `docs/harness/protocol.md` is the reference.
 
 use std::path::PathBuf;
 

@@ -10,7 +10,7 @@
 //!
 //! A worker takes one sample, keeps its result alive, and exits when its input closes.
 //! The protocol only grows: both sides ignore unknown fields, and new fields have defaults.
-//! `docs/protocol.md` is the reference.
+//! `docs/harness/protocol.md` is the reference.
 
 use std::fmt;
 use std::io::{self, Write};

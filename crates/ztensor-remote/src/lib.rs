@@ -7,7 +7,7 @@
 //! ```
 //!
 //! Every call blocks, and may come from any thread or from a forked process. The repository's
-//! `docs/remote.md` is the manual.
+//! `docs/library/remote.md` is the manual.
 
 #![deny(missing_docs)]
 
@@ -36,5 +36,5 @@ pub fn open(model: impl AsRef<Path>) -> Result<Reader> {
 
 /// Runs the manual's examples.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/remote.md")]
+#[doc = include_str!("../../../docs/library/remote.md")]
 mod manual {}

@@ -11,7 +11,7 @@
 //! | Save or convert a whole model | [`Checkpoint`], [`SaveOptions`] |
 //! | Write `.zt` one tensor at a time | [`Writer`] |
 //!
-//! The repository's `docs/library.md` and `docs/saving.md` are the manual.
+//! The repository's `docs/library/rust.md` and `docs/library/saving.md` are the manual.
 
 #![deny(missing_docs)]
 // The catalog offers every format the same tools, and a build without some formats leaves some unused.
@@ -55,6 +55,6 @@ pub use writer::*;
 
 /// Runs the manual's examples. It lies outside the crate, so nothing but its doctests may need it.
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/library.md")]
-#[doc = include_str!("../../../docs/saving.md")]
+#[doc = include_str!("../../../docs/library/rust.md")]
+#[doc = include_str!("../../../docs/library/saving.md")]
 mod manual {}

@@ -1,1 +1,1 @@
-"""The worker that times Python's tensor libraries. `docs/protocol.md` defines its messages."""
+"""The worker that times Python's tensor libraries. `docs/harness/protocol.md` defines its messages."""

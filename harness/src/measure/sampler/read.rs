@@ -1,4 +1,4 @@
-//! Taking read samples, by the method of `docs/method.md`.
+//! Taking read samples, by the method of `docs/harness/method.md`.
 //!
 //! A burst starts all its workers, sets the cache and primes memory once, times one worker after
 //! the other, and only then lets them compute their digests. The samples so lie close together in

@@ -1,4 +1,4 @@
-//! One block of the `planes` and `planes2` encodings. `docs/zt-format.md` specifies them.
+//! One block of the `planes` and `planes2` encodings. `docs/library/zt-format.md` specifies them.
 //!
 //! In trained weights the exponent is skewed and the mantissa is noise. Splitting values into byte
 //! planes lets a coder see the skew, and lets the noise be stored without any work.

@@ -1,4 +1,4 @@
-//! `.zt`, in all four layouts. `docs/zt-format.md` describes the one that we write.
+//! `.zt`, in all four layouts. `docs/library/zt-format.md` describes the one that we write.
 
 pub(crate) mod container;
 mod entry;
