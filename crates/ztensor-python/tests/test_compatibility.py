@@ -46,7 +46,7 @@ class CompatibilityTest(Case):
         self.compare(program, program.replace("from safetensors", "from ztensor"), reading)
 
     def test_the_examples_of_the_manual(self):
-        for page in "README.md", "docs/library/python.md":
+        for page in "README.md", "docs/library/tutorial.md", "docs/library/python.md":
             text = (CHECKOUT / page).read_text(encoding="utf-8")
             examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
             self.assertTrue(examples)

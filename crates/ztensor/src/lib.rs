@@ -11,7 +11,7 @@
 //! | Save or convert a whole model | [`Checkpoint`], [`SaveOptions`] |
 //! | Write `.zt` one tensor at a time | [`Writer`] |
 //!
-//! The repository's `docs/library/rust.md` and `docs/library/saving.md` are the manual.
+//! The repository's `docs/library/` is the manual.
 
 #![deny(missing_docs)]
 // The catalog offers every format the same tools, and a build without some formats leaves some unused.
@@ -56,5 +56,4 @@ pub use writer::*;
 /// Runs the manual's examples. It lies outside the crate, so nothing but its doctests may need it.
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library/rust.md")]
-#[doc = include_str!("../../../docs/library/saving.md")]
 mod manual {}
