@@ -2,6 +2,7 @@
 
 pub mod advice;
 mod cells;
+pub mod challenges;
 pub mod compare;
 pub mod formats;
 pub mod gate;

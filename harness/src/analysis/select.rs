@@ -146,7 +146,7 @@ pub fn state(task: Task) -> String {
 
 /// The rows on the first storage among `rows`, for a figure that has room for only one.
 pub fn on_one_storage<'a>(rows: &[&'a Row]) -> Vec<&'a Row> {
-    let mut storages = group(rows, |row| row.task.storage).into_values();
+    let mut storages = group(rows, |row| (is_remote(row), row.task.storage)).into_values();
     storages.next().unwrap_or_default()
 }
 

@@ -12,6 +12,8 @@ use anyhow::{Result, bail};
 pub enum Kind {
     Table,
     Chart,
+    /// A whole run, as the body of a page.
+    Run,
 }
 
 pub struct Block<'a> {
@@ -40,11 +42,11 @@ pub fn fill(page: &str, mut content: impl FnMut(&Block) -> String) -> Result<Str
         let comment = comment.and_then(|rest| rest.strip_suffix("-->"));
         let words: Vec<&str> = comment.unwrap_or_default().split_whitespace().collect();
         match (words.as_slice(), &mut open) {
-            (&["ztbench", kind @ ("table" | "chart"), name], None) => {
-                let kind = if kind == "table" {
-                    Kind::Table
-                } else {
-                    Kind::Chart
+            (&["ztbench", kind @ ("table" | "chart" | "run"), name], None) => {
+                let kind = match kind {
+                    "table" => Kind::Table,
+                    "chart" => Kind::Chart,
+                    _ => Kind::Run,
                 };
                 let content = String::new();
                 open = Some((
@@ -64,7 +66,7 @@ pub fn fill(page: &str, mut content: impl FnMut(&Block) -> String) -> Result<Str
             (["ztbench", ..], Some(_)) => break,
             (["ztbench", ..], None) => {
                 bail!(
-                    "line {number}: expected `<!-- ztbench table NAME -->` or `<!-- ztbench chart NAME -->`"
+                    "line {number}: expected `<!-- ztbench table NAME -->`, or the same with `chart` or `run`"
                 )
             }
             (_, Some((_, block))) => {

@@ -30,19 +30,19 @@ impl Figures {
         }
     }
 
-    /// The content of a block on `page`, and the chart that it shows. A chart's file gets `prefix`.
+    /// The content of a block, which may have named the `folder` of its run.
     pub fn content(
         &self,
         kind: Kind,
         name: &str,
-        prefix: &str,
-        page: &Path,
-    ) -> Option<(String, Option<Chart>)> {
+        folder: Option<&str>,
+        gallery: &mut Gallery,
+    ) -> Option<String> {
         let chart = match (kind, name) {
-            (Kind::Table, "choices") => return Some((self.choices.clone()?, None)),
+            (Kind::Table, "choices") => return self.choices.clone(),
             (Kind::Table, "advice") => {
                 let screen = advice::screen(self.advice.as_ref()?, None);
-                return Some((format!("```text\n{}\n```\n", screen.trim()), None));
+                return Some(format!("```text\n{}\n```\n", screen.trim()));
             }
             (_, "headline" | "leaders") => {
                 let own = self
@@ -54,15 +54,35 @@ impl Figures {
             (_, name) => self.charts.iter().find(|chart| chart.name == name)?,
         };
         Some(match kind {
-            Kind::Table => (tables::chart_markdown(chart), None),
-            Kind::Chart => {
-                let name = format!("{prefix}{}", chart.name);
-                let up = "../".repeat(page.components().count() - 1);
-                let title = text::markdown(&chart.title);
-                let image = format!("![{title}]({up}plots/{name}.png)\n");
-                let chart = chart.clone();
-                (image, Some(Chart { name, ..chart }))
-            }
+            Kind::Table => tables::chart_markdown(chart),
+            _ => gallery.show(chart.clone(), folder),
         })
+    }
+}
+
+/// The charts that one page shows, under the names of their files in `plots/`.
+pub(super) struct Gallery {
+    /// From the page's folder to the root.
+    up: String,
+    pub charts: Vec<Chart>,
+}
+
+impl Gallery {
+    pub fn of(page: &Path) -> Self {
+        Self {
+            up: "../".repeat(page.components().count() - 1),
+            charts: Vec::new(),
+        }
+    }
+
+    /// The Markdown that shows `chart`, which is of the run in `folder` if a block named one.
+    pub fn show(&mut self, mut chart: Chart, folder: Option<&str>) -> String {
+        if let Some(folder) = folder {
+            chart.name = format!("{folder}-{}", chart.name);
+        }
+        let title = text::markdown(&chart.title);
+        let image = format!("![{title}]({}plots/{}.png)\n", self.up, chart.name);
+        self.charts.push(chart);
+        image
     }
 }

@@ -15,8 +15,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use walkdir::WalkDir;
 
-use self::blocks::Block;
-use self::figures::Figures;
+use self::blocks::{Block, Kind};
+use self::figures::{Figures, Gallery};
 use crate::analysis::history::history;
 use crate::analysis::{Run, release};
 use crate::model::Status;
@@ -178,16 +178,19 @@ impl Publication {
 
     fn page(&self, path: PathBuf) -> Result<Page> {
         let text = fs::read_to_string(self.root.join(&path))?;
-        let (mut stale, mut unknown, mut shown) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut stale, mut unknown, mut gallery) = (Vec::new(), Vec::new(), Gallery::of(&path));
         let wanted = blocks::fill(&text, |block| {
-            let (content, chart) = self.content(block, &path).unzip();
-            shown.extend(chart.flatten());
+            let drawn = gallery.charts.len();
+            let content = self.content(block, &mut gallery);
+            let image = |it: &Chart| self.root.join(format!("plots/{}.png", it.name));
+            let lacks_image = gallery.charts[drawn..].iter().any(|it| !image(it).exists());
             if content.is_none() && !self.runs.is_empty() {
                 unknown.push(block.name.to_owned());
             }
             let claims_nothing = content.is_none() && block.content.trim().is_empty();
             let content = content.unwrap_or_else(|| NOT_PUBLISHED.to_owned());
-            if !claims_nothing && !content.trim().lines().eq(block.content.trim().lines()) {
+            let differs = !content.trim().lines().eq(block.content.trim().lines());
+            if lacks_image || differs && !claims_nothing {
                 stale.push(block.name.to_owned());
             }
             content
@@ -197,16 +200,23 @@ impl Publication {
             stale,
             unknown,
             wanted,
-            shown,
+            shown: gallery.charts,
         })
     }
 
-    fn content(&self, block: &Block, page: &Path) -> Option<(String, Option<Chart>)> {
-        let Some((folder, name)) = block.name.split_once('/') else {
-            return self.current.content(block.kind, block.name, "", page);
-        };
-        let (_, run) = self.runs.iter().find(|(it, _)| it == folder)?;
-        Figures::of(&[run]).content(block.kind, name, &format!("{folder}-"), page)
+    fn content(&self, block: &Block, gallery: &mut Gallery) -> Option<String> {
+        let run = |folder: &str| Some(&self.runs.iter().find(|it| it.0 == folder)?.1);
+        match (block.kind, block.name.split_once('/')) {
+            (Kind::Run, _) => {
+                let run = run(block.name).filter(|it| !it.rows.is_empty())?;
+                let show = |chart| gallery.show(chart, Some(block.name));
+                Some(render::page::markdown_of(block.name, run, show))
+            }
+            (kind, None) => self.current.content(kind, block.name, None, gallery),
+            (kind, Some((folder, name))) => {
+                Figures::of(&[run(folder)?]).content(kind, name, Some(folder), gallery)
+            }
+        }
     }
 }
 

@@ -1,7 +1,7 @@
 use tempfile::TempDir;
 
 use super::*;
-use crate::render::fixture::loads;
+use crate::render::fixture::{judged, loads};
 
 const README: &str = "Intro\n<!-- ztbench table headline -->\n<!-- ztbench end -->\nOutro\n";
 
@@ -113,6 +113,45 @@ fn a_block_may_name_its_run_and_only_the_charts_that_are_shown_are_drawn() {
     for part in ["](plots/1.0-write-mixed.png)", "| 700 ", NOT_PUBLISHED] {
         assert!(readme.contains(part), "{readme}");
     }
+}
+
+#[test]
+fn a_page_of_one_run_lists_each_rival_that_was_not_beaten_and_needs_its_charts() {
+    let root = checkout();
+    let marks = "<!-- ztbench run 1.0 -->\n<!-- ztbench end -->\n";
+    fs::write(root.path().join("README.md"), marks).unwrap();
+    assert_eq!(stale(&root), [""; 0]);
+    let times = [
+        ("ztensor", 10),
+        ("zt_read_gguf", 30),
+        ("gguf", 20),
+        ("zt_read_st", 40),
+        ("safetensors", 40),
+        ("zt_read_npz", 50),
+        ("npz", 90),
+    ];
+    let mut run = judged(&times);
+    run.samples.retain(|it| !it.cell.task.is_write());
+    publish(&root, &run, "1.0").unwrap();
+    let page = rewrite(&root, "README.md");
+    let cases = page.split_once("### A rival").unwrap().1;
+    let cases = cases.split_once("## Method").unwrap().0.lines();
+    let cases = cases.filter(|it| it.contains(" ms") || it.starts_with('#'));
+    assert_eq!(
+        Vec::from_iter(cases.map(|it| it.rsplit("values) ").next().unwrap())),
+        [
+            "| ggus on GGUF: 20.0 ms | ztensor on GGUF: 30.0 ms |",
+            "### A rival is about the same",
+            "| safetensors: 40.0 ms | ztensor on safetensors: 40.0 ms |",
+        ]
+    );
+    for part in ["](plots/1.0-load-mixed.png)", "Test CPU", "| 90.0 ms |"] {
+        assert!(page.contains(part), "{page}");
+    }
+    assert_eq!(stale(&root), ["1.0"]);
+    let publication = Publication::read(root.path()).unwrap();
+    publication.draw(&publication.pages().unwrap()).unwrap();
+    assert_eq!(stale(&root), [""; 0]);
 }
 
 #[test]

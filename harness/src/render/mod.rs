@@ -15,6 +15,7 @@ pub mod gate;
 pub mod history;
 mod html;
 mod names;
+pub mod page;
 mod palette;
 pub mod provenance;
 mod sentences;

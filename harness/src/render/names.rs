@@ -50,14 +50,15 @@ impl<'a> Names<'a> {
         }
     }
 
-    /// Without the format and the language, for a grid whose rows and columns say those.
+    /// Without the format, the language and the tuning, for a grid whose rows and columns say those.
     pub fn short(&self, row: &Row) -> String {
         let name = self.of(row);
         if self.chosen(row).is_some() {
             return name;
         }
         let on_format = format!(" on {}", format_name(row.profile.format()));
-        name.trim_start_matches("Python ").replace(&on_format, "")
+        let name = name.trim_start_matches("Python ");
+        name.trim_end_matches(", tuned").replace(&on_format, "")
     }
 
     fn chosen(&self, row: &Row) -> Option<&String> {

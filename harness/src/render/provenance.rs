@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use super::draw::Panel;
 use super::sentences::{self, DISTRUSTED};
 use crate::analysis::metric::Operation;
+use crate::analysis::select::{cache_words, filter, language};
 use crate::analysis::{Race, Run, races, rule_of};
-use crate::model::{Disk, Machine, Row, Status, Storage, Subject};
+use crate::model::{Cache, Disk, Machine, Role, Row, Status, Storage, Subject};
 use crate::text;
 
 /// What intervals and ranges look like in a picture, and in a table.
@@ -18,6 +19,10 @@ pub const BRACKETS: [&str; 2] = [
     "Round brackets are 95% intervals.",
     "Square brackets are no intervals: they span the lowest to the highest sample.",
 ];
+pub const TUNED: &str =
+    "A tuned row calls its library as an expert would, with threads and huge pages.";
+const RUST: &str = "Loaders are called from Rust unless they say Python.";
+const PLANES: &str = "Byte planes are a lossless compression of floating-point values.";
 const TIES: &str = "Rows share a place (#) where no clear gap lies between them.";
 const APART: &str = "Some of these rows were not measured in turn with each other, as when their \
     files do not fit on the disk together, so a drift of the machine may lie between their times.";
@@ -192,6 +197,35 @@ pub fn footer(run: &Run, rows: &[&Row], operations: &[Operation]) -> Vec<String>
     lines.extend(emulated(storages));
     lines.extend(info.debug_build.then(|| DEBUG_BUILD.to_owned()));
     lines
+}
+
+/// The words that a stranger needs explained before reading a chart of `rows`.
+pub fn terms(rows: &[&Row]) -> Vec<String> {
+    let caches = BTreeSet::from_iter(rows.iter().filter_map(|row| row.task.cache));
+    let state = |it| format!("{}: {}", cache_words(it)[0], meaning(it));
+    let ranked = filter(rows, |row| row.profile.is_ranked());
+    let languages = BTreeSet::from_iter(ranked.iter().map(|row| language(row)));
+    let has = |test: fn(&Row) -> bool| ranked.iter().any(|row| test(row));
+    let others = [
+        (languages.contains("Rust") && !languages.contains("Other")).then_some(RUST),
+        has(|row| row.profile.role == Role::Tuned).then_some(TUNED),
+        has(|row| row.profile.file.contains("byte planes")).then_some(PLANES),
+    ];
+    let others = others.into_iter().flatten().map(String::from);
+    caches.into_iter().map(state).chain(others).collect()
+}
+
+fn meaning(cache: Cache) -> &'static str {
+    match cache {
+        Cache::Cold => {
+            "the file is not in the page cache, and the memory to be filled is primed by a recent use."
+        }
+        Cache::Idle => "cold, on a machine that has rested, with no primed memory.",
+        Cache::Warm => "the whole file is in the page cache.",
+        Cache::Reload => "the page cache is as one cold load by the same loader left it.",
+        Cache::Saved => "the page cache is as the file's writer left it.",
+        Cache::Remote => "the file lies at a URL, whose server's caches are unknown.",
+    }
 }
 
 /// What the emulated ones among `storages` are, if there are any.

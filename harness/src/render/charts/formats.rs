@@ -5,6 +5,7 @@ use super::panels::{ceiling, side_by_side};
 use super::titles::condition;
 use crate::analysis::formats::{self, LoaderKind, best_loaders, separable_loads};
 use crate::analysis::metric::{Metric, Operation};
+use crate::analysis::release;
 use crate::analysis::select::{
     Family, by_state, describe, filter, group, is_ceiling, one_size_each,
 };
@@ -13,13 +14,19 @@ use crate::render::draw::{Chart, Heat, Panel, Tile};
 use crate::render::palette::format_name;
 use crate::render::sentences::times;
 
+/// For runs of releases whose owned loads did not check it.
 const NPZ_CHECKS: &str = " The .npz libraries always check CRC-32, and ztensor does not here.";
 
 pub fn matrix(source: &Source) -> Vec<Chart> {
     let chart = |(family, rows): (Family, Vec<&Row>)| {
         let npz = filter(&rows, |row| row.profile.format() == "npz");
         let kinds = group(&npz, LoaderKind::of);
-        let is_uneven = kinds.len() > 1 && kinds.contains_key(&LoaderKind::Ours);
+        let skipped_checks = |row: &&Row| {
+            let version = row.profile.library.rsplit(' ').next().unwrap_or_default();
+            release::order(version) <= release::order("0.2.0")
+        };
+        let ours = kinds.get(&LoaderKind::Ours).filter(|_| kinds.len() > 1);
+        let is_uneven = ours.is_some_and(|rows| rows.iter().any(skipped_checks));
         let first = by_state(&rows).remove(0).1;
         let job = format!(
             "loading {}{}",

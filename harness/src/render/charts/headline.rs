@@ -11,6 +11,7 @@ use crate::analysis::shortlist::shortlist;
 use crate::model::{Row, Scenario, Status};
 use crate::render::draw::Chart;
 use crate::render::palette::{ACCENT, PLAIN};
+use crate::render::provenance;
 
 pub const NAME: &str = "headline";
 /// So many contenders, in two panels, fit on a screen.
@@ -66,5 +67,7 @@ pub fn headline(source: &Source) -> Vec<Chart> {
         ""
     };
     chart.key = colours.to_owned() + &legend(&rows, &chart.rows);
+    // It travels alone, without the manual.
+    chart.footer.insert(0, provenance::terms(&rows).join(" "));
     vec![chart]
 }

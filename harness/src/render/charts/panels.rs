@@ -42,7 +42,7 @@ impl<'a> Source<'a> {
 
     /// Such as `6.2 times faster`. The words are the verdict, and the figure is the ratio of the
     /// medians, so that it agrees with the bars. Without an interval there is nothing to say.
-    fn verdict(&self, row: &Row, metric: Metric) -> Option<String> {
+    pub(super) fn verdict(&self, row: &Row, metric: Metric) -> Option<String> {
         let standing = metric.judged?.standing(row);
         if standing.trusted == Some(false) {
             return Some("not trusted".to_owned());

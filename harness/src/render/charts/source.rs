@@ -82,6 +82,11 @@ impl<'a> Source<'a> {
         self.run.rows.iter().filter(|row| self.options.shows(row))
     }
 
+    /// What the charts call the contender of `row`.
+    pub fn name(&self, row: &Row) -> String {
+        self.names.of(row)
+    }
+
     /// The cell's place, if verdicts support it.
     pub fn rank(&self, row: &Row, operation: Operation) -> Option<u64> {
         self.ranks.get(&operation.key(row)).copied()

@@ -186,8 +186,12 @@ impl Bars {
             return;
         }
         let (mut x, y) = (column.left, column.top + 9.0);
+        let hue = match &self.bars[..] {
+            [first, rest @ ..] if rest.iter().all(|it| it.colour == first.colour) => first.colour,
+            _ => Colour(0x88, 0x88, 0x88),
+        };
         for (index, part) in self.parts.iter().enumerate() {
-            let colour = shade(Colour(0x88, 0x88, 0x88), index);
+            let colour = shade(hue, index);
             canvas.rectangle((x, y - 5.0), (x + 16.0, y + 5.0), colour);
             canvas.text(part, (x + 21.0, y), Anchor::Left, Font::NOTE);
             x += Font::NOTE.width(part).round() + 35.0;

@@ -47,7 +47,7 @@ pub fn page(title: &str, runs: &[(String, Run)], history: &[Chart]) -> Result<St
                  the races that all ranked loaders share. Less is better, and 1.00 is the best in \
                  every one. Open a row for its times and intervals."
                 @if runs.iter().flat_map(|it| &it.1.rows).any(|it| it.profile.role == Role::Tuned) {
-                    " A tuned row calls its library as an expert would, with threads and huge pages."
+                    " " (provenance::TUNED)
                 }
             }
             div id="ranking" {}
