@@ -140,6 +140,44 @@ class MemoryTest(Case):
             self.assertAlmostEqual(peak, 128, delta=40)
             self.assertAlmostEqual(kept, 64, delta=16)
 
+    def test_small_tensors_taken_one_at_a_time_take_little_memory(self):
+        program = """
+            import ztensor
+            used = lambda: int(open("/proc/self/status").read().split("VmRSS:")[1].split()[0]) >> 10
+            reader = ztensor.open("m.safetensors")
+            before = used()
+            kept = [reader["w0"] for _ in range(20_000)]
+            print(used() - before)
+        """
+        self.assertLess(int(self.run_python(program)), 30)
+
+    def test_a_fork_while_other_threads_open_load_and_save(self):
+        self.run_python("""
+            import os, signal, threading, numpy, ztensor, ztensor.numpy as zt
+            reader, strided = ztensor.open("m.safetensors"), {"w": numpy.ones((99, 99)).T}
+            works = [
+                lambda: zt.load_file("m.safetensors"),
+                lambda: [reader.read_numpy(name, copy=False) for name in reader],
+                lambda: reader.read_numpy({"w29": numpy.s_[5:900]}),
+                lambda: zt.save_file_async(strided, f"{os.getpid()}.zt", sync=False).result(),
+                lambda: ztensor.prefetch("m.safetensors").wait(),
+            ]
+            def repeat(work):
+                while True:
+                    work()
+            for work in works:
+                work()
+                threading.Thread(target=repeat, args=[work], daemon=True).start()
+            for _ in range(40):
+                if os.fork() == 0:
+                    signal.alarm(120)
+                    for work in works:
+                        work()
+                    os._exit(0)
+                assert os.wait()[1] == 0
+            os._exit(0)
+        """)
+
     def test_a_forked_child_reads_and_leaves_the_parents_saves_alone(self):
         self.run_python("""
             import os, sys, numpy, ztensor

@@ -28,8 +28,11 @@ impl Engine<'_> {
         wanted: impl ExactSizeIterator<Item = Wanted<'r>>,
     ) -> Result<(Arena, Vec<u64>)> {
         let placement = Placement::new(self.catalog, wanted);
-        let mut arena = Arena::new(placement.len, self.options.huge_pages)
-            .map_err(|error| Fault::from(error).in_file(&self.files.name(0)))?;
+        let arena = match placement.len < MIN_MIRRORED {
+            true => Ok(Arena::small(placement.len as usize, CACHE_LINE as usize)),
+            false => Arena::new(placement.len, self.options.huge_pages),
+        };
+        let mut arena = arena.map_err(|error| Fault::from(error).in_file(&self.files.name(0)))?;
         self.fill(&mut placement.targets(&mut arena))?;
         Ok((arena, placement.starts))
     }
@@ -55,6 +58,8 @@ struct Placement<'r> {
     /// Where each object's first component starts.
     starts: Vec<u64>,
     runs: Vec<Run<'r>>,
+    /// Whether the first run can grow long by its followers.
+    has_several: bool,
     len: u64,
 }
 
@@ -70,6 +75,7 @@ impl<'r> Placement<'r> {
     fn new(catalog: &Catalog, wanted: impl ExactSizeIterator<Item = Wanted<'r>>) -> Self {
         let mut placement = Self {
             starts: Vec::with_capacity(wanted.len()),
+            has_several: wanted.len() > 1,
             ..Self::default()
         };
         // What was placed last, if another may join its run.
@@ -130,7 +136,7 @@ impl<'r> Placement<'r> {
                 start
             }
             (_, last) => {
-                let unit = if last.is_none() || len >= MIN_MIRRORED {
+                let unit = if last.is_none() && self.has_several || len >= MIN_MIRRORED {
                     BLOCK as u64
                 } else {
                     CACHE_LINE

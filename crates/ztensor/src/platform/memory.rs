@@ -52,6 +52,18 @@ impl Arena {
         )
     }
 
+    /// One on the heap, which starts at a multiple of `alignment`. That of a block would take more
+    /// memory than a small tensor does.
+    pub(crate) fn small(len: usize, alignment: usize) -> Self {
+        let heap = vec![0; len + alignment];
+        Self {
+            address: heap.as_ptr().addr(),
+            start: padding(&heap, alignment),
+            memory: Memory::Heap(heap),
+            len,
+        }
+    }
+
     fn with_pages(len: u64, huge_pages: bool) -> io::Result<Self> {
         check_room(len)?;
         let fits = usize::try_from(len)
@@ -59,13 +71,7 @@ impl Arena {
             .filter(|&len| len < isize::MAX as usize);
         let len = fits.ok_or_else(|| out_of_memory(len))?;
         if len < MIN_MAPPED {
-            let heap = vec![0; len + BLOCK];
-            return Ok(Self {
-                address: heap.as_ptr().addr(),
-                start: padding(&heap, BLOCK),
-                memory: Memory::Heap(heap),
-                len,
-            });
+            return Ok(Self::small(len, BLOCK));
         }
         let mut mapped = MmapMut::map_anon(len.next_multiple_of(HUGE_PAGE) + HUGE_PAGE)
             .map_err(|_| out_of_memory(len as u64))?;
