@@ -6,6 +6,7 @@ Where the usual library has several ways, the quickest counts. A ratio is its ti
 
 import argparse
 import gc
+import json
 import os
 import pickle
 import re
@@ -46,6 +47,8 @@ SHAPES = {
 }
 # A quick call is repeated until a sample lasts this long.
 MIN_SAMPLE_SECONDS = 0.005
+SHARDS = 4
+INDEX = "model.safetensors.index.json"
 
 
 @dataclass
@@ -74,7 +77,7 @@ class Dataset:
 
     @cached_property
     def tensors(self) -> Arrays:
-        return {name: torch.from_numpy(array) for name, array in self.arrays.items()}
+        return as_torch(self.arrays)
 
     @cached_property
     def content(self) -> bytes:
@@ -96,6 +99,49 @@ class Dataset:
 
     def out(self, kind: str) -> Path:
         return self.folder / f"out.{kind}"
+
+
+def as_torch(arrays: Arrays) -> Arrays:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def cast(tensors: Arrays, dtype: torch.dtype) -> Arrays:
+    return {name: tensor.to(dtype) for name, tensor in tensors.items()}
+
+
+def training_state(tensors: Arrays) -> Arrays:
+    items = list(tensors.items())
+    half = len(items) // 2
+    moments = {index: {"step": 9, "exp_avg": it} for index, (_, it) in enumerate(items[half:])}
+    return {"model": dict(items[:half]), "optimizer": {"state": moments}, "epoch": 3}
+
+
+def cloned(state: Any) -> Any:
+    if isinstance(state, dict):
+        return {key: cloned(value) for key, value in state.items()}
+    return state.clone() if isinstance(state, torch.Tensor) else state
+
+
+def to_disk(*paths: Path) -> None:
+    for path in paths:
+        os.fsync(handle := os.open(path, os.O_RDONLY))
+        os.close(handle)
+
+
+def write_shards(tensors: Arrays, folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    names, places = list(tensors), {}
+    for index in range(SHARDS):
+        file = f"model-{index + 1:05}-of-{SHARDS:05}.safetensors"
+        held = names[index * len(names) // SHARDS : (index + 1) * len(names) // SHARDS]
+        safetensors.torch.save_file({name: tensors[name] for name in held}, folder / file)
+        places |= dict.fromkeys(held, file)
+    (folder / INDEX).write_text(json.dumps({"metadata": {}, "weight_map": places}))
+
+
+def read_shards(folder: Path, read: Callable[[Path], Arrays]) -> Arrays:
+    files = set(json.loads((folder / INDEX).read_text())["weight_map"].values())
+    return {name: it for file in sorted(files) for name, it in read(folder / file).items()}
 
 
 def write_hdf5(arrays: Arrays, path: Path) -> None:
@@ -146,9 +192,12 @@ def read_pickle(path: Path) -> Any:
 WRITERS: dict[str, Callable[[Arrays, Path], object]] = {
     "safetensors": safetensors.numpy.save_file,
     "zt": ztensor.numpy.save_file,
-    "pt": lambda arrays, path: torch.save(
-        {k: torch.from_numpy(v) for k, v in arrays.items()}, path
+    "pt": lambda arrays, path: torch.save(as_torch(arrays), path),
+    "state.pt": lambda arrays, path: torch.save(training_state(as_torch(arrays)), path),
+    "bf16.safetensors": lambda arrays, path: safetensors.torch.save_file(
+        cast(as_torch(arrays), torch.bfloat16), path
     ),
+    "shards": lambda arrays, path: write_shards(as_torch(arrays), path),
     "npz": lambda arrays, path: np.savez(path, **arrays),
     "deflated.npz": lambda arrays, path: np.savez_compressed(path, **arrays),
     "npy": lambda arrays, path: np.save(path, *arrays.values()),
@@ -254,6 +303,27 @@ def loads(data: Dataset) -> Iterator[Case]:
     ours, theirs = (partial(load_model, it, data.module()) for it in (ztensor.torch, st.torch))
     yield Case("load_model", ours, [theirs], lambda model: dict(model.state_dict()))
 
+    for source, kind, dtype in (
+        ("f32", "safetensors", torch.bfloat16),
+        ("bf16", "bf16.safetensors", torch.float32),
+    ):
+        file = data.file(kind)
+        yield Case(
+            f"load_file pt, {source} to {str(dtype).removeprefix('torch.')}",
+            partial(ztensor.torch.load_file, file, dtype=dtype),
+            [lambda file=file, dtype=dtype: cast(st.torch.load_file(file), dtype)],
+        )
+
+    folder = data.file("shards")
+    yield Case(
+        "load_file pt, shards",
+        partial(ztensor.torch.load_file, folder),
+        [
+            partial(read_shards, folder, lambda file: cloned(st.torch.load_file(file))),
+            partial(read_shards, folder, partial(st.torch.load_file, backend="pread")),
+        ],
+    )
+
     # .zt has no other library in this process, so its rival is safetensors on that format's file.
     zt, targets = data.file("zt"), {name: np.zeros_like(it) for name, it in data.arrays.items()}
 
@@ -266,9 +336,21 @@ def loads(data: Dataset) -> Iterator[Case]:
             np.copyto(targets[name], view.numpy())
         return targets
 
+    def copy_into_by_torch() -> Arrays:
+        for name, view in st.torch.load_file(path).items():
+            torch.from_numpy(targets[name]).copy_(view)
+        return targets
+
+    def one_at_a_time() -> Arrays:
+        reader = ztensor.open(zt)
+        return {name: reader[name] for name in reader}
+
     yield Case("Reader.read_numpy .zt", read_numpy, owned_ways(path, "np", whole))
+    yield Case("Reader[name] .zt", one_at_a_time, owned_ways(path, "np", whole))
     yield Case(
-        "Reader.read_into .zt", lambda: ztensor.open(zt).read_into(targets) or targets, [copy_into]
+        "Reader.read_into .zt",
+        lambda: ztensor.open(zt).read_into(targets) or targets,
+        [copy_into, copy_into_by_torch],
     )
 
 
@@ -304,9 +386,22 @@ def other_formats(data: Dataset) -> Iterator[Case]:
                 f"load_file .{kind}", partial(ztensor.numpy.load_file, path), [partial(read, path)]
             )
     if data.name in USUAL:
-        path = data.file("pt")
+        path, state = data.file("pt"), data.file("state.pt")
+
+        def ways(path: Path, part: Callable[[Any], Any] = lambda whole: whole) -> list[Call]:
+            return [
+                lambda: part(torch.load(path)),
+                lambda: cloned(part(torch.load(path, mmap=True))),
+            ]
+
+        yield Case("load_file .pt", partial(ztensor.torch.load_file, path), ways(path))
         yield Case(
-            "load_file .pt", partial(ztensor.torch.load_file, path), [partial(torch.load, path)]
+            "load_file .pt, select",
+            partial(ztensor.torch.load_file, state, select="model"),
+            ways(state, lambda whole: whole["model"]),
+        )
+        yield Case(
+            "load_checkpoint .pt", partial(ztensor.torch.load_checkpoint, state), ways(state)
         )
 
 
@@ -314,7 +409,8 @@ def saves(data: Dataset) -> Iterator[Case]:
     """Neither side waits for the disk, unless the name says so."""
 
     def to_file(name: str, kind: str, what: Any, ours: Any, theirs: Any, **options: Any) -> Case:
-        our_path, their_path = data.out(kind), data.out("safetensors" if kind == "zt" else kind)
+        our_path = data.out(f"ours.{kind}")
+        their_path = data.out("safetensors" if kind == "zt" else kind)
         return Case(
             name,
             lambda: ours(what, our_path, **{"sync": False} | options) or our_path,
@@ -324,9 +420,7 @@ def saves(data: Dataset) -> Iterator[Case]:
 
     def durably(tensors: Arrays, path: Path) -> None:
         safetensors.torch.save_file(tensors, path)
-        for written in path, path.parent:
-            os.fsync(handle := os.open(written, os.O_RDONLY))
-            os.close(handle)
+        to_disk(path, path.parent)
 
     def write_each(arrays: Arrays, path: Path, sync: bool) -> None:
         with ztensor.Writer(path) as writer:
@@ -354,6 +448,29 @@ def saves(data: Dataset) -> Iterator[Case]:
     )
     yield to_file(
         "save_model", "safetensors", data.module(), ztensor.torch.save_model, st.torch.save_model
+    )
+    yield to_file(
+        "save_file_async pt, to disk",
+        "safetensors",
+        tensors,
+        lambda what, to, sync: ztensor.torch.save_file_async(what, to).result(),
+        lambda what, to: durably(cloned(what), to),
+    )
+    folder, state = data.out("shards"), training_state(tensors)
+    our_folder, most = data.out("our-shards"), sum(it.nbytes for it in tensors.values()) // SHARDS
+    options = {"max_shard_size": most * 21 // 20 + 1024, "sync": False}
+    yield Case(
+        "save_file pt, shards",
+        lambda: save_file(tensors, our_folder / "model.safetensors", **options) or our_folder,
+        [lambda: write_shards(tensors, folder) or folder],
+        ztensor.numpy.load_file,
+    )
+    ours, theirs = data.out("state.safetensors"), data.out("state.pt")
+    yield Case(
+        "save_checkpoint",
+        lambda: ztensor.torch.save_checkpoint(state, ours, sync=False) or ours,
+        [lambda: torch.save(state, theirs) or theirs],
+        ztensor.torch.load_checkpoint,
     )
     for kind in "npz", "gguf":
         yield to_file(
@@ -396,8 +513,7 @@ def commands(zt: str, data: Dataset) -> Iterator[Case]:
 
         def convert() -> None:
             safetensors.torch.save_file(torch.load(source, mmap=True), out)
-            os.fsync(handle := os.open(out, os.O_RDONLY))
-            os.close(handle)
+            to_disk(out, out.parent)
 
         ours = run("convert", source, "-o", out)
         yield Case(
@@ -408,7 +524,11 @@ def commands(zt: str, data: Dataset) -> Iterator[Case]:
 def is_same(ours: Any, theirs: Any) -> bool:
     if isinstance(ours, Mapping):
         return ours.keys() == theirs.keys() and all(is_same(ours[it], theirs[it]) for it in ours)
-    return type(ours) is type(theirs) and np.array_equal(ours, theirs)
+    if type(ours) is not type(theirs):
+        return False
+    if isinstance(ours, torch.Tensor):
+        return ours.dtype == theirs.dtype and torch.equal(ours, theirs)
+    return np.array_equal(ours, theirs)
 
 
 def sample(call: Call, repeats: int) -> float:
