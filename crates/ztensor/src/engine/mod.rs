@@ -3,6 +3,7 @@
 mod check;
 mod execute;
 mod fixup;
+mod memory;
 mod parallel;
 mod placement;
 mod plan;
@@ -10,6 +11,7 @@ mod prefetch;
 mod read_ahead;
 mod sequential;
 mod settings;
+mod streaming;
 mod unlisted;
 
 use std::collections::HashSet;
@@ -24,6 +26,7 @@ use crate::source::{Files, ReadAt};
 use crate::{Component, Error, Result};
 use check::{PartialCrcs, StoredCrcs};
 use execute::Purpose;
+use memory::Memory;
 pub(crate) use placement::{Wanted, padded_len};
 pub(crate) use plan::Region;
 pub(crate) use read_ahead::Backlog;
@@ -41,7 +44,7 @@ pub(crate) struct PartId {
 pub(crate) struct Target<'a> {
     pub(crate) part: PartId,
     pub(crate) selection: Selection<'a>,
-    pub(crate) out: &'a mut [u8],
+    pub(crate) out: Memory<'a>,
 }
 
 #[derive(Clone, Copy)]
@@ -102,14 +105,14 @@ impl<'a> Engine<'a> {
         for target in targets.iter_mut() {
             if !target.out.is_empty() && self.is_reshaped(target) {
                 self.fill_reshaped(target)?;
-                target.out = &mut [];
+                target.out = Memory::default();
             }
         }
         self.fill_unlisted(targets)?;
-        let total = targets.iter().map(|target| target.out.len() as u64).sum();
+        let total = targets.iter().map(|target| target.out.len()).sum();
         progress.expect(total);
         let tuning = self.tuning(total);
-        let pages = Pages::new(targets.iter().map(|target| &*target.out));
+        let pages = Pages::new(targets.iter().map(|target| target.out.host()));
         let done = self.execute(
             &mut self.plan(targets, tuning)?,
             tuning,
@@ -121,15 +124,10 @@ impl<'a> Engine<'a> {
             self.component(target.part).recipe().is_some() || self.hash_to_check(target).is_some()
         });
         let unfinished: Vec<_> = unfinished.collect();
-        let threads = self.threads_for(
-            unfinished
-                .iter()
-                .map(|target| target.out.len() as u64)
-                .sum(),
-        );
+        let threads = self.threads_for(unfinished.iter().map(|target| target.out.len()).sum());
         self.for_each(unfinished, threads, |engine, (), target| {
             engine.check_hash(target)?;
-            fixup::apply(engine.component(target.part), target.out);
+            fixup::apply(engine.component(target.part), target.out.host_mut());
             engine.options.progress.check()
         })?;
         // Fill values and literals come from no read.

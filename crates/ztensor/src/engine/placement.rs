@@ -120,7 +120,7 @@ impl<'r> Placement<'r> {
             targets.push(Target {
                 part: run.first,
                 selection: run.selection,
-                out,
+                out: out.into(),
             });
             (free, used) = (rest, run.start + run.len);
         }

@@ -18,7 +18,12 @@ pub(super) struct Queue {
 
 impl Engine<'_> {
     /// Reads what is not cached of these extents in local files, as far as it fits in memory.
-    pub(crate) fn prefetch(self, extents: impl IntoIterator<Item = Extent>) -> Result<()> {
+    /// Only `for_views` does it map a file.
+    pub(crate) fn prefetch(
+        self,
+        extents: impl IntoIterator<Item = Extent>,
+        for_views: bool,
+    ) -> Result<()> {
         let extents = self.on_disk(extents);
         let options = &Settings {
             io_mode: IoMode::Buffered,
@@ -26,7 +31,8 @@ impl Engine<'_> {
         };
         let tuning = self.tuning(0);
         let mut pieces = plan::passing_over(&extents, tuning);
-        (Engine { options, ..self }.execute(&mut pieces, tuning, Purpose::Prefetch)).map(drop)
+        (Engine { options, ..self }.execute(&mut pieces, tuning, Purpose::Prefetch { for_views }))
+            .map(drop)
     }
 
     /// As [`prefetch`](Self::prefetch), but returns at once, and fetches nothing unless all fits.
@@ -122,6 +128,6 @@ fn drain(files: &Arc<Files>, queue: &ProcessMutex<Queue>) {
             partial_crcs: None,
         };
         // Whoever reads these bytes meets the same failure, and can report it.
-        let _ = engine.prefetch(extents.into_iter().flatten());
+        let _ = engine.prefetch(extents.into_iter().flatten(), true);
     }
 }

@@ -44,7 +44,7 @@ impl<'a> Engine<'a> {
             self.fill(&mut [Target {
                 part,
                 selection: Selection::From(start),
-                out,
+                out: out.into(),
             }])
         };
         if component.size <= piece_len {

@@ -9,7 +9,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use memmap2::{MmapMut, UncheckedAdvice};
+use memmap2::{Mmap, MmapMut, UncheckedAdvice};
 use rustix::fs::{Advice, AtFlags, CWD, FallocateFlags};
 use rustix::io::Errno;
 use rustix::time::{ClockId, clock_gettime};
@@ -36,6 +36,18 @@ pub(super) fn prefer_small_pages(addresses: Range<usize>) {
         // SAFETY: this advice changes no content, and fails where nothing is mapped.
         unsafe { libc::madvise(start, len, libc::MADV_NOHUGEPAGE) };
     }
+}
+
+pub(super) fn advise_views(map: &Mmap) {
+    let _ = map.advise(memmap2::Advice::HugePage);
+}
+
+pub(super) fn fetch(map: &Mmap, range: Range<usize>) -> bool {
+    let read = map.advise_range(memmap2::Advice::PopulateRead, range.start, range.len());
+    // SAFETY: the mapping is shared and read-only, so a later touch finds the same bytes again.
+    let _ =
+        unsafe { map.unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, range.len()) };
+    read.is_ok()
 }
 
 /// On a clock that never goes back.

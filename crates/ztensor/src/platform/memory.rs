@@ -121,6 +121,14 @@ fn padding(bytes: &[u8], alignment: usize) -> usize {
     bytes.as_ptr().addr().wrapping_neg() % alignment
 }
 
+impl Drop for Arena {
+    fn drop(&mut self) {
+        if let Memory::Mapped(_) = self.memory {
+            pages::note_freed(self.len);
+        }
+    }
+}
+
 impl Default for Arena {
     fn default() -> Self {
         Self {
@@ -227,6 +235,16 @@ impl Mapping {
 
     pub(crate) fn bytes(&self) -> &[u8] {
         &self.map
+    }
+
+    /// Reads `range` into the page cache in huge pages, which views fault in far sooner than small
+    /// ones, and leaves nothing mapped. False where the system cannot.
+    pub(crate) fn fetch(&self, range: Range<u64>) -> bool {
+        os::fetch(&self.map, range.start as usize..range.end as usize)
+    }
+
+    pub(crate) fn prefer_huge_pages(&self) {
+        os::advise_views(&self.map);
     }
 }
 

@@ -33,7 +33,7 @@ pub(crate) use os::{
     create_unnamed, is_cached, link_unnamed, open_for_runs, preallocate, prefer_huge_pages,
     prefetch, read_vectored_at, reopen_direct,
 };
-pub(crate) use pages::Pages;
+pub(crate) use pages::{Pages, huge_pages_are_quick};
 pub(crate) use positioned::{read_at_least, read_exact_at, sync_folder, write_all_at};
 pub(crate) use process::ProcessMutex;
 pub(crate) use threads::{Usage, share};

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::time::Duration;
 
-use super::memory::HUGE_PAGE;
+use super::memory::{Arena, HUGE_PAGE};
 use super::{BLOCK, os};
 
 /// About what a huge page's worth of small ones costs, on a slow machine.
@@ -24,9 +24,46 @@ static SLOW_FAULTS: AtomicU8 = AtomicU8::new(0);
 /// In nanoseconds of the system's clock.
 static SLOW_UNTIL: AtomicU64 = AtomicU64::new(0);
 
+/// The bytes that were freed lately, and until when they count.
+static FREED: AtomicU64 = AtomicU64::new(0);
+static FREED_UNTIL: AtomicU64 = AtomicU64::new(0);
+
 pub(super) fn huge_pages_are_slow() -> bool {
-    let until = Duration::from_nanos(SLOW_UNTIL.load(Relaxed));
-    !until.is_zero() && os::now() < until
+    is_ahead(&SLOW_UNTIL) && !is_recycling()
+}
+
+/// A process that frees what it has loaded gets those pages back for its next load. For so many
+/// bytes, even slow huge pages are worth having.
+fn is_recycling() -> bool {
+    FREED.load(Relaxed) >= HUGE_PAGE as u64 && is_ahead(&FREED_UNTIL)
+}
+
+pub(super) fn note_freed(len: usize) {
+    let before = if is_recycling() {
+        FREED.load(Relaxed)
+    } else {
+        0
+    };
+    FREED.store(before.max(len as u64), Relaxed);
+    FREED_UNTIL.store(from_now(), Relaxed);
+}
+
+fn is_ahead(time: &AtomicU64) -> bool {
+    let time = Duration::from_nanos(time.load(Relaxed));
+    !time.is_zero() && os::now() < time
+}
+
+fn from_now() -> u64 {
+    (os::now() + VERDICT_LASTS).as_nanos() as u64
+}
+
+/// Tries a few, for one who would have the page cache take many.
+pub(crate) fn huge_pages_are_quick() -> bool {
+    const TRIED: usize = 8;
+    Arena::contiguous((TRIED * HUGE_PAGE) as u64).is_ok_and(|mut arena| {
+        let mut pages = arena.iter_mut().step_by(HUGE_PAGE).take(TRIED);
+        pages.all(|byte| time_fault(byte) < SLOW_FAULT)
+    })
 }
 
 /// The memory that one load fills.
@@ -78,23 +115,29 @@ impl Pages {
                 }
                 return;
             }
-            // Time on the processor, since the thread may have to wait for its turn.
-            let before = os::thread_time();
-            // A read would map the system's page of zeros, and leave the real fault for later.
-            // SAFETY: the byte is borrowed exclusively.
-            let byte = unsafe { AtomicU8::from_ptr(byte) };
-            byte.store(byte.swap(0, Relaxed), Relaxed);
-            note_fault(os::thread_time() - before);
+            note_fault(time_fault(byte));
         }
     }
+}
+
+/// In time on the processor, since the thread may have to wait for its turn.
+fn time_fault(byte: &mut u8) -> Duration {
+    let before = os::thread_time();
+    // A read would map the system's page of zeros, and leave the real fault for later.
+    // SAFETY: the byte is borrowed exclusively.
+    let byte = unsafe { AtomicU8::from_ptr(byte) };
+    byte.store(byte.swap(0, Relaxed), Relaxed);
+    os::thread_time() - before
 }
 
 fn note_fault(time: Duration) {
     if time < SLOW_FAULT {
         SLOW_FAULTS.store(0, Relaxed);
+    } else if is_recycling() {
+        let _ = FREED.try_update(Relaxed, Relaxed, |it| it.checked_sub(HUGE_PAGE as u64));
     } else if SLOW_FAULTS.fetch_add(1, Relaxed) >= SLOW_FAULTS_IN_A_ROW - 1 {
         SLOW_FAULTS.store(0, Relaxed);
-        SLOW_UNTIL.store((os::now() + VERDICT_LASTS).as_nanos() as u64, Relaxed);
+        SLOW_UNTIL.store(from_now(), Relaxed);
     }
 }
 

@@ -6,11 +6,17 @@ use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
-use memmap2::MmapMut;
+use memmap2::{Mmap, MmapMut};
 
 pub(crate) fn prefer_huge_pages<T>(_memory: &mut [T]) {}
 
 pub(super) fn prefer_small_pages(_addresses: Range<usize>) {}
+
+pub(super) fn advise_views(_map: &Mmap) {}
+
+pub(super) fn fetch(_map: &Mmap, _range: Range<usize>) -> bool {
+    false
+}
 
 pub(super) fn now() -> Duration {
     Duration::ZERO

@@ -28,11 +28,14 @@ pub fn prefetch(path: impl AsRef<Path>) -> Prefetch {
     let fetch = move || {
         let reader = options.open(path)?;
         let files = (0..).zip(reader.file_sizes());
-        (reader.engine()).prefetch(files.map(|(file, len)| Extent {
-            file,
-            offset: 0,
-            len,
-        }))
+        (reader.engine()).prefetch(
+            files.map(|(file, len)| Extent {
+                file,
+                offset: 0,
+                len,
+            }),
+            false,
+        )
     };
     let thread = thread::Builder::new().name("ztensor-prefetch".into());
     Prefetch {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::slice::Slice;
 use super::{OwnedTensor, Reader};
-use crate::engine::{Backlog, Engine, Settings, Target, Wanted};
+use crate::engine::{Backlog, Engine, Settings, Target};
 use crate::platform::Buffer;
 use crate::source::Extent;
 use crate::{Component, Error, Progress, Result};
@@ -129,10 +129,7 @@ impl<R: Read + Seek> Requests<'_, R> {
         // In stored order, so that neighbours in the file can be read together.
         let mut order = Vec::from_iter(0..self.slices.len());
         order.sort_by_key(|&index| self.slices[index].part);
-        let wanted = order.iter().map(|&index| Wanted {
-            object: self.slices[index].part.object,
-            region: self.slices[index].region.as_deref(),
-        });
+        let wanted = order.iter().map(|&index| self.slices[index].wanted());
         self.hash_slices()?;
         let buffers = self.engine().load_apart(&Vec::from_iter(wanted))?;
         let mut buffers = Vec::from_iter(order.iter().zip(buffers));
@@ -152,10 +149,7 @@ impl<R: Read + Seek> Requests<'_, R> {
             )));
         }
         let targets = self.slices.iter().zip(buffers).map(|(slice, out)| {
-            if slice.all_components {
-                let problem = "has several components, so it cannot go into one buffer";
-                return Err(self.reader.misuse(slice.part, problem));
-            }
+            self.check_dense(slice)?;
             if out.len() as u64 != slice.len {
                 let problem =
                     format_args!("needs a buffer of {} bytes, not {}", slice.len, out.len());
@@ -164,16 +158,36 @@ impl<R: Read + Seek> Requests<'_, R> {
             Ok(Target {
                 part: slice.part,
                 selection: slice.region.as_deref().into(),
-                out,
+                out: (&mut **out).into(),
             })
         });
         let mut targets = targets.collect::<Result<Vec<_>>>()?;
         if let Some(buffer) = self.take_ahead()? {
-            targets[0].out.copy_from_slice(&buffer);
+            targets[0].out.host_mut().copy_from_slice(&buffer);
             return Ok(());
         }
         self.hash_slices()?;
         self.engine().fill(&mut targets)
+    }
+
+    /// Loads dense tensors for memory that the library cannot reach, such as a GPU's.
+    ///
+    /// `visit` gets the number of a request, an offset in its result, and the bytes that belong
+    /// there. It is called from many threads and in any order, and its error ends the load. Every
+    /// stored byte is read once, as by [`load`](Self::load). Tensors that have to be rearranged are
+    /// put together in memory first, about 256 MiB of them at a time.
+    ///
+    /// A checksum mismatch may only be found after the bytes were handed over.
+    pub fn stream(&self, visit: impl Fn(usize, u64, &[u8]) -> Result<()> + Sync) -> Result<()> {
+        self.slices
+            .iter()
+            .try_for_each(|slice| self.check_dense(slice))?;
+        if let Some(buffer) = self.take_ahead()? {
+            return visit(0, 0, &buffer);
+        }
+        self.hash_slices()?;
+        let wanted = Vec::from_iter(self.slices.iter().map(Slice::wanted));
+        self.engine().stream_out(&wanted, &visit)
     }
 
     /// Reads the stored bytes of these tensors into the page cache, on several threads, so that a
@@ -182,7 +196,7 @@ impl<R: Read + Seek> Requests<'_, R> {
     /// It stops at the memory that is free. It passes over slices that are not one run of the file,
     /// and over files of a [`Source`](crate::Source).
     pub fn prefetch(&self) -> Result<()> {
-        self.engine().prefetch(self.extents())
+        self.engine().prefetch(self.extents(), false)
     }
 
     /// As [`prefetch`](Self::prefetch), for views that are about to be used, but returns at once.
@@ -197,6 +211,14 @@ impl<R: Read + Seek> Requests<'_, R> {
             engine.prefetch_in_background(self.extents(), &self.settings.progress);
         }
         (self.lone_tensor().into_iter()).for_each(|object| engine.view_ahead(object));
+    }
+
+    fn check_dense(&self, slice: &Slice) -> Result<()> {
+        let problem = "has several components, so it cannot go into one buffer";
+        match slice.all_components {
+            true => Err(self.reader.misuse(slice.part, problem)),
+            false => Ok(()),
+        }
     }
 
     fn extents(&self) -> Vec<Extent> {

@@ -4,7 +4,7 @@ use std::io::{Read, Seek};
 use std::ops::Range;
 
 use super::{Reader, Request};
-use crate::engine::{PartId, Region};
+use crate::engine::{PartId, Region, Wanted};
 use crate::model::DATA_ROLE;
 use crate::{Format, Object, Result, Shape};
 
@@ -21,6 +21,13 @@ pub(super) struct Slice {
 }
 
 impl Slice {
+    pub(super) fn wanted(&self) -> Wanted<'_> {
+        Wanted {
+            object: self.part.object,
+            region: self.region.as_deref(),
+        }
+    }
+
     /// The bytes in its component, if they are one run.
     pub(super) fn run(&self) -> Option<Range<u64>> {
         let start = self.region.as_ref().map_or(Some(0), |it| it.run_start())?;

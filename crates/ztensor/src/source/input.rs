@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::file::DataFile;
 use super::files::STREAM_NAME;
 use super::unpacked::Unpacked;
-use super::{Extent, Link, ReadAt, Section, headers};
+use super::{Extent, Link, LocalFile, ReadAt, Section, headers};
 use crate::fault::{Cause, Fault, Outcome};
-use crate::platform::{self, Arena};
+use crate::platform::Arena;
 use crate::{Error, Progress};
 
 /// Parsers read by position and never map, so a file that shrinks gives an error, not SIGBUS.
@@ -219,6 +219,12 @@ impl<'a> Input<'a> {
         matches!(self.origin, Origin::File(_)) && self.opening.link.is_some()
     }
 
+    /// As [`is_remote`](Self::is_remote), or on slow storage and not cached.
+    pub(crate) fn is_slow(&self) -> bool {
+        let is_cold = |file: &Arc<DataFile>| file.local().is_some_and(LocalFile::was_cold);
+        self.is_remote() || matches!(&self.origin, Origin::File(file) if is_cold(file))
+    }
+
     /// Starts to fetch `len` bytes at each offset. Near ones join, in ranges of up to `max_len`.
     pub(crate) fn prefetch_scattered(
         &self,
@@ -228,7 +234,7 @@ impl<'a> Input<'a> {
     ) {
         /// Headers this close are fetched as one range, since a disk skips so little no faster.
         const MAX_GAP: u64 = 32 << 10;
-        let (mut offsets, mut is_first) = (offsets.peekable(), true);
+        let (mut offsets, mut is_first, mut ranges) = (offsets.peekable(), true, Vec::new());
         while let Some(start) = offsets.next() {
             let span = |last: u64| (last - start).saturating_add(len);
             let mut last = start;
@@ -239,24 +245,30 @@ impl<'a> Input<'a> {
             }
             // Headers that all share a page or two come with the first read.
             if !is_first || offsets.peek().is_some() || last - start > 4096 {
-                self.prefetch(start, span(last));
+                ranges.push((start, span(last)));
             }
             is_first = false;
         }
+        self.announce(&ranges);
     }
 
     /// Starts to fetch a range that will be read soon, so that scattered headers load together.
     pub(crate) fn prefetch(&self, offset: u64, len: u64) {
-        let Origin::File(file) = &self.origin else {
+        self.announce(&[(offset, len)]);
+    }
+
+    fn announce(&self, ranges: &[(u64, u64)]) {
+        let (Origin::File(file), false) = (&self.origin, ranges.is_empty()) else {
             return;
         };
-        let len = len.min(self.len.saturating_sub(offset));
-        let offset = offset.saturating_add(self.base());
+        let ranges = ranges.iter().map(|&(offset, len)| {
+            let start = offset.saturating_add(self.base());
+            start..start + len.min(self.len.saturating_sub(offset))
+        });
         if let Some(file) = file.local() {
-            // Only a hint: the read that follows reports any failure.
-            let _ = file.with_handle(|handle| platform::prefetch(handle, offset, len));
+            file.announce(ranges);
         } else if self.opening.link.is_some() {
-            file.headers().announce(offset..offset + len);
+            ranges.for_each(|range| file.headers().announce(range));
         }
     }
 }

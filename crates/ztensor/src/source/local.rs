@@ -173,7 +173,7 @@ impl LocalFile {
                 Some(true) => Presence::Cached,
                 Some(false) => Presence::Absent,
                 // That saves waiting a second time.
-                None if self.was_cold.load(Relaxed) => Presence::Awaited,
+                None if self.was_cold() => Presence::Awaited,
                 None => {
                     let before = Usage::of_thread();
                     platform::read_exact_at(file, offset, &mut [0])?;
@@ -186,6 +186,23 @@ impl LocalFile {
         };
         // A failure shows again when the bytes are read.
         self.with_handle(ask).unwrap_or(Presence::Cached)
+    }
+
+    /// Whether its storage has been slow to answer.
+    pub(super) fn was_cold(&self) -> bool {
+        self.was_cold.load(Relaxed)
+    }
+
+    /// Starts to fetch ranges that will be read soon. Those reads report any failure.
+    pub(crate) fn announce(&self, mut ranges: impl Iterator<Item = Range<u64>>) {
+        let mut announce = |file: &File| {
+            ranges.try_for_each(|it| platform::prefetch(file, it.start, it.end - it.start))
+        };
+        // When busy, FUSE drops the hints of a handle that the system has read ahead for.
+        let _ = match self.was_cold().then(|| self.reopen(false)).flatten() {
+            Some(fresh) => announce(&fresh),
+            None => self.with_handle(announce),
+        };
     }
 
     /// From now on, how the header came says nothing about what is cached.

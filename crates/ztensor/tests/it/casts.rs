@@ -2,6 +2,7 @@
 
 use std::io::Cursor;
 use std::path::Path;
+use std::sync::Mutex;
 
 use ztensor::half::{bf16, f16};
 use ztensor::{
@@ -9,7 +10,7 @@ use ztensor::{
     WriteOptions,
 };
 
-use crate::fixture;
+use crate::fixture::{self, Expected};
 
 fn converted(bytes: &[u8], from: DType, to: DType) -> Vec<u8> {
     if from == to {
@@ -42,7 +43,7 @@ fn check(path: &Path, options: ReadOptions, dtype: DType) -> usize {
     for (name, object) in plain.tensors() {
         let is_cast = ["f64", "f32", "f16", "bf16"].contains(&object.type_name());
         let to = if is_cast { dtype } else { object.dtype() };
-        if !object.is_dense() {
+        if !object.is_dense() || object.byte_len() > 4 << 20 {
             continue;
         }
         count += usize::from(to != object.dtype());
@@ -63,6 +64,13 @@ fn check(path: &Path, options: ReadOptions, dtype: DType) -> usize {
         };
         cast.for_each_piece(name, "data", visit).unwrap();
         assert!(pieces == whole, "{place}");
+        let streamed = Mutex::new(vec![0; whole.len()]);
+        let place_bytes = |_, offset: u64, bytes: &[u8]| {
+            streamed.lock().unwrap()[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+            Ok(())
+        };
+        cast.request([name]).unwrap().stream(place_bytes).unwrap();
+        assert!(streamed.into_inner().unwrap() == whole, "{place}");
         for (axis, &len) in object.shape.iter().enumerate().filter(|_| is_cast) {
             let slice = Request::new(name).range(axis, len / 3..len.div_ceil(2).max(len / 3));
             let loaded = cast.request([&slice]).unwrap().load().unwrap();
@@ -77,19 +85,17 @@ fn check(path: &Path, options: ReadOptions, dtype: DType) -> usize {
 
 #[test]
 fn every_fixture_is_cast() {
-    let is_small = |reader: Reader| {
-        reader
-            .tensors()
-            .iter()
-            .map(|it| it.1.byte_len())
-            .sum::<u64>()
-            < 64 << 10
-    };
-    let cases = fixture::cases().into_iter().map(|(path, _)| path);
-    let counts = (cases.filter(|path| Reader::open(path).is_ok_and(is_small)))
-        .zip([DType::BF16, DType::F64].into_iter().cycle())
-        .filter(|(path, _)| Reader::open(path).unwrap().load_all().is_ok())
-        .map(|(path, dtype)| check(&path, ReadOptions::new(), dtype));
+    let cases = fixture::cases()
+        .into_iter()
+        .zip([DType::BF16, DType::F64].into_iter().cycle());
+    let counts = cases.filter_map(|((path, expected), dtype)| {
+        let Expected::Contents { tensors, .. } = expected else {
+            return None;
+        };
+        // The few with thousands of tensors or chunks would take seconds.
+        let is_small = tensors.len() < 100 && path.metadata().is_ok_and(|it| it.len() < 64 << 10);
+        is_small.then(|| check(&path, ReadOptions::new(), dtype))
+    });
     assert!(counts.sum::<usize>() > 200);
 }
 

@@ -21,7 +21,7 @@ impl<'a> Engine<'a> {
     #[inline]
     pub(crate) fn hash_to_check(self, target: &Target) -> Option<&'a Digest> {
         let component = self.component(target.part);
-        let is_whole = target.out.len() as u64 == component.size;
+        let is_whole = target.out.len() == component.size;
         let is_due = needs_hashing(component) && self.options.verify && is_whole;
         component.digest.as_ref().filter(|_| is_due)
     }
@@ -31,7 +31,7 @@ impl<'a> Engine<'a> {
         match self.hash_to_check(target) {
             Some(digest) if is_of_result(self.component(target.part)) => {
                 let mut hasher = digest.hasher();
-                hasher.update(target.out);
+                hasher.update(target.out.host());
                 self.compare(target.part, hasher.finish())
             }
             Some(_) => self.check_stored(target.part),

@@ -15,9 +15,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::Engine;
 use super::plan::{Piece, Tuning, stored_len};
 use crate::Result;
-use crate::platform::Pages;
+use crate::platform::{Mapping, Pages};
 use batch::{Batch, MAX_GAP, Schedule};
 use disk::Disk;
+use route::Route;
 pub(super) use route::cache_room;
 use staging::Scratch;
 pub(super) use stream::{LastStorage, Stream};
@@ -28,10 +29,10 @@ pub(super) enum Purpose<'a> {
     /// To fill this memory, or none.
     Load(&'a Pages),
     /// To have them in the page cache.
-    Prefetch,
+    Prefetch { for_views: bool },
 }
 
-impl Engine<'_> {
+impl<'a> Engine<'a> {
     /// Fills every piece. Gives how many bytes it has reported as done.
     pub(super) fn execute(
         self,
@@ -39,7 +40,7 @@ impl Engine<'_> {
         tuning: Tuning,
         purpose: Purpose,
     ) -> Result<u64> {
-        let is_prefetch = matches!(purpose, Purpose::Prefetch);
+        let is_prefetch = matches!(purpose, Purpose::Prefetch { .. });
         let Schedule {
             mut batches,
             threads,
@@ -48,8 +49,16 @@ impl Engine<'_> {
         let (no_pages, done) = (&Pages::default(), AtomicU64::new(0));
         let pages = match purpose {
             Purpose::Load(pages) => pages,
-            Purpose::Prefetch => no_pages,
+            Purpose::Prefetch { .. } => no_pages,
         };
+        let in_huge_pages = matches!(purpose, Purpose::Prefetch { for_views: true })
+            && route.as_ref().is_some_and(Route::suits_huge_pages);
+        if in_huge_pages {
+            let files = batches
+                .chunk_by(|a, b| a.file == b.file)
+                .map(|it| it[0].file);
+            (files.filter_map(|it| self.mapping(it))).for_each(Mapping::prefer_huge_pages);
+        }
         let disk = Disk::new(route, pages);
         let turns = batches.chunk_by_mut(|_, next| next.follows).collect();
         self.for_each(turns, threads, |engine, scratch, turn: &mut [Batch]| {
@@ -59,14 +68,26 @@ impl Engine<'_> {
             };
             turn.iter_mut().try_for_each(|batch| {
                 engine.options.progress.check()?;
-                engine.run_batch(batch, &disk, scratch, &report)?;
+                let (start, len) = (batch.pieces[0].offset, stored_len(batch.pieces));
+                let mapping = in_huge_pages.then(|| engine.mapping(batch.file)).flatten();
+                if !mapping.is_some_and(|it| it.fetch(start..start + len)) {
+                    engine.run_batch(batch, &disk, scratch, &report)?;
+                }
                 match is_prefetch {
-                    true => report(stored_len(batch.pieces)),
+                    true => report(len),
                     false => Ok(()),
                 }
             })
         })?;
         Ok(done.into_inner())
+    }
+
+    fn mapping(self, file: u32) -> Option<&'a Mapping> {
+        self.files
+            .local(file)
+            .filter(|it| it.is_kept_open())?
+            .mapping()
+            .ok()
     }
 
     /// `report` takes the bytes that are in place, every few megabytes.

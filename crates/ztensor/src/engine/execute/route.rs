@@ -110,6 +110,11 @@ impl Route {
         self.is_direct.load(Relaxed)
     }
 
+    /// Whether the page cache should take these bytes in huge pages.
+    pub(super) fn suits_huge_pages(&self) -> bool {
+        !self.is_mount && self.stored >= MIN_DIRECT_LOAD && platform::huge_pages_are_quick()
+    }
+
     /// Runs a batch of `len` bytes that is not cached, and learns from it.
     pub(super) fn observe<T>(&self, len: u64, run: impl FnOnce() -> T) -> T {
         let Some(observed) = &self.observed else {

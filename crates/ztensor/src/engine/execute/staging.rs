@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io;
 
+use super::batch::IN_CPU_CACHE;
 use crate::codec::Decoder;
 use crate::platform::Arena;
 use crate::source::LocalFile;
@@ -29,7 +30,10 @@ impl Staging {
         if (self.bytes.len() as u64) < len {
             *self = Self::default();
             // Batches differ in size, and growing for each would fault in new memory each time.
-            self.bytes = Arena::new(len.next_power_of_two().min(len.max(16 << 20)), true)?;
+            self.bytes = Arena::new(
+                len.next_power_of_two().min(len.max(16 << 20)),
+                len > IN_CPU_CACHE,
+            )?;
         }
         Ok(&mut self.bytes[..len as usize])
     }

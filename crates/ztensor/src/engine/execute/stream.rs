@@ -137,7 +137,7 @@ impl<'a> Engine<'a> {
                     out: Out::Run(first, output),
                     ..
                 } = &mut pieces[*index]
-                && output.cast().is_none()
+                && !output.uncast().is_empty()
             {
                 let bytes = output.memory();
                 stream.read(&mut bytes[(start - *first) as usize..(stop - *first) as usize])?;

@@ -12,7 +12,7 @@ use super::strided::row_major_steps;
 use crate::Result;
 use crate::catalog::{Arrangement, Chunk, Chunks, Recipe, Tile};
 use crate::codec::Cast;
-use crate::engine::{Engine, PartId, Selection, Target};
+use crate::engine::{Engine, Memory, PartId, Selection, Target};
 use crate::fault::Outcome;
 use crate::platform::Arena;
 
@@ -23,7 +23,7 @@ pub(super) fn row_major<'t>(
     start: u64,
     want: &mut impl FnMut(Out<'t>),
 ) {
-    let output = Output::new(target.out, cast);
+    let output = Output::new(target.out.reborrow(), cast);
     let region = match target.selection {
         Selection::From(first) => {
             return want(Out::Run(
@@ -68,7 +68,7 @@ impl<'t> Engine<'t> {
             start,
             steps: &steps,
         };
-        let output = Output::new(target.out, self.cast(target.part));
+        let output = Output::new(target.out.reborrow(), self.cast(target.part));
         Destination::new(&region, output, depth).picks(stored, |pick| want(Out::Pick(pick)));
     }
 
@@ -83,13 +83,15 @@ impl<'t> Engine<'t> {
         let grid = Grid::new(&region, chunks);
         let written = grid.written();
         if (written.len() as u64) < grid.wanted_count() {
-            fill(target.out, &chunks.fill, cutter.cast)?;
+            fill(target.out.host_mut(), &chunks.fill, cutter.cast)?;
         }
         let steps = chunks.steps(region.width);
         let len = region.width as u64 * chunks.shape.iter().product::<u64>();
-        let destination = Destination::new(&region, Output::new(target.out, cutter.cast), |axis| {
-            chunks.shape[axis]
-        });
+        let destination = Destination::new(
+            &region,
+            Output::new(target.out.reborrow(), cutter.cast),
+            |axis| chunks.shape[axis],
+        );
         for chunk in written {
             let stored = Stored {
                 ranges: &grid.ranges(chunk),
@@ -120,8 +122,11 @@ impl<'t> Engine<'t> {
             true => u64::MAX,
             false => 1,
         };
-        let destination =
-            Destination::new(&region, Output::new(target.out, cutter.cast), |_| depth);
+        let destination = Destination::new(
+            &region,
+            Output::new(target.out.reborrow(), cutter.cast),
+            |_| depth,
+        );
         for tile in tiles {
             let ranges = tile.origin.iter().zip(&tile.shape);
             let stored = Stored {
@@ -165,7 +170,7 @@ impl<'t> Engine<'t> {
         self.fill(&mut [Target {
             part,
             selection: Selection::From(start),
-            out: &mut rows,
+            out: Memory::Host(&mut rows),
         }])?;
         row_major(target, None, 0, &mut |mut wanted| {
             (wanted.take(start, &rows)).expect("only a cast can fail");
@@ -182,7 +187,7 @@ impl<'t> Engine<'t> {
             Selection::Region(region) => Cow::Borrowed(region),
             Selection::From(start) => {
                 let (part, row_len) = (target.part, self.row_len(target.part));
-                let rows = start / row_len..(start + target.out.len() as u64) / row_len;
+                let rows = start / row_len..(start + target.out.len()) / row_len;
                 Cow::Owned(Region::rows(self.shape(part), rows, self.width(part)))
             }
         };
@@ -298,7 +303,7 @@ fn fill(out: &mut [u8], element: &[u8], cast: Option<Cast>) -> Outcome<()> {
         out.fill(0);
         return Ok(());
     }
-    let len = Output::new(out, cast).write(0, element)?;
+    let len = Output::new(Memory::Host(out), cast).write(0, element)?;
     let (first, rest) = out.split_at_mut(len as usize);
     (rest.chunks_exact_mut(first.len())).for_each(|value| value.copy_from_slice(first));
     Ok(())

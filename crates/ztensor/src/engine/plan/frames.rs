@@ -35,9 +35,7 @@ impl Engine<'_> {
         let mut parts = Vec::from_iter(framed.map(|target| target.part));
         parts.sort_unstable();
         parts.dedup();
-        for &part in parts.iter().skip(1) {
-            self.request_table(part);
-        }
+        self.announce_tables(&parts);
         let tables = Mutex::new(SeekTables::new());
         let threads = self.files.link().map_or(1, |_| self.waiting_threads());
         self.for_each(parts, threads, |engine, (), part| {
@@ -52,18 +50,23 @@ impl Engine<'_> {
         Ok(tables.into_inner().expect("inserting does not panic"))
     }
 
-    /// Lets the disk work on many tables at once. A failure shows again when the table is read.
-    fn request_table(self, part: PartId) {
-        let extent = self.component(part).extent;
-        if let Some(file) = self.files.local(extent.file) {
-            let len = FIRST_LOOK.min(extent.len);
-            let _ = file.with_handle(|file| platform::prefetch(file, extent.end() - len, len));
+    /// Lets the disk work on many tables at once.
+    fn announce_tables(self, parts: &[PartId]) {
+        let extents = Vec::from_iter(parts.iter().skip(1).map(|&it| self.component(it).extent));
+        for extents in extents.chunk_by(|a, b| a.file == b.file) {
+            if let Some(file) = self.files.local(extents[0].file) {
+                file.announce(
+                    extents
+                        .iter()
+                        .map(|it| it.end() - FIRST_LOOK.min(it.len)..it.end()),
+                );
+            }
         }
     }
 
     pub(crate) fn is_small_blob(self, target: &Target) -> bool {
         let component = self.component(target.part);
-        target.out.len() as u64 == component.size
+        target.out.len() == component.size
             && component.decoded_len().max(component.extent.len) <= SMALL_BLOB
     }
 

@@ -55,7 +55,7 @@ impl<'t> Engine<'t> {
             component.decoded_len(),
             component.encoding,
         );
-        let to_the_end = target.out.len() as u64 == component.size || self.options.verify_slices;
+        let to_the_end = target.out.len() == component.size || self.options.verify_slices;
         let Some(recipe) = component.recipe().filter(|recipe| !recipe.is_in_order()) else {
             let is_blob = self.is_small_blob(target);
             arrange::row_major(target, cast, 0, &mut |wanted| match tables.get(&part) {

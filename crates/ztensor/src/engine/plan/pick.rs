@@ -338,7 +338,7 @@ mod tests {
 
             let (mut out, mut taken) = (vec![255; expected.len()], 0);
             let stored = Stored { ranges: &region.ranges, start: 7, steps: &steps };
-            Destination::new(&region, Output::new(&mut out, None), |_| 1).picks(stored, |pick| {
+            Destination::new(&region, Output::new(out.as_mut_slice().into(), None), |_| 1).picks(stored, |pick| {
                 pick.stretches(max_gap, &mut |stretch| {
                     let bytes = &storage[stretch.start as usize..stretch.end as usize];
                     for (start, bytes) in stretch.step_by(window).zip(bytes.chunks(window)) {

@@ -1,6 +1,6 @@
 //! Locates the members of an archive that torch wrote, without reading their local headers.
 //!
-//! From a remote source, each of those headers would cost a request.
+//! From slow storage, each of those headers would cost a request.
 
 use super::directory::{Directory, Entry};
 use super::{LOCAL_HEADER_LEN, WHAT, data_start};
@@ -16,7 +16,7 @@ const PADDING_FIELD: [u8; 2] = *b"FB";
 /// is aligned, and the first member's own header is torch's and agrees.
 pub(super) fn data_starts(input: &Input, directory: &Directory) -> Outcome<Option<Vec<u64>>> {
     let entries = &directory.entries;
-    let Some(first) = entries.first().filter(|_| input.is_remote()) else {
+    let Some(first) = entries.first().filter(|_| input.is_slow()) else {
         return Ok(None);
     };
     let name_end = |it: &Entry| it.header + (LOCAL_HEADER_LEN + directory.name(it).len()) as u64;
