@@ -47,6 +47,10 @@ bench-interfaces *args:
         PYTHONPATH="${python%/bin/python}/ztbench-ztensor" "$python" \
         crates/ztensor-python/benches/interfaces.py --zt target/release/zt "$@"
 
+# Test and race the GPU paths of a built wheel, offline: `just gpu-check dist/*.whl target/release/ztbench`
+gpu-check wheel ztbench *args:
+    scripts/gpu-check "$@"
+
 # Run the tests
 test *args:
     cargo test "$@"

@@ -9,7 +9,7 @@ use ztensor::Progress;
 
 use crate::error::exception;
 
-const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+pub(crate) const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 /// Less work than this is over before a signal matters, and would not repay a thread.
 const LONG_WORK: u64 = 16 << 20;
 /// For work whose length is not known.

@@ -15,6 +15,7 @@ mod open;
 mod prefetch;
 mod process;
 mod reader;
+mod ring;
 mod save;
 mod selection;
 mod writer;

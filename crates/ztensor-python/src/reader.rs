@@ -18,7 +18,7 @@ use crate::error::{InvalidArgumentError, exception};
 use crate::framework::Framework;
 use crate::open::{Location, Model, open};
 use crate::selection::Selection;
-use crate::{interrupt, metadata};
+use crate::{interrupt, metadata, ring};
 
 /// A smaller slice is quicker to read than to map.
 const MIN_VIEWED_SLICE: u64 = 1 << 20;
@@ -305,6 +305,19 @@ impl Reader {
         let mut buffers = Memory::all_mut(&mut buffers)
             .ok_or_else(|| PyBufferError::new_err("the buffers overlap, or are read-only"))?;
         self.run(py, requests, |requests| requests.load_into(&mut buffers))
+    }
+
+    /// Loads dense tensors and slices for a device, by way of `buffers`. See [`ring::stream`].
+    fn stream(
+        &self,
+        wanted: Vec<Wanted>,
+        mut buffers: Vec<Memory>,
+        upload: &Bound<PyAny>,
+    ) -> PyResult<()> {
+        let requests = self.request(upload.py(), wanted.iter())?;
+        let buffers = Memory::all_mut(&mut buffers)
+            .ok_or_else(|| PyBufferError::new_err("the buffers overlap, or are read-only"))?;
+        ring::stream(upload, &self.model.name, requests, buffers)
     }
 
     /// Every component of a tensor of any format, each as one row of its storage type.

@@ -1,11 +1,12 @@
 """The ring of buffers, with the CPU as its device, and with a GPU where there is one."""
 
+import os
 import threading
-import unittest
 from unittest import mock
 
 import numpy as np
 from support import FIXTURES, HAS_TORCH, Case, needs_torch, noise
+from test_remote import serve
 
 import ztensor
 from ztensor import _native
@@ -17,6 +18,10 @@ if HAS_TORCH:
     from ztensor import _device, _torch
 
 BUFFER_BYTES = 4096
+# A device that is named must be there.
+DEVICE = os.environ.get("ZTENSOR_TEST_DEVICE") or (
+    "cuda" if HAS_TORCH and torch.cuda.is_available() else "cpu"
+)
 
 
 def lazy_link():
@@ -77,30 +82,34 @@ class DeviceTest(Case):
             self.assertLessEqual(max(link.sizes), BUFFER_BYTES)
             self.assertEqual(link.in_flight, 0)
 
-    def test_a_read_goes_on_while_a_copy_is_under_way(self):
+    def test_the_device_is_used_on_the_callers_thread_alone_and_copies_overlap(self):
         save_file(self.arrays, self.path)
-        native, later_read, reads = _native.Reader(self.path, False), threading.Event(), []
+        link, threads, most_in_flight = lazy_link(), set(), []
+        fence = link.fence
 
-        def read_into(*arguments):
-            native.read_into(*arguments)
-            reads.append(None)
-            if len(reads) > _device.BUFFERS:
-                later_read.set()
+        def noting_fence():
+            wait = fence()
+            most_in_flight.append(link.in_flight)
+            return lambda: (threads.add(threading.get_ident()), wait())
 
-        class Waiting(_device.Link):
-            fences = 0
+        link.fence = noting_fence
+        self.check(list(self.arrays), link)
+        self.assertEqual(threads, {threading.get_ident()})
+        self.assertEqual(max(most_in_flight), 3)
 
-            def copy(link, target, source):
-                self.assertTrue(link.fences == 0 or later_read.wait(60))
-                super().copy(target, source)
+    def test_a_small_tensor_takes_one_buffer_of_its_size(self):
+        save_file(self.arrays, self.path)
+        self.check(["w2"], link := lazy_link())
+        self.assertEqual(link.sizes, [10])
+        self.check(["w1"])
 
-            def fence(link):
-                link.fences += 1
-                return super().fence()
-
-        model = mock.Mock(read_into=read_into, header=native.header)
-        _device.fill(Waiting(), model, ["w3"], [target := torch.empty(300, 70, dtype=torch.cfloat)])
-        self.assert_same(target.numpy(), self.arrays["w3"])
+    def test_a_failed_copy_ends_the_load(self):
+        save_file(self.arrays, self.path)
+        link = lazy_link()
+        link.copy = mock.Mock(side_effect=KeyboardInterrupt)
+        with self.assertRaises(KeyboardInterrupt):
+            self.check(list(self.arrays), link)
+        self.assertEqual((link.copy.call_count, link.in_flight), (1, 0))
 
     def test_slices_and_quantized_blocks(self):
         blocks = {"data": noise((3, 400 * 34), "u1")}
@@ -121,6 +130,26 @@ class DeviceTest(Case):
         with self.assertRaisesRegex(ztensor.ZTensorError, r"m\.zt: the file has changed"):
             _torch.Loader().read_through(lazy_link(), model, list(self.arrays))
 
+    def test_casts(self):
+        save_file({"w": np.arange(30_000, dtype="f4"), "i": np.arange(9)}, self.path)
+        model = ztensor.safe_open(self.path, "pt", dtype=torch.bfloat16)._model
+        found = _torch.Loader().read_through(lazy_link(), model, ["w", "i"])
+        self.assert_same(found[0], torch.arange(30_000.0).to(torch.bfloat16))
+        self.assert_same(found[1], torch.arange(9))
+
+    def test_a_server_is_asked_for_no_more_than_by_a_load_to_the_cpu(self):
+        url, loader = f"{serve(self)}/m.zt", _torch.Loader()
+        arrays = {f"w{i}": noise((300 << i, 1024), seed=i) for i in range(4)}
+        for compression in False, True:
+            save_file(arrays, self.path, compression=compression, checksum="crc32c")
+            used = []
+            for read in loader.read, lambda *it: loader.read_through(_device.Link(), *it):
+                model, before = _native.Reader(url, True), ztensor.traffic()
+                found = read(model, list(arrays))
+                used.append(np.subtract(ztensor.traffic(), before).tolist())
+                self.assert_same(found[3].numpy(), arrays["w3"])
+            self.assertEqual(used[1], used[0])
+
     def test_the_meta_device_gets_shapes_and_types(self):
         save_file(self.arrays, self.path)
         tensor = ztensor.torch.load_file(self.path, "meta")["w3"]
@@ -128,13 +157,18 @@ class DeviceTest(Case):
             (tensor.is_meta, tensor.dtype, tensor.shape), (True, torch.cfloat, (300, 70))
         )
 
-    @unittest.skipUnless(HAS_TORCH and torch.cuda.is_available(), "needs a GPU")
-    def test_to_and_from_a_gpu(self):
+    def test_the_real_link_of_the_device(self):
         save_file(self.arrays, self.path)
-        on_gpu = ztensor.torch.load_file(self.path, "cuda")
-        self.assertTrue(all(tensor.is_cuda for tensor in on_gpu.values()))
-        self.assert_same(ztensor.numpy.load(ztensor.torch.save(on_gpu)), self.arrays)
-        part = ztensor.safe_open(self.path, "pt", 0).get_slice("w3")[::-2, 5]
+        loader, model = _torch.Loader(DEVICE), _native.Reader(self.path, True)
+        found = loader.read_through(_device.link_to(loader.device), model, list(self.arrays))
+        self.assert_same(dict(zip(self.arrays, (it.cpu().numpy() for it in found))), self.arrays)
+
+    def test_to_and_from_the_device(self):
+        save_file(self.arrays, self.path)
+        there = ztensor.torch.load_file(self.path, DEVICE)
+        self.assertEqual({it.device.type for it in there.values()}, {torch.device(DEVICE).type})
+        self.assert_same(ztensor.numpy.load(ztensor.torch.save(there)), self.arrays)
+        part = ztensor.safe_open(self.path, "pt", DEVICE).get_slice("w3")[::-2, 5]
         self.assert_same(part.cpu().numpy(), np.ascontiguousarray(self.arrays["w3"][::-2, 5]))
-        ztensor.open(self.path).read_into("w4", on_gpu["w4"].zero_())
-        self.assert_same(on_gpu["w4"].cpu().numpy(), self.arrays["w4"])
+        ztensor.open(self.path).read_into("w4", there["w4"].zero_())
+        self.assert_same(there["w4"].cpu().numpy(), self.arrays["w4"])

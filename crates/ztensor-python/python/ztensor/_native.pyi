@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias, final
 
 from _typeshed import StrPath
@@ -80,6 +80,12 @@ class Reader:
     def select(self, name: str, index: object, unpacks: bool) -> Selection | None: ...
     def warn_of_copies(self, reason: str) -> None: ...
     def read_into(self, wanted: Sequence[_Wanted], buffers: Sequence[_Buffer]) -> None: ...
+    def stream(
+        self,
+        wanted: Sequence[_Wanted],
+        buffers: Sequence[_Buffer],
+        upload: Callable[[int, list[tuple[int, int, int]]], int | None],
+    ) -> None: ...
     def read_components(self, name: str) -> list[tuple[str, Array]]: ...
 
 @final

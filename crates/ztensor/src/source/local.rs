@@ -132,17 +132,24 @@ impl LocalFile {
 
     /// Runs `task`, and fails unless all that it has read is of the version that was opened.
     pub(crate) fn read<T>(&self, task: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
-        if let Some(file) = &self.handle {
-            let outcome = task(file)?;
-            return self.check_version(file).map(|()| outcome);
+        match &self.handle {
+            Some(file) => self.read_with(file, task),
+            None => self.read_with(&File::open(&self.path)?, task),
         }
-        let file = File::open(&self.path)?;
-        let outcome = task(&file);
-        self.check_version(&file).and(outcome)
+    }
+
+    /// As [`read`](Self::read), through any handle. A change explains a failure, so it comes first.
+    pub(crate) fn read_with<T>(
+        &self,
+        handle: &File,
+        task: impl FnOnce(&File) -> io::Result<T>,
+    ) -> io::Result<T> {
+        let outcome = task(handle);
+        self.check_version(handle).and(outcome)
     }
 
     /// A file that was renamed, replaced or removed is still read whole through an open handle.
-    pub(crate) fn check_version(&self, handle: &File) -> io::Result<()> {
+    fn check_version(&self, handle: &File) -> io::Result<()> {
         let (now, old) = (Version::of(&handle.metadata()?), &self.version);
         let has_old_name =
             || (self.path.metadata()).is_ok_and(|it| Version::of(&it).identity == old.identity);

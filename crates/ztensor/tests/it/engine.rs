@@ -141,7 +141,7 @@ fn prefetching_caches_the_views_and_survives_a_cut_file() {
 
     file.set_len(100).unwrap();
     let error = reader.prefetch_views().unwrap_err().to_string();
-    assert!(error.contains("m.zt: the file is truncated"), "{error}");
+    assert!(error.contains("m.zt: the file has changed"), "{error}");
 }
 
 #[cfg(target_os = "linux")]
@@ -282,7 +282,7 @@ fn a_file_cut_short_while_open_is_an_error() {
             reader.read_data("m").unwrap_err(),
         ] {
             assert!(
-                error.to_string().contains("shrinks.zt") && error.to_string().contains("truncated"),
+                (error.to_string()).contains("shrinks.zt: the file has changed"),
                 "{error}"
             );
         }

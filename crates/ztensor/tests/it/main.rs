@@ -32,6 +32,7 @@ mod slices;
 mod sources;
 mod state;
 mod stored;
+mod streaming;
 mod supplied;
 mod tables;
 mod upstream_api;

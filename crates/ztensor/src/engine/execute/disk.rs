@@ -56,9 +56,7 @@ struct Access<'a>(&'a LocalFile, Option<&'a File>);
 impl Access<'_> {
     fn read<T>(self, task: impl FnOnce(&File) -> io::Result<T>) -> io::Result<T> {
         match self {
-            Self(file, Some(handle)) => {
-                task(handle).and_then(|it| file.check_version(handle).map(|()| it))
-            }
+            Self(file, Some(handle)) => file.read_with(handle, task),
             Self(file, None) => file.read(task),
         }
     }
