@@ -43,6 +43,15 @@ fn to_python<'py>(py: Python<'py>, value: &Value) -> PyResult<Bound<'py, PyAny>>
     }
 }
 
+/// A copy in which the text that `safe_open` made of a value is that value again.
+pub(crate) fn typed<'py>(dict: &Bound<'py, PyDict>) -> PyResult<Bound<'py, PyDict>> {
+    let typed = PyDict::new(dict.py());
+    for (key, value) in dict {
+        typed.set_item(key, value.getattr_opt("typed_value")?.unwrap_or(value))?;
+    }
+    Ok(typed)
+}
+
 /// What a save is told about the whole model.
 #[derive(Default)]
 pub(crate) struct ModelMetadata {

@@ -123,12 +123,12 @@ impl Reader {
         names
     }
 
-    fn attributes<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
-        let reader = &self.model.reader;
-        (reader
-            .has_attributes()
-            .then(|| metadata::to_dict(py, reader.attributes())))
-        .transpose()
+    fn has_attributes(&self) -> bool {
+        self.model.reader.has_attributes()
+    }
+
+    fn attributes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
+        metadata::to_dict(py, self.model.reader.attributes())
     }
 
     fn unusual_gguf_types(&self) -> Vec<(&str, &[u8])> {

@@ -10,7 +10,7 @@ use ztensor::{Checkpoint, FileFormat, Progress, SaveOptions, WriteOptions};
 
 use crate::error::{InvalidArgumentError, ZTensorError, exception};
 use crate::interrupt;
-use crate::metadata::ModelMetadata;
+use crate::metadata::{self, ModelMetadata};
 use crate::new_bytes::NewBytes;
 use crate::new_tensor::{self, Entry, RawEntry};
 use crate::process::ProcessLocal;
@@ -79,6 +79,11 @@ impl Save {
         if let Some(bytes) = choices.max_shard_size {
             options = (options.max_shard_size(bytes)).fallback_format(FileFormat::SafeTensors);
         }
+        let attributes = attributes.map(|given| match options.format_for(&name) {
+            FileFormat::Zt | FileFormat::Gguf => metadata::typed(&given),
+            _ => Ok(given),
+        });
+        let attributes = attributes.transpose()?;
         let entries = entries.into_iter().map(|raw| Entry::new(raw, &name));
         Ok(Self {
             entries: entries.collect::<PyResult<_>>()?,

@@ -58,7 +58,7 @@ impl Writer {
     }
 
     fn set_attributes(&self, py: Python, attributes: Bound<PyDict>) -> PyResult<()> {
-        let attributes = metadata::from_dict(Some(&attributes), &self.name)?;
+        let attributes = metadata::from_dict(Some(&metadata::typed(&attributes)?), &self.name)?;
         self.run(py, 0, |writer| {
             Some(writer.as_mut()?.set_attributes(attributes))
         })

@@ -21,6 +21,10 @@ def gguf_types(content, key):
 
 
 class MetadataTest(Case):
+    def saved(self, name, metadata):
+        save_file({}, self.folder / name, metadata)
+        return self.folder / name
+
     def test_empty_metadata_is_not_none(self):
         path = self.folder / "m.safetensors"
         for metadata in None, {}, {"a": "b"}:
@@ -57,11 +61,14 @@ class MetadataTest(Case):
         self.assertEqual(json.loads(json.dumps(ztensor.open(given).attributes))["ids"], [1, 1])
         for path in given, FIXTURES / "gguf" / "metadata.gguf":
             attributes = ztensor.open(path).attributes
-            save_file({}, self.folder / "between.zt", attributes)
-            by_zt = ztensor.open(self.folder / "between.zt").attributes
-            for metadata in attributes, {**attributes, "new": 1}, copy.deepcopy(attributes), by_zt:
-                save_file({}, again := self.folder / "again.gguf", metadata)
-                self.assertEqual(ztensor.open(again).attributes, metadata)
+            by_zt = ztensor.open(self.saved("between.zt", attributes)).attributes
+            as_text = ztensor.safe_open(path, "np").metadata()
+            self.assertEqual(ztensor.open(self.saved("m.safetensors", as_text)).attributes, as_text)
+            more = {**attributes, "new": 1}
+            for metadata in attributes, more, copy.deepcopy(attributes), by_zt, as_text:
+                again = self.saved("again.gguf", metadata)
+                expected = more if metadata is more else attributes
+                self.assertEqual(ztensor.open(again).attributes, expected)
                 for key in attributes:
                     found = gguf_types(again.read_bytes(), key)
                     self.assertEqual(found, gguf_types(path.read_bytes(), key), key)

@@ -51,6 +51,7 @@ class SavingTest(Case):
             (TypeError, "must be a str", {1: noise((2,))}, {}),
             (ValueError, "'w' holds <U1", {"w": np.array(["a"])}, {}),
             (ValueError, "'w' holds object", {"w": np.array([{}])}, {}),
+            (ValueError, "'w' has masked", {"w": np.ma.masked_equal([1, 2], 2)}, {}),
             (TypeError, "'key'.*set", OLD, {"metadata": {"key": {1}}}),
             (TypeError, "nested too deeply", OLD, {"metadata": {"key": endless}}),
             (ValueError, "'onnx'", OLD, {"format": "onnx"}),
@@ -95,7 +96,8 @@ class SavingTest(Case):
         with self.assertRaises(ZeroDivisionError), ztensor.Writer(self.path) as writer:
             writer.add("new", noise((5,)))
             raise ZeroDivisionError
-        ztensor.Writer.append(self.path).add("new", noise((5,)))
+        with self.assertWarnsRegex(UserWarning, r"m\.zt: nothing was saved"):
+            ztensor.Writer.append(self.path).add("new", noise((5,)))
         self.assert_untouched()
 
     def test_threads_share_a_writer(self):

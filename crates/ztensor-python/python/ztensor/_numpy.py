@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from . import _dtypes, _native
 from ._errors import InvalidArgumentError
@@ -94,7 +94,17 @@ def type_name(array: Array, place: str) -> str:
     return name
 
 
-def entry(name: str, array: Array, file: str) -> Entry:
+def to_save(values: ArrayLike, place: str) -> Array:
+    """`np.asarray`, which by itself would drop a mask."""
+    if isinstance(values, np.ndarray) and hasattr(values, "mask") and np.ma.is_masked(values):
+        raise InvalidArgumentError(
+            f"{place} has masked values, and no format stores a mask; save its `filled()`"
+        )
+    return np.asarray(values)
+
+
+def entry(name: str, values: ArrayLike, file: str) -> Entry:
+    array = values if type(values) is np.ndarray else to_save(values, f"{file}: tensor {name!r}")
     kind = _name_of(array.dtype) or type_name(array, f"{file}: tensor {name!r}")
     is_ready = array.flags.c_contiguous and array.dtype.isnative and kind not in _dtypes.NARROW
     data = array if is_ready else partial(_stored_pieces, array, kind)

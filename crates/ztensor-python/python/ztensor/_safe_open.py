@@ -1,10 +1,9 @@
 """An open model, with the methods of safetensors' `safe_open`."""
 
-import json
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
-from . import _dtypes, _native, _numpy
+from . import _attributes, _dtypes, _native, _numpy
 from ._errors import InvalidArgumentError
 from ._indexing import Index
 from ._loading import (
@@ -66,13 +65,11 @@ class safe_open:
         return self._model.stored_names()
 
     def metadata(self) -> dict[str, str] | None:
-        """The model's metadata, or `None` if it has none. What is not text comes as JSON."""
-        if (attributes := self._model.attributes()) is None:
-            return None
-        return {
-            key: value if isinstance(value, str) else json.dumps(_jsonable(value))
-            for key, value in attributes.items()
-        }
+        """The model's metadata, or `None` if it has none. What is not text comes as JSON.
+
+        Such a value gets its type back when it is saved as GGUF or `.zt`.
+        """
+        return _attributes.read_as_text(self._model)
 
     def get_tensor(self, name: str) -> Any:
         """One tensor."""
@@ -133,11 +130,3 @@ def _loader(framework: str, device: "Device", copy: bool) -> Loader:
     if device not in ("cpu", None):
         raise InvalidArgumentError(f"numpy arrays cannot be on {device!r}")
     return _numpy.Loader(copy)
-
-
-def _jsonable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {_jsonable(key): _jsonable(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_jsonable(item) for item in value]
-    return value.hex() if isinstance(value, bytes) else value

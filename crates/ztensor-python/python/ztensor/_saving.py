@@ -5,13 +5,12 @@ import os
 import re
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Literal, TypedDict
 
 from . import _dtypes, _native
-from ._errors import InvalidArgumentError
+from ._errors import InvalidArgumentError, warn
 
 # A tensor that has to be gathered, or fetched from a device, is saved in pieces of this size.
 PIECE_BYTES = 16 << 20
@@ -64,7 +63,7 @@ class Save:
     ) -> None:
         """`describe` is given the tensors and the file's name. Bytes have no `path`."""
         self.path = "<bytes>" if path is None else os.fsdecode(path)
-        name = _native.display_name(self.path)
+        self.name = name = _native.display_name(self.path)
         if not isinstance(tensors, Mapping):
             kind = type(tensors).__name__
             raise InvalidArgumentError(f"{name}: the tensors must be a dict, not a {kind}")
@@ -80,17 +79,17 @@ class Save:
         self.native = _native.Save(name, describe(tensors, name), attributes, choices)
 
     def to_file(self) -> None:
-        _warn(self.path, self.native.to_file(self.path))
+        _warn(self.name, self.native.to_file(self.path))
 
     def to_bytes(self) -> bytes:
         data, notes = self.native.to_bytes()
-        _warn(self.path, notes)
+        _warn(self.name, notes)
         return data
 
     def in_background(self) -> Future[None]:
         future: Future[None] = Future()
         future.set_running_or_notify_cancel()
-        arguments = (self.native.in_background(self.path), self.path, future)
+        arguments = (self.native.in_background(self.path), self.name, future)
         if not _start_thread(arguments):
             _finish(*arguments)
         return future
@@ -112,9 +111,9 @@ def _start_thread(arguments: tuple[_native.BackgroundSave, str, Future[None]]) -
     return True
 
 
-def _finish(saving: _native.BackgroundSave, path: str, future: Future[None]) -> None:
+def _finish(saving: _native.BackgroundSave, name: str, future: Future[None]) -> None:
     try:
-        _warn(path, saving.wait())
+        _warn(name, saving.wait())
     except BaseException as error:  # noqa: BLE001 - it goes to the future
         # Nobody may ever ask the future, and a lost checkpoint must not go unnoticed.
         logging.getLogger("ztensor").error("a background save failed: %s", error)
@@ -123,9 +122,9 @@ def _finish(saving: _native.BackgroundSave, path: str, future: Future[None]) -> 
         future.set_result(None)
 
 
-def _warn(path: str, notes: list[str]) -> None:
+def _warn(name: str, notes: list[str]) -> None:
     for note in notes:
-        warnings.warn(f"{path}: {note}", stacklevel=4)
+        warn(f"{name}: {note}")
 
 
 def _parse_size(text: str) -> int:

@@ -188,7 +188,8 @@ def entry(name: str, tensor: Tensor, file: str) -> Entry:
     main = _main_role(tensor.format, list(tensor.components))
     parts: list[Part] = []
     for role, values in tensor.components.items():
-        array, place = np.asarray(values), f"{file}: {role!r} of tensor {name!r}"
+        place = f"{file}: {role!r} of tensor {name!r}"
+        array = _numpy.to_save(values, place)
         if role in _INDEX_ROLES.get(tensor.format, ()):
             if array.dtype.kind not in "iu":
                 raise InvalidArgumentError(f"{place} holds {array.dtype}, not indices")

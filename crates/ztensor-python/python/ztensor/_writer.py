@@ -4,10 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _native, _numpy, _tensor
+from ._errors import warn
 from ._loading import StrPath
 from ._saving import Checksum, Compression
 from ._tensor import Tensor
@@ -26,6 +26,8 @@ class Writer:
     tensor gets the checksum `"crc32c"`, unless `checksum` says otherwise.
     """
 
+    _is_open = False
+
     def __init__(self, path: StrPath) -> None:
         self._start(path, append=False)
 
@@ -37,9 +39,9 @@ class Writer:
         return writer
 
     def _start(self, path: StrPath, append: bool) -> None:
-        self._path = os.fsdecode(path)
-        self._native = _native.Writer(self._path, append)
-        self._is_open = True
+        self._native = _native.Writer(os.fsdecode(path), append)
+        self._path, self._is_open = _native.display_name(os.fsdecode(path)), True
+        self._process = os.getpid()
 
     def write(
         self, name: str, data: Tensor, *, compress: Compression = None, checksum: Checksum = None
@@ -58,7 +60,7 @@ class Writer:
         checksum: Checksum = None,
     ) -> None:
         """Adds an array, contiguous or not."""
-        self._native.add(_numpy.entry(name, np.asarray(data), self._path), compress, checksum)
+        self._native.add(_numpy.entry(name, data, self._path), compress, checksum)
 
     def write_torch(
         self,
@@ -99,6 +101,10 @@ class Writer:
             self._is_open = False
             self._native.discard()
 
+    def __del__(self) -> None:
+        if self._is_open and self._process == os.getpid():
+            warn(f"{self._path}: nothing was saved, since its writer was dropped before `finish`")
+
     def __repr__(self) -> str:
         return f"<ztensor.Writer ({'open' if self._is_open else 'finished'})>"
 
@@ -123,4 +129,4 @@ def replace_tensor(path: StrPath, name: str, data: "ArrayLike | torch.Tensor") -
         tensor: Any = data
         _native.replace_values(path, _torch.entry(name, tensor, file))
     else:
-        _native.replace_values(path, _numpy.entry(name, np.asarray(data), file))
+        _native.replace_values(path, _numpy.entry(name, data, file))

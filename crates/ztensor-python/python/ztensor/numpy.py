@@ -101,8 +101,8 @@ def _either(tensors: Tensors | None, tensor_dict: Tensors | None) -> Tensors:
 
 def _entries(tensors: Tensors, file: str) -> list[Entry]:
     def entry(name: str, value: object) -> Entry:
-        if isinstance(value, np.ndarray | np.generic):
-            return _numpy.entry(name, np.asarray(value), file)
+        if isinstance(value, (np.ndarray, np.generic)):
+            return _numpy.entry(name, value, file)
         if isinstance(value, Tensor):
             return _tensor.entry(name, value, file)
         raise InvalidArgumentError(f"{file}: {name!r} is a {type(value).__name__}, not an array")
