@@ -15,8 +15,9 @@ use crate::platform::{self, Arena, BLOCK};
 use crate::{IoMode, Progress};
 
 const BUFFER_LEN: usize = 2 << 20;
-/// A mount runs one write to a file at a time, but sends the parts of a long one side by side.
-const MOUNT_BUFFER_LEN: usize = 16 << 20;
+/// A mount runs one write to a file at a time, but sends the parts of a long one side by side. Its two
+/// buffers have the first of these sizes, and the second from that offset on.
+const MOUNT_BUFFER_LENS: (usize, usize, u64) = (32 << 20, 64 << 20, 640 << 20);
 /// The first buffer grows with the file up to here, so that a small file costs little. No less than
 /// this bypasses the page cache.
 const SMALL_LEN: usize = 256 << 10;
@@ -24,7 +25,8 @@ const SMALL_LEN: usize = 256 << 10;
 const WRITE_THREADS: usize = 4;
 /// From this offset on there are twice as many, whose buffers a shorter file would not repay.
 const LONG_FILE: u64 = 128 << 20;
-/// Space is reserved in steps that double between these sizes. Cutting off a larger excess takes time.
+/// Space is reserved in steps that grow between these sizes. Each step waits for the writes under way,
+/// and cutting off a large excess takes time too.
 const RESERVE_STEPS: (u64, u64) = (32 << 20, 1 << 30);
 
 /// The destination of [`Writer::create`](crate::Writer::create) and [`Writer::append`](crate::Writer::append).
@@ -41,6 +43,8 @@ pub struct FileSink {
     offset: u64,
     /// Where the reserved space ends, or `None` if none can be reserved.
     reserved: Option<u64>,
+    /// About how long the file will be, or 0.
+    expected_len: u64,
     sync: bool,
     /// The file that this one is an edit of.
     original: Option<Original>,
@@ -128,6 +132,7 @@ impl FileSink {
             filled: 0,
             offset: 0,
             reserved: Some(0),
+            expected_len: 0,
             // A store that takes a file as a stream reports a failed upload only to a sync.
             sync: options.sync || in_order,
             draft,
@@ -144,6 +149,11 @@ impl FileSink {
             return Err(io::ErrorKind::UnexpectedEof.into());
         }
         Ok(())
+    }
+
+    /// Lets the space for about `len` bytes be reserved at once.
+    pub(super) fn expect(&mut self, len: u64) {
+        self.expected_len = len;
     }
 
     /// Whether others can read the file before it is published.
@@ -220,7 +230,11 @@ impl FileSink {
             buffer,
         });
         let (len, is_full) = match self.draft.storage {
-            Storage::Mounted => (MOUNT_BUFFER_LEN, self.writes.len() > self.most_threads),
+            Storage::Mounted if self.handles.direct().is_some() => {
+                let (first, later, from) = MOUNT_BUFFER_LENS;
+                let len = if offset < from { first } else { later };
+                (len, self.writes.len() >= self.most_threads)
+            }
             _ => (BUFFER_LEN, self.writes.is_full()),
         };
         let done = if is_full { self.writes.next()? } else { None };
@@ -234,10 +248,11 @@ impl FileSink {
     /// Direct writes that extend a file run one at a time, so it is extended ahead of them.
     fn reserve_past(&mut self, start: u64) {
         if self.reserved.is_some_and(|reserved| reserved < self.offset) {
-            let (file, step) = (
-                &self.handles.buffered,
-                start.clamp(RESERVE_STEPS.0, RESERVE_STEPS.1),
-            );
+            let step = match self.expected_len >= self.offset {
+                true => self.expected_len - start,
+                false => start.saturating_mul(3).max(RESERVE_STEPS.0),
+            };
+            let (file, step) = (&self.handles.buffered, step.min(RESERVE_STEPS.1));
             // Running out of space here is no error: the data itself may still fit.
             let is_reserved =
                 self.handles.direct().is_some() && platform::preallocate(file, start, step).is_ok();

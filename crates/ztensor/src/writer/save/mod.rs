@@ -271,6 +271,13 @@ impl Job<'_, '_> {
     ) -> Outcome<(Draft, u64)> {
         self.options.progress.check()?;
         let mut sink = FileSink::new(Draft::begin_on(path, storage)?, self.options);
+        // Where the size is not known, the sixty-fourth is for headers and padding.
+        let data_len = || {
+            self.model
+                .byte_len()
+                .saturating_add(self.model.byte_len() / 64)
+        };
+        sink.expect(layout.size().unwrap_or_else(data_len));
         // A source that changes under us looks damaged, which would be the wrong report.
         let explain = |fault| {
             self.model

@@ -206,9 +206,10 @@ impl<'p> Model<'p> {
             !listed.contains(name) && self.folder.join(name).symlink_metadata().is_err()
         };
         for version in versions.max().map_or(0, |last| last + 1).. {
-            let mark = (version > 0)
-                .then(|| format!("_{version}"))
-                .unwrap_or_default();
+            let mark = match version {
+                0 => String::new(),
+                _ => format!("_{version}"),
+            };
             let name = |number| format!("{stem}{mark}-{number:05}-of-{count:05}{extension}");
             let names = Vec::from_iter((1..=count).map(name));
             if names.iter().all(is_free) {
