@@ -7,6 +7,7 @@ mod info;
 mod json;
 mod model;
 mod number;
+mod prefetch;
 mod state;
 mod terminal;
 mod verify;
@@ -43,7 +44,7 @@ enum Command {
   zt convert pytorch_model.bin -o model.safetensors
   zt convert path/to/model -o out/model.safetensors --max-shard-size 5GB
   zt convert path/to/model -o smaller/ --planes
-  zt convert last.ckpt -o model.safetensors --select state_dict")]
+  zt convert last.ckpt -o model.safetensors --select state_dict --dtype bf16")]
     Convert(convert::Args),
 
     /// Compare the names, types, shapes and values of two models, in any formats
@@ -55,6 +56,12 @@ Examples:
   zt diff f32.safetensors bf16.safetensors --rtol 0.004"
     )]
     Diff(diff::Args),
+
+    /// Read a model into the page cache, as far as it fits, so that the next load is warm
+    #[command(after_help = "Examples:
+  zt prefetch path/to/model & python serve.py
+  zt prefetch HuggingFaceTB/SmolLM2-135M-Instruct")]
+    Prefetch(prefetch::Args),
 
     /// Print the script that completes zt's commands and options in a shell
     #[command(after_help = "Examples:
@@ -88,6 +95,7 @@ fn run(command: &Command) -> Result<ExitCode> {
             None => convert::run(args)?,
         },
         Command::Diff(args) => return diff::run(args),
+        Command::Prefetch(args) => prefetch::run(args)?,
         Command::Completions { shell } => {
             // Into memory, since the generator panics on a closed pipe.
             let mut script = Vec::new();

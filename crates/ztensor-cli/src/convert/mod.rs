@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 use ztensor::{
-    Checkpoint, Checksum, Compression, FileFormat, Progress, ReadOptions, Reader, SaveOptions,
-    Saved, WriteOptions, display_name,
+    Checkpoint, Checksum, Compression, DType, FileFormat, Progress, ReadOptions, Reader,
+    SaveOptions, Saved, WriteOptions, display_name,
 };
 
 use self::in_place::Backup;
@@ -33,6 +33,10 @@ pub struct Args {
     /// Only the tensors under this key, such as state_dict or model, without it in their names
     #[arg(long, value_name = "PREFIX")]
     select: Option<String>,
+
+    /// Cast f64, f32, f16 and bf16 tensors to this type. A value that would become infinite is an error
+    #[arg(long, value_enum, ignore_case = true)]
+    dtype: Option<Float>,
 
     /// Drop the plain values of a training checkpoint, such as its step and its learning rate
     #[arg(long)]
@@ -68,6 +72,18 @@ enum Target {
     Npz,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Float {
+    #[value(aliases = ["float64", "fp64", "double"])]
+    F64,
+    #[value(aliases = ["float32", "fp32", "float"])]
+    F32,
+    #[value(aliases = ["float16", "fp16", "half"])]
+    F16,
+    #[value(alias = "bfloat16")]
+    Bf16,
+}
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum ChecksumName {
     None,
@@ -101,13 +117,20 @@ impl Args {
     }
 
     fn read_options(&self) -> ReadOptions {
-        let options = self.model.limits.options();
-        options.select(self.select.as_deref().unwrap_or_default())
+        let options = self.model.limits.options().refuse_overflow(true);
+        let options = options.select(self.select.as_deref().unwrap_or_default());
+        match self.dtype {
+            Some(Float::F64) => options.cast(DType::F64),
+            Some(Float::F32) => options.cast(DType::F32),
+            Some(Float::F16) => options.cast(DType::F16),
+            Some(Float::Bf16) => options.cast(DType::BF16),
+            None => options,
+        }
     }
 
     /// Whether the output is meant to hold less than the input.
     fn is_lossy(&self) -> bool {
-        self.select.is_some() || self.tensors_only
+        self.select.is_some() || self.dtype.is_some() || self.tensors_only
     }
 
     fn write_options(&self, progress: Progress) -> WriteOptions {

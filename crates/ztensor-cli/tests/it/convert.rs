@@ -348,3 +348,32 @@ fn a_selection_drops_its_prefix_and_keeps_the_original_that_it_replaces() {
         ["w", "model.w optimizer.w"]
     );
 }
+
+#[test]
+fn floats_are_cast_unless_one_would_become_infinite() {
+    use ztensor::half::bf16;
+    let folder = tempfile::tempdir().unwrap();
+    let (path, mut model) = (folder.path().join("m.zt"), ztensor::Checkpoint::new());
+    model.add("w", &[3], &[1.001f32, 70_000., f32::NEG_INFINITY]);
+    model.add("ids", &[1], &[70_000]);
+    model.save(&path).unwrap();
+    let before = fs::read(&path).unwrap();
+    let run = convert(&path, &path, &["--dtype", "float16"]);
+    assert!(
+        run.status == Some(1) && run.stderr.contains("\"w\""),
+        "{}",
+        run.stderr
+    );
+    assert_eq!(fs::read(&path).unwrap(), before);
+
+    assert_eq!(convert(&path, &path, &["--dtype", "BF16"]).status, Some(0));
+    let cast = ztensor::Reader::open(&path).unwrap();
+    let values = cast
+        .read_as::<bf16>("w")
+        .unwrap()
+        .into_iter()
+        .map(bf16::to_f32);
+    assert_eq!(Vec::from_iter(values), [1., 70_144., f32::NEG_INFINITY]);
+    assert_eq!(cast.read_as::<i32>("ids").unwrap(), [70_000]);
+    assert_eq!(fs::read(folder.path().join("m.zt.orig")).unwrap(), before);
+}

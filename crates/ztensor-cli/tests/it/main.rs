@@ -5,6 +5,7 @@ mod diff;
 mod folders;
 mod help;
 mod info;
+mod prefetch;
 #[cfg(feature = "remote")]
 mod remote;
 #[cfg(feature = "remote")]

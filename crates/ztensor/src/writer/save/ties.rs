@@ -35,6 +35,11 @@ fn stored_values<'t>(tensor: &'t NewTensor) -> Option<impl Eq + std::hash::Hash 
     };
     let model = std::ptr::from_ref(origin).addr();
     let place = (model, data.extent.file, data.extent.offset, data.extent.len);
-    let kind = (data.type_name(), data.encoding.as_str(), data.size);
+    let kind = (
+        data.type_name(),
+        data.cast_from(),
+        data.encoding.as_str(),
+        data.size,
+    );
     (data.size > 0).then_some((place, kind, tensor.header.shape.as_slice(), steps))
 }
