@@ -1,5 +1,6 @@
 //! ONNX: the initializers of a `ModelProto`, those of its subgraphs included, or else its constants.
 
+mod checksum;
 mod constant;
 mod graph;
 mod repeated_field;

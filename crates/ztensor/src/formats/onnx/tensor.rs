@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Strings;
+use super::checksum::Checksums;
 use super::repeated_field::Item;
 use super::types::{self, DOUBLE_DATA, FLOAT_DATA, INT32_DATA, INT64_DATA, UINT64_DATA};
 use crate::catalog::{Builder, Extent, Recipe, dense_len};
@@ -29,6 +30,8 @@ pub(super) struct Tensor {
     pub(super) name: String,
     shape: Vec<u64>,
     location: String,
+    checksum: String,
+    checksums: Checksums,
     fields: Fields,
     /// The last data file that was named. Most models have only one.
     data_file: Option<(String, Input<'static>)>,
@@ -51,6 +54,7 @@ impl Tensor {
         self.name.clear();
         self.shape.clear();
         self.location.clear();
+        self.checksum.clear();
         self.fields = Fields::default();
         while let Some(field) = strings.messages.next(&mut message)? {
             match field.number {
@@ -98,6 +102,11 @@ impl Tensor {
             b"location" => {
                 self.location.clear();
                 push_name(&mut self.location, strings.get(value)?);
+                return Ok(());
+            }
+            b"checksum" => {
+                self.checksum.clear();
+                push_name(&mut self.checksum, strings.get(value)?);
                 return Ok(());
             }
             _ => return Ok(()),
@@ -195,6 +204,7 @@ impl Tensor {
         };
         let Fields { offset, length, .. } = self.fields;
         let (_, file) = self.data_file.insert(data_file);
+        self.checksums.check(file, &self.name, &self.checksum)?;
         Ok(file.extent(offset, if length == 0 { size } else { length }))
     }
 }
