@@ -55,6 +55,44 @@ fn retrained(file: &[u8]) -> Vec<u8> {
         .collect()
 }
 
+/// Two shards with the tensor of `first`, named 0 and 1, and their index `a/m.index.json`.
+fn put_shards(server: &Server, first: &[u8]) {
+    let mut second = first.to_vec();
+    let name = second.windows(3).position(|it| it == b"\"0\"").unwrap();
+    second[name + 1] = b'1';
+    server.put("a/0.safetensors", first);
+    server.put("a/1.safetensors", &second);
+    let index = br#"{"weight_map": {"0": "0.safetensors", "1": "1.safetensors"}}"#;
+    server.put("a/m.index.json", index);
+}
+
+#[test]
+fn shards_that_are_saved_again_at_any_moment_give_one_version_or_an_error() {
+    let server = Server::start();
+    for (len, has_tags) in [(1000, true), (1000, false), (200_000, true)] {
+        for moment in 0..6 {
+            let first = safetensors(1, len, 0).0;
+            put_shards(&server, &first);
+            let (count, store) = (AtomicUsize::new(0), server.clone());
+            server.hook(move |_, reply| {
+                if count.fetch_add(1, SeqCst) == moment {
+                    put_shards(&store, &retrained(&first));
+                }
+                if has_tags {
+                    reply
+                } else {
+                    reply.with("etag", "")
+                }
+            });
+            let client = client(&server).with("ZTENSOR_CONNECTIONS", "1");
+            match load(&client, &format!("{}/a/m.index.json", server.url)) {
+                Ok(found) => assert!(found["0"] == found["1"], "{len} at {moment}"),
+                Err(error) => assert!(matches!(error, Error::Changed { .. })),
+            }
+        }
+    }
+}
+
 #[test]
 fn without_tags_a_file_that_is_replaced_at_any_moment_gives_one_version_or_an_error() {
     let (first, old) = safetensors(4, 1 << 20, 0);
@@ -98,17 +136,10 @@ fn without_tags_opening_reads_only_headers_and_all_shards_are_copied_at_once() {
     ));
 
     let (first, expected) = safetensors(1, 1 << 20, 0);
-    let mut second = first.clone();
-    let name = second.windows(3).position(|it| it == b"\"0\"").unwrap();
-    second[name + 1] = b'1';
-    server.put("a/0.safetensors", &first);
-    server.put("a/1.safetensors", &second);
-    let index = br#"{"weight_map": {"0": "0.safetensors", "1": "1.safetensors"}}"#;
-    server.put("a/m.index.json", index);
+    put_shards(&server, &first);
     let reader = open(&counting, &format!("{}/a/m.index.json", server.url)).unwrap();
     assert!(reader.read_data("0").unwrap() == expected["0"][0]);
-    server.put("a/0.safetensors", &retrained(&first));
-    server.put("a/1.safetensors", &retrained(&second));
+    put_shards(&server, &retrained(&first));
     assert!(reader.read_data("1").unwrap() == expected["0"][0]);
 }
 

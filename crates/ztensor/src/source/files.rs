@@ -9,6 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use super::file::{DataFile, Place};
+use super::headers::AT_THE_START;
 use super::input::Opening;
 use super::supplied::{SharedSource, SuppliedFile};
 use super::unpacked::Unpacked;
@@ -229,16 +230,28 @@ impl Files {
             Some(file) => Err(Error::Changed {
                 file: file.name.clone(),
             }),
-            None => Ok(()),
+            None => {
+                // A source may keep a short file whole, and then no read shows that it has changed.
+                let is_kept = |file: &&Arc<DataFile>| match &file.place {
+                    Place::Supplied(it) => it.is_open() && it.len() <= AT_THE_START,
+                    Place::Local(_) => false,
+                };
+                let short = self.files.iter().filter(is_kept).cloned();
+                self.check_each(short.filter(|_| self.link().is_some()).collect())
+            }
         }
     }
 
     pub(crate) fn check_unchanged(&self) -> Result<()> {
-        let threads = self.link().map_or(1, |link| link.concurrency);
         let mut files = self.files.clone();
         if !self.is_for_one_read {
             files.extend(self.later.lock().values().cloned());
         }
+        self.check_each(files)
+    }
+
+    fn check_each(&self, files: Vec<Arc<DataFile>>) -> Result<()> {
+        let threads = self.link().map_or(1, |link| link.concurrency);
         platform::share(files, threads, |(), file| {
             let changed = file
                 .has_changed()

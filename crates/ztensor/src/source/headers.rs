@@ -9,7 +9,7 @@ use crate::{Progress, platform};
 
 /// What is fetched at the start of a file. It holds the header of a usual model, and a load has to
 /// wait for it on a single connection.
-const AT_THE_START: u64 = 64 << 10;
+pub(super) const AT_THE_START: u64 = 64 << 10;
 /// The same for the end. It is more, since the start has already taken one request.
 const AT_THE_END: u64 = 128 << 10;
 /// What is fetched after a jump, which is usually over tensor data to a short header.

@@ -184,6 +184,10 @@ impl SuppliedFile {
         self.len
     }
 
+    pub(super) fn is_open(&self) -> bool {
+        self.handle.get().is_some()
+    }
+
     pub(super) fn has_changed(&self) -> io::Result<bool> {
         match self.handle() {
             Err(error) if error.kind() == io::ErrorKind::StaleNetworkFileHandle => Ok(true),
