@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use ztensor::{FileFormat, Limits, ReadOptions, Reader, Skipped, display_name};
 
 use crate::terminal;
@@ -103,6 +103,21 @@ fn why_empty(reader: &Reader) -> String {
         _ => "it was saved with none",
     };
     reason.to_owned()
+}
+
+/// Refuses what a rank of ZeRO stage 3 saves of a module: each weight that the ranks have shared
+/// out is an empty vector in it. Small ones may be whole, and other models have an empty one too.
+pub fn refuse_placeholders(reader: &Reader, file: &str) -> Result<()> {
+    let weights = || (reader.tensors().iter()).filter(|(name, _)| name.ends_with(".weight"));
+    let empty = Vec::from_iter(weights().filter(|(_, it)| it.shape[..] == [0]));
+    let matrices = weights().filter(|(_, it)| it.shape.len() > 1).count();
+    match empty.first() {
+        Some((name, _)) if empty.len() >= matrices => bail!(
+            "{file}: the model is incomplete: {name:?} and most other weights are empty, as \
+             when ZeRO stage 3 has not gathered them; use the folder of DeepSpeed's own checkpoint"
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn parse_limit(text: &str) -> Result<(Field, u64), String> {

@@ -100,7 +100,9 @@ impl Client {
     /// A path that exists, or else the copy in the hub's cache of an `hf://` URL or of a name such
     /// as `OWNER/REPO`. Nothing is sent.
     pub fn on_disk(&self, model: &Path) -> Result<PathBuf> {
-        if model.exists() {
+        // Shards and TensorFlow's checkpoints open by a path that has only an index beside it.
+        let has_index = |ending| model.with_added_extension(ending).exists();
+        if model.exists() || ["index.json", "index"].into_iter().any(has_index) {
             return Ok(model.to_owned());
         }
         let url = match is_url(model) {

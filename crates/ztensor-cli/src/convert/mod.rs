@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use indicatif::HumanBytes;
 use ztensor::{
-    Checkpoint, Checksum, Compression, DType, FileFormat, Progress, ReadOptions, Reader,
+    Checkpoint, Checksum, Compression, DType, FileFormat, NewTensor, Progress, ReadOptions, Reader,
     SaveOptions, Saved, WriteOptions, display_name,
 };
 
@@ -157,12 +157,37 @@ impl Args {
         })
     }
 
-    fn copy_of<'r>(&self, reader: &'r Reader) -> Checkpoint<'r> {
+    /// The input in `f32`, if a cast is to leave its vectors so. llama.cpp aborts on any others.
+    fn open_vectors(&self, reader: &Reader) -> Result<Option<Reader>> {
+        let is_for_llama_cpp = self.format() == FileFormat::Gguf
+            && reader.attributes().contains_key("general.architecture");
+        let open = || model::open(&self.model.path, &self.read_options().cast(DType::F32));
+        (self.dtype.is_some() && is_for_llama_cpp)
+            .then(open)
+            .transpose()
+    }
+
+    fn copy_of<'r>(
+        &self,
+        reader: &'r Reader,
+        vectors: Option<&'r Reader>,
+    ) -> Result<Checkpoint<'r>> {
         let mut model = Checkpoint::from_reader(reader);
+        if let Some(vectors) = vectors {
+            model.retain(|_| false);
+            for (name, object) in reader.tensors().iter() {
+                let from = if object.shape.len() > 1 {
+                    reader
+                } else {
+                    vectors
+                };
+                model.push(NewTensor::from_reader(from, name)?);
+            }
+        }
         if self.tensors_only {
             model.attributes_mut().remove(ztensor::State::KEY);
         }
-        model
+        Ok(model)
     }
 
     fn save_options(&self, progress: Progress) -> SaveOptions {
@@ -201,6 +226,7 @@ pub fn run(args: &Args) -> Result<()> {
         display_name(&args.output)
     );
     in_place::refuse_part(&reader, &args.output)?;
+    model::refuse_placeholders(&reader, &display_name(&args.model.path))?;
     if args.is_to_folder() && !ztensor::is_url(&args.output) {
         return whole_folder::convert(args, &reader);
     }
@@ -218,7 +244,13 @@ pub fn run(args: &Args) -> Result<()> {
     };
     check_archive(&reader)?;
     let tally = terminal::tally(&reader);
-    save(args, &args.copy_of(&reader), &args.output, &tally)
+    let vectors = args.open_vectors(&reader)?;
+    save(
+        args,
+        &args.copy_of(&reader, vectors.as_ref())?,
+        &args.output,
+        &tally,
+    )
 }
 
 /// Covers the members that say what the tensors are, too.
@@ -247,7 +279,7 @@ fn needs_backup(args: &Args, reader: &Reader) -> Result<bool> {
         return Ok(false);
     }
     let options = args.save_options(Progress::new());
-    let dropped = options.check(&args.copy_of(reader), &args.output)?;
+    let dropped = options.check(&args.copy_of(reader, None)?, &args.output)?;
     in_place::would_lose_more_than_tensors(
         reader,
         &args.output,

@@ -49,7 +49,8 @@ pub fn convert(args: &Args, reader: &Reader) -> Result<()> {
         files.retain(|file| inside.is_none_or(|it| !file.starts_with(folder.root.join(it))));
     }
 
-    let models = models(args, reader, &folder)?;
+    let vectors = args.open_vectors(reader)?;
+    let models = models(args, reader, vectors.as_ref(), &folder)?;
     for (file, model) in &models {
         check_output(args, reader, &args.output.join(file), model)?;
     }
@@ -61,15 +62,16 @@ pub fn convert(args: &Args, reader: &Reader) -> Result<()> {
         super::save(args, model, &output, &tally)?;
     }
 
-    let read = BTreeSet::from_iter(reader.paths());
+    let of_model = files_of_model(args, reader, &folder);
     let (write, mut copied) = (args.write_options(Progress::new()), 0);
     for file in &files {
-        let is_settings =
-            (LISTS_OF_MODELS.iter().chain(&OTHER_SETTINGS)).any(|it| file.ends_with(it));
-        if read.contains(&**file) && !is_settings {
+        let relative = file.strip_prefix(&folder.root)?;
+        // Orbax merges the databases of its processes, and no read needs all their files.
+        let is_merged = reader.file_format() == FileFormat::Zarr
+            && name_in_source(relative).contains("ocdbt.process_");
+        if of_model.contains(&**file) || is_merged {
             continue;
         }
-        let relative = file.strip_prefix(&folder.root)?;
         if models.keys().any(|new| is_same_model(relative, new)) {
             terminal::report(format_args!(
                 "warning: {} is not copied, since a loader could take it for the converted model",
@@ -79,17 +81,47 @@ pub fn convert(args: &Args, reader: &Reader) -> Result<()> {
         }
         let output = args.output.join(relative);
         create_folder_of(&output)?;
-        write.write_file(output, folder.open_bytes(file)?)?;
+        write.write_file(&output, folder.open_bytes(file)?)?;
+        #[cfg(unix)]
+        if reader.is_local() {
+            use std::os::unix::fs::PermissionsExt;
+            // A later conversion must be able to replace it. Some mounts have no permissions.
+            let mode = fs::metadata(file)?.permissions().mode() & 0o777 | 0o200;
+            let _ = fs::set_permissions(&output, fs::Permissions::from_mode(mode));
+        }
         copied += 1;
     }
     let copied = terminal::count(copied, "other file");
     terminal::print(|out| writeln!(out, "{}: copied {copied}", terminal::escape(name)))
 }
 
+/// The files that the new weights stand for. Others were opened only to find the model among them,
+/// such as a projector or a pickled vocabulary.
+fn files_of_model<'r>(args: &Args, reader: &'r Reader, folder: &Folder) -> BTreeSet<&'r Path> {
+    let skipped = reader.skipped().iter();
+    let passed_over = BTreeSet::from_iter(skipped.map(|it| folder.root.join(&it.name)));
+    let objects = reader.tensors().iter();
+    let with_data = objects.flat_map(|(_, it)| it.components.iter().map(|(_, it)| it.file()));
+    let with_data = BTreeSet::from_iter(with_data);
+    let has_no_tensors = |file: &Path| {
+        let alone = folder.open_model(file, &args.model.limits.options());
+        alone.is_ok_and(|it| it.tensors().is_empty())
+    };
+    let is_other = |file: &Path| {
+        (LISTS_OF_MODELS.iter().chain(&OTHER_SETTINGS)).any(|it| file.ends_with(it))
+            || passed_over.contains(file)
+            || FileFormat::from_name(file).is_some() && has_no_tensors(file)
+    };
+    let opened = reader.paths().enumerate();
+    let own = opened.filter(|(at, file)| with_data.contains(at) || !is_other(file));
+    own.map(|(_, file)| file).collect()
+}
+
 /// What to write, by its path below the output.
 fn models<'r>(
     args: &Args,
     reader: &'r Reader,
+    vectors: Option<&'r Reader>,
     folder: &Folder,
 ) -> Result<BTreeMap<PathBuf, Checkpoint<'r>>> {
     let paths = Vec::from_iter(reader.paths());
@@ -127,7 +159,7 @@ fn models<'r>(
         }
     } else {
         let file = reader.tensors().iter().find_map(|(_, it)| file_of(it));
-        models.insert(new_name(file), args.copy_of(reader));
+        models.insert(new_name(file), args.copy_of(reader, vectors)?);
     }
     // A folder that came from torch by way of `.zt` no longer says so, and transformers asks.
     let is_for_torch = matches!(

@@ -159,6 +159,7 @@ fn check_name(reader: &Reader, file: &Path, name: &str) -> Result<()> {
 
 /// Gives what there is to say of a model that is sound.
 fn verify_model(args: &Args, reader: &Reader, path: &str) -> Result<String> {
+    model::refuse_placeholders(reader, path)?;
     let (total, count) = (model::byte_len(reader), reader.tensors().len());
     let progress = terminal::progress(total);
     let mut failed = 0;
@@ -200,6 +201,9 @@ fn verify_model(args: &Args, reader: &Reader, path: &str) -> Result<String> {
     let checksums = match reader.file_format() {
         FileFormat::Torch | FileFormat::Npz | FileFormat::Hdf5 | FileFormat::Zarr => {
             "any stored checksums match".to_owned()
+        }
+        FileFormat::Onnx => {
+            "any checksums of external data match; other changes would go unnoticed".to_owned()
         }
         _ if summed == 0 => {
             "no checksums are stored, so changed values would go unnoticed".to_owned()

@@ -377,3 +377,38 @@ fn floats_are_cast_unless_one_would_become_infinite() {
     assert_eq!(cast.read_as::<i32>("ids").unwrap(), [70_000]);
     assert_eq!(fs::read(folder.path().join("m.zt.orig")).unwrap(), before);
 }
+
+#[test]
+fn weights_that_zero_has_not_gathered_are_no_model() {
+    let folder = tempfile::tempdir().unwrap();
+    let (input, output) = (folder.path().join("in.zt"), folder.path().join("out.zt"));
+    for (whole, status) in [(2, 0), (0, 1)] {
+        let mut model = ztensor::Checkpoint::new();
+        model.add("norm.weight", &[2], &[1f32; 2]);
+        model.add("head.weight", &[0], &[0f32; 0]);
+        (0..whole).for_each(|at| model.add(format!("{at}.weight"), &[1, 2], &[1f32; 2]));
+        model.save(&input).unwrap();
+        for run in [convert(&input, &output, &[]), zt(&["verify"], &input)] {
+            assert_eq!(run.status, Some(status), "{}", run.stderr);
+            assert_eq!(run.stderr.contains("ZeRO stage 3"), status == 1);
+        }
+        assert_eq!(ztensor::Reader::open(&output).unwrap().keys().len(), 4);
+    }
+}
+
+#[test]
+fn a_cast_leaves_the_vectors_of_a_model_for_llama_cpp_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let (input, output) = (folder.path().join("in.zt"), folder.path().join("m.gguf"));
+    let mut model = ztensor::Checkpoint::new();
+    model.add("norm", &[2], &[1f32; 2]);
+    model.add("head", &[1, 2], &[1f32; 2]);
+    for norm in ["f16", "f32"] {
+        model.save(&input).unwrap();
+        let run = convert(&input, &output, &["--dtype", "f16"]);
+        let found = &hashed_info(&output)["tensors"];
+        assert_eq!(found["head"]["dtype"], "f16");
+        assert_eq!(found["norm"]["dtype"], norm, "{}", run.stderr);
+        model.set_attribute("general.architecture", "llama");
+    }
+}

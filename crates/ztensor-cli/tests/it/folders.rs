@@ -141,3 +141,38 @@ fn a_folder_is_sound_only_if_all_its_tensor_files_are() {
             .contains("but this one holds zt")
     );
 }
+
+#[test]
+fn files_that_were_opened_only_to_find_the_model_are_copied() {
+    let parent = tempfile::tempdir().unwrap();
+    let input = parent.path().join("in");
+    fs::create_dir(&input).unwrap();
+    small_model(&input, "net.zt");
+    fs::write(input.join("labels.pkl"), b"\x80\x02]q\x00K\x01a.").unwrap();
+    fs::write(input.join("vocab.bin"), "the words of a model").unwrap();
+    let projectors = ["a-eyes.gguf", "mmproj-early.gguf", "model.zt"];
+    for (at, (from, files)) in [
+        (input, &["labels.pkl", "model.zt", "vocab.bin"][..]),
+        (fixture("repositories/vision"), &projectors),
+        (fixture("ocdbt/zarr2"), &["model.zt"]),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let output = parent.path().join(format!("{at}/"));
+        let run = convert(&from, &output, &[]);
+        assert_eq!(files_in(&output), files, "{}", run.stderr);
+    }
+}
+
+#[test]
+#[cfg(unix)]
+fn a_private_file_stays_private() {
+    use std::os::unix::fs::PermissionsExt;
+    let parent = tempfile::tempdir().unwrap();
+    let (input, output) = (checkpoint(parent.path()), parent.path().join("out/"));
+    fs::set_permissions(input.join("config.json"), fs::Permissions::from_mode(0o400)).unwrap();
+    convert(&input, &output, &[]);
+    let copy = fs::metadata(output.join("config.json")).unwrap();
+    assert_eq!(copy.permissions().mode() & 0o777, 0o600);
+}

@@ -2,7 +2,12 @@ use crate::{fixture, zt};
 
 #[test]
 fn a_file_or_a_folder_is_fetched_and_a_missing_one_is_an_error() {
-    for name in ["shards/safetensors", "torch/views.pt"] {
+    for name in [
+        "shards/safetensors",
+        "shards/safetensors/model.safetensors",
+        "tensorflow/types/model.ckpt",
+        "torch/views.pt",
+    ] {
         let run = zt(&["prefetch"], &fixture(name));
         assert!(run.stdout.contains("into the page cache"), "{}", run.stderr);
     }

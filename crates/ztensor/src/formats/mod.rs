@@ -21,6 +21,8 @@ mod parts;
 mod pickled;
 #[cfg(feature = "safetensors")]
 pub(crate) mod safetensors;
+#[cfg(any(feature = "pickle", feature = "flax"))]
+mod scalar;
 mod shards;
 #[cfg(feature = "tensorflow")]
 mod tensorflow;

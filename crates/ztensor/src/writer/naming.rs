@@ -45,7 +45,9 @@ fn last_extension(path: &Path) -> Option<(String, FileFormat)> {
     let mut name = Path::new(path.file_name()?);
     loop {
         let extension = name.extension()?.to_string_lossy().to_ascii_lowercase();
-        let written = WRITTEN.iter().find(|(known, _)| *known == extension);
+        // Temporary names also end in `.safetensors~` and `.safetensors_tmp`.
+        let word = extension.split(|it: char| !it.is_alphanumeric()).next();
+        let written = WRITTEN.iter().find(|(known, _)| Some(*known) == word);
         if let Some(format) = written.map(|it| it.1).or(FileFormat::named_by(name)) {
             return Some((extension, format));
         }

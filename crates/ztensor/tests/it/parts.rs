@@ -169,3 +169,12 @@ fn a_tensor_in_a_plain_tar_archive_can_be_viewed() {
     let reader = Reader::open(fixture::path("tar/plain.nemo")).unwrap();
     assert_eq!(reader.view("b").unwrap(), reader.read_data("b").unwrap());
 }
+
+#[test]
+fn safetensors_parts_say_how_many_ranks_they_were_joined_from() {
+    let ranks = copy_of("safetensors_ranks/three");
+    let last = "shard-00003-model-00001-of-00002.safetensors";
+    fs::remove_file(ranks.path().join(last)).unwrap();
+    let reader = Reader::open(&ranks).unwrap();
+    assert!(reader.skipped()[0].reason.contains("more than 2,"));
+}

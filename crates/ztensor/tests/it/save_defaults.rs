@@ -23,6 +23,10 @@ fn the_last_tensor_extension_chooses_the_format() {
     for (name, format) in [
         ("m.safetensors.tmp", SafeTensors),
         (".m.SafeTensors.123.part", SafeTensors),
+        ("m.safetensors~", SafeTensors),
+        ("m.safetensors_tmp", SafeTensors),
+        ("m.gguf-1.part", Gguf),
+        ("m.npzx", Zt),
         ("m.zt.part", Zt),
         ("m.pt.gguf", Gguf),
         ("m.zt.npz", Npz),
@@ -175,4 +179,18 @@ fn new_values_must_have_the_stored_type_and_shape() {
         Reader::open(&path).unwrap().read_data("w").unwrap(),
         [1; 24]
     );
+}
+
+#[test]
+fn a_shard_index_is_not_replaced_by_a_tensor_file() {
+    let (folder, model) = (tempfile::tempdir().unwrap(), filled(2, 64, 1));
+    let shards = SaveOptions::new().max_shard_size(100);
+    let saved = shards.save(&model, folder.path().join("m.safetensors"));
+    let index = saved.unwrap().paths.pop().unwrap();
+    let before = fs::read(&index).unwrap();
+    for options in [shards, SaveOptions::new(), SaveOptions::new().format(Zt)] {
+        let error = options.save(&model, &index).unwrap_err().to_string();
+        assert!(error.contains("name of a shard index"), "{error}");
+    }
+    assert_eq!(fs::read(&index).unwrap(), before);
 }

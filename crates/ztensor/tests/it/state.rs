@@ -107,6 +107,17 @@ fn a_torch_file_gives_its_tree_with_ties_and_lists_its_objects() {
 }
 
 #[test]
+fn a_flax_file_gives_its_plain_values_and_bare_weights_are_flat() {
+    let state = open("flax/checkpoint_7").state();
+    assert_eq!(
+        state.get("plain").unwrap().to_string(),
+        "[3, -0.5, None, True, complex((0.0, 1.0)), numpy.f32(2.0), b'ab', {}]"
+    );
+    assert_eq!(leaf(&state, &["moments", "1", "7"]).name, "moments.1.7");
+    assert!(open("flax/sharded").is_flat());
+}
+
+#[test]
 fn keys_that_join_to_one_name_keep_their_own_tensors() {
     let state = open("pickle/cycle_and_clash.pkl").state();
     assert_eq!(leaf(&state, &["a.b"]).name, "a.b");

@@ -5,11 +5,12 @@ use std::ops::Range;
 use super::ARRAY;
 use crate::catalog::{Arrangement, Builder, Recipe, Tile, dense_len};
 use crate::fault::{Fault, Outcome};
+use crate::formats::scalar::numpy_scalar;
 use crate::framing::dtype_code::named_type;
 use crate::framing::msgpack::{Token, Tokens};
 use crate::limits::{Limit, Limits};
 use crate::source::Input;
-use crate::{ElementType, Format};
+use crate::{ElementType, Format, State};
 
 const CHUNKED: &[u8] = b"__msgpack_chunked_array__";
 
@@ -91,6 +92,12 @@ pub(super) fn read_chunked(tokens: &mut Tokens, limits: &Limits) -> Outcome<Arra
 impl Array {
     pub(super) fn element(&self) -> Outcome<ElementType> {
         named_type(&self.type_name)
+    }
+
+    pub(super) fn to_scalar(&self, tokens: &mut Tokens) -> Outcome<State> {
+        let (element, run) = (self.element()?, self.runs.first().ok_or_else(damaged)?);
+        numpy_scalar(element, tokens.bytes(run.clone())?)
+            .ok_or_else(|| Fault::unsupported(format_args!("it is a numpy scalar of {element}")))
     }
 
     pub(super) fn add_to(

@@ -2,14 +2,17 @@
 
 mod array;
 
-use super::name::push_name;
+use std::ops::Range;
+
+use super::name::{push_name, to_name};
 use super::{FileFormat, Fit, Parser};
 use crate::catalog::Builder;
 use crate::fault::{Fault, Outcome};
 use crate::framing::msgpack::{Token, Tokens};
-use crate::limits::Limit;
+use crate::limits::{Limit, Limits};
 use crate::model::DATA_ROLE;
 use crate::source::Input;
+use crate::{State, StateTensor, TensorKind};
 
 pub(super) const PARSER: Parser = Parser {
     format: FileFormat::Flax,
@@ -68,84 +71,163 @@ fn sniff(head: &[u8], input: &Input) -> Fit {
 
 /// A map or a list that still has items.
 struct Container {
-    is_map: bool,
-    items: std::ops::Range<u32>,
+    /// What it holds so far.
+    tree: State,
+    /// In a map, the key of the value that is being read.
+    key: State,
+    items: Range<u32>,
     name_len: usize,
+}
+
+enum Item {
+    Leaf(State),
+    /// An empty map or list, and the number of its items, which follow.
+    Container(State, u32),
+}
+
+impl Container {
+    fn push(&mut self, value: State) {
+        match &mut self.tree {
+            State::Dict(entries) => entries.push((std::mem::take(&mut self.key), value)),
+            State::List(items) => items.push(value),
+            _ => {}
+        }
+    }
 }
 
 /// Goes depth first, without recursion. `name` has a dot before each key.
 fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
-    let mut tokens = Tokens::new(input, builder.limits);
+    let (limits, mut memory) = (builder.limits, 0);
+    let mut tokens = Tokens::new(input, limits);
     let (mut name, mut open) = (String::new(), Vec::<Container>::new());
-    loop {
+    let root = 'file: loop {
+        // One byte of the file can be a value of the tree.
+        memory += size_of::<(State, State)>() as u64;
+        limits.check(Limit::HeaderBytes, memory)?;
         let leaf = name.get(1..).unwrap_or(DATA_ROLE);
-        if let Some((is_map, count)) = add_value(leaf, &mut tokens, input, builder)? {
-            builder
-                .limits
-                .check(Limit::Nesting, open.len() as u64 + 1)?;
-            open.push(Container {
-                is_map,
-                items: 0..count,
-                name_len: name.len(),
-            });
-        }
-        while open.pop_if(|last| last.items.is_empty()).is_some() {}
-        let Some(container) = open.last_mut() else {
-            break;
+        let mut finished = match add_value(leaf, &mut tokens, input, builder)? {
+            Item::Leaf(value) => Some(value),
+            Item::Container(tree, count) => {
+                limits.check(Limit::Nesting, open.len() as u64 + 1)?;
+                open.push(Container {
+                    tree,
+                    key: State::None,
+                    items: 0..count,
+                    name_len: name.len(),
+                });
+                None
+            }
+        };
+        let (container, index) = loop {
+            let Some(mut container) = open.pop() else {
+                break 'file finished.unwrap_or_default();
+            };
+            finished.into_iter().for_each(|it| container.push(it));
+            match container.items.next() {
+                Some(index) => break (open.push_mut(container), index),
+                None => finished = Some(container.tree),
+            }
         };
         name.truncate(container.name_len);
         name.push('.');
-        let index = container.items.next().unwrap_or_default();
-        let key = match container.is_map {
-            true => tokens.next()?,
-            false => Token::Int(index.into()),
+        let key = match container.tree {
+            State::Dict(_) => tokens.next()?,
+            _ => Token::Int(index.into()),
         };
-        push_key(&mut name, key, &mut tokens)?;
-    }
-    match input.len() - tokens.position {
-        0 => Ok(()),
-        extra => Err(Fault::malformed(format_args!(
+        push_key(&mut name, key.clone(), &mut tokens)?;
+        container.key = match key {
+            Token::Int(int) => State::int(&int.to_le_bytes()),
+            _ => State::Text(name[container.name_len + 1..].to_owned()),
+        };
+    };
+    if let extra @ 1.. = input.len() - tokens.position {
+        return Err(Fault::malformed(format_args!(
             "{extra} bytes follow its msgpack data"
-        ))),
+        )));
     }
+    // Bare weights are as flat as a state dict, since their names say all.
+    if !root.has_only_tensors() {
+        builder.add_state(None, root.into());
+    }
+    Ok(())
 }
 
-/// Reads the next value. For a container, gives whether it is a map, and its number of items.
+/// Reads the next value. An array goes into the catalog.
 fn add_value(
     name: &str,
     tokens: &mut Tokens,
     input: &Input,
     builder: &mut Builder,
-) -> Outcome<Option<(bool, u32)>> {
+) -> Outcome<Item> {
+    let limits = builder.limits;
     let array = match tokens.next()? {
-        Token::Array(count) => return Ok(Some((false, count))),
-        Token::Map(count) if !array::is_chunked(count, tokens)? => return Ok(Some((true, count))),
-        Token::Map(_) => array::read_chunked(tokens, &builder.limits),
-        Token::Extension(ARRAY, payload) => array::read(payload, tokens, &builder.limits),
-        Token::Extension(COMPLEX | NUMPY_SCALAR, _) => return Ok(None),
-        Token::Extension(other, _) => Err(Fault::unsupported(format_args!(
-            "msgpack extension type {other} is not one of Flax's"
-        ))),
-        Token::Text(text) => {
-            let start = tokens.bytes(text.start..text.end.min(text.start + 32))?;
-            if !PLACEHOLDERS.iter().any(|marker| start.starts_with(marker)) {
-                return Ok(None);
-            }
-            Err(Fault::unsupported(
-                "its values are in a Zarr store beside this file; open that store's folder",
-            ))
+        Token::Array(count) => return Ok(Item::Container(State::List(Vec::new()), count)),
+        Token::Map(count) if !array::is_chunked(count, tokens)? => {
+            return Ok(Item::Container(State::Dict(Vec::new()), count));
         }
-        _ => return Ok(None),
+        Token::Map(_) => array::read_chunked(tokens, &limits),
+        Token::Extension(ARRAY, payload) => array::read(payload, tokens, &limits),
+        token => match plain_value(token, tokens, &limits) {
+            Ok(value) => return Ok(Item::Leaf(value)),
+            Err(fault) => Err(fault),
+        },
     };
     let added = array.and_then(|array| match builder.contains(name) {
         true => Err(Fault::unsupported("an earlier tensor has the same name")),
         false => Ok((array.element()?, array)),
     });
-    match added {
-        Ok((element, array)) => array.add_to(name, element, input, builder)?,
-        Err(fault) => builder.skip_if_unsupported(name, fault)?,
-    }
-    Ok(None)
+    Ok(Item::Leaf(match added {
+        Ok((element, array)) => {
+            array.add_to(name, element, input, builder)?;
+            State::Tensor(Box::new(StateTensor {
+                name: name.to_owned(),
+                kind: TensorKind::Numpy,
+                ..StateTensor::default()
+            }))
+        }
+        Err(fault) => {
+            let skipped = State::skipped(&fault, Vec::new());
+            builder.skip_if_unsupported(name, fault).map(|()| skipped)?
+        }
+    }))
+}
+
+fn plain_value(token: Token, tokens: &mut Tokens, limits: &Limits) -> Outcome<State> {
+    Ok(match token {
+        Token::Bool(flag) => State::Bool(flag),
+        Token::Int(int) => State::int(&int.to_le_bytes()),
+        Token::Float(float) => State::Float(float),
+        Token::Bytes(bytes) => State::Bytes(tokens.bytes(bytes)?.to_vec()),
+        Token::Text(text) => match tokens.bytes(text)? {
+            text if PLACEHOLDERS.iter().any(|marker| text.starts_with(marker)) => {
+                return Err(Fault::unsupported(
+                    "its values are in a Zarr store beside this file; open that store's folder",
+                ));
+            }
+            text => State::Text(to_name(text)),
+        },
+        Token::Extension(NUMPY_SCALAR, payload) => {
+            array::read(payload, tokens, limits)?.to_scalar(tokens)?
+        }
+        Token::Extension(COMPLEX, payload) => {
+            tokens.position = payload.start;
+            match [tokens.next()?, tokens.next()?, tokens.next()?] {
+                [Token::Array(2), Token::Float(real), Token::Float(imaginary)]
+                    if tokens.position == payload.end =>
+                {
+                    let parts = State::Tuple([real, imaginary].map(State::Float).into());
+                    State::instance("complex", parts, State::None)
+                }
+                _ => return Err(Fault::malformed("a complex number is not two floats")),
+            }
+        }
+        Token::Extension(other, _) => {
+            return Err(Fault::unsupported(format_args!(
+                "msgpack extension type {other} is not one of Flax's"
+            )));
+        }
+        Token::Nil | Token::Array(_) | Token::Map(_) => State::None,
+    })
 }
 
 /// Writes a key as Python's `str` would.

@@ -46,5 +46,9 @@ fn digest(file: &Input) -> Outcome<String> {
         let len = piece.len();
         stream.consume(len);
     }
-    Ok(hash.finalize().iter().map(|it| format!("{it:02x}")).collect())
+    Ok(hash
+        .finalize()
+        .iter()
+        .map(|it| format!("{it:02x}"))
+        .collect())
 }

@@ -44,7 +44,9 @@ impl<'a> Children<'a> {
         match (call.made, heap.global(call.callee).unwrap_or_default()) {
             (Made::Dict | Made::List, _) => {
                 self.contents(id);
-                if call.state == Id::NONE {
+                // An optimizer's state has tensors as its keys.
+                let is_plain = |key| heap.call(key).is_none() && heap.tuple(key).is_none();
+                if call.state == Id::NONE && heap.entries(id).all(|(key, _)| is_plain(key)) {
                     return Holder::Container;
                 }
             }

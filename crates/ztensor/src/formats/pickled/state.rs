@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use half::{bf16, f16};
 use hashbrown::HashMap;
 
 use super::children::sequence;
@@ -427,23 +426,5 @@ fn object(heap: &Heap, id: Id, tensors: Vec<String>) -> State {
 
 fn numpy_scalar(heap: &Heap, id: Id) -> Option<State> {
     let (element, bytes) = ndarray::scalar(heap, id)?;
-    let float = |bytes: &[u8]| {
-        Some(State::Float(match (element.as_str(), bytes.len()) {
-            ("bf16", _) => bf16::from_le_bytes(bytes.try_into().ok()?).into(),
-            (_, 2) => f16::from_le_bytes(bytes.try_into().ok()?).into(),
-            (_, 4) => f32::from_le_bytes(bytes.try_into().ok()?).into(),
-            _ => f64::from_le_bytes(bytes.try_into().ok()?),
-        }))
-    };
-    let value = match element.as_str() {
-        "bool" => State::Bool(bytes != [0]),
-        "bf16" | "f16" | "f32" | "f64" => float(&bytes)?,
-        "complex64" | "complex128" => {
-            let parts = bytes.chunks(bytes.len() / 2).map(float);
-            State::Tuple(parts.collect::<Option<_>>()?)
-        }
-        _ => State::int(&ndarray::integer_scalar(heap, id)?.to_le_bytes()),
-    };
-    let class = format!("numpy.{element}");
-    Some(State::instance(class, value, State::None))
+    crate::formats::scalar::numpy_scalar(element, &bytes)
 }

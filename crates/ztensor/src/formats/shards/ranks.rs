@@ -159,6 +159,12 @@ impl<'a> Ranks<'a> {
                 }
                 let files = self.open(folder, builder)?;
                 join(&files, Joined::new(builder.limits), builder)?;
+                let last = self.files.last().map_or(0, |&(rank, _)| rank);
+                let reason = format_args!(
+                    "the files do not record how many ranks saved them; if it was more than \
+                     {last}, the tensors are cut short"
+                );
+                builder.skip("(further ranks)", reason)?;
                 Ok(FileFormat::SafeTensors)
             }
             Layout::Meta => Err(Fault::unsupported(format_args!(

@@ -29,6 +29,9 @@ pub(super) const PARSER: Parser = Parser {
     parse,
 };
 
+/// How the keys end of the strings in which TensorFlow describes the saved objects.
+const DESCRIPTIONS: [&str; 2] = ["_CHECKPOINTABLE_OBJECT_GRAPH", "/OBJECT_CONFIG_JSON"];
+
 struct Bundle<'a> {
     index: &'a Input<'a>,
     prefix: &'a str,
@@ -111,7 +114,10 @@ impl Bundle<'_> {
     fn add(&self, name: &str, key: &[u8], message: &[u8], builder: &mut Builder) -> Outcome<()> {
         let entry = Entry::read(message, &builder.limits)?;
         if entry.is_text() {
-            return Ok(());
+            return match DESCRIPTIONS.iter().any(|it| name.ends_with(it)) {
+                true => Ok(()),
+                false => Err(Fault::unsupported("it holds strings")),
+            };
         }
         let element = entry.element_type()?;
         if entry.shape.contains(&0) {

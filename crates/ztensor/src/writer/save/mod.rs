@@ -200,6 +200,12 @@ impl SaveOptions {
         let name = crate::display_name(path);
         refuse_url(path).map_err(|error| Fault::from(error).in_file(&name))?;
         let refuse = |problem: &str| Err(Error::InvalidArgument(format!("{name}: {problem}")));
+        if shards::is_index_name(path) {
+            return refuse(
+                "this is the name of a shard index; name the model, as in DIR/model.safetensors, \
+                 and give a shard size",
+            );
+        }
         if let (None, None) = (self.format, self.fallback_format)
             && let Some(named) = FileFormat::from_name(path).filter(|named| !named.is_written())
         {

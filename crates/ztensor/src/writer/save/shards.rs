@@ -28,6 +28,13 @@ pub(super) fn index_path(path: &Path) -> PathBuf {
     path.with_added_extension(&INDEX_SUFFIX[1..])
 }
 
+/// A model opens by this name, so a program may well save it there again.
+pub(super) fn is_index_name(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    let name = name.to_string_lossy().to_lowercase();
+    name.contains(".index.") && name.ends_with(".json")
+}
+
 pub(super) fn save(job: &Job, shards: &Shards, path: &Path, saved: &mut Saved) -> Outcome<()> {
     check_destination(path)?;
     let model = Model::at(path, job.options.sync)?;
