@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 pub use ztbench_worker::protocol::{BlockTimes, Measurement, VERSION, send};
 
-use crate::model::{Backend, BlockRead, Cache, Role, Scenario, Slice, Storage};
+use crate::model::{Backend, BlockRead, Cache, Dtype, Role, Scenario, Slice, Storage};
 
 pub type Request = ztbench_worker::protocol::Request<Job>;
 pub type Reply = ztbench_worker::protocol::Reply<Contender>;
@@ -62,6 +62,9 @@ pub struct Contender {
     /// It takes [`Job::chunk_bytes`].
     #[serde(default)]
     pub chunked: bool,
+    /// It takes [`Job::cast`].
+    #[serde(default)]
+    pub casts: bool,
     /// It takes [`Job::backend`] and [`Job::device`].
     #[serde(default)]
     pub has_backend: bool,
@@ -183,6 +186,9 @@ pub struct Job {
     /// For a chunked contender: the size to aim at, in whole rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub chunk_bytes: Option<u64>,
+    /// For a contender that casts: the type in which to deliver floating-point tensors.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cast: Option<Dtype>,
     /// `numpy` or `torch`, for a contender that has backends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backend: Option<String>,

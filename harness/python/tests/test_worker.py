@@ -14,6 +14,7 @@ from unittest import mock
 import numpy as np
 from client import (
     BACKENDS,
+    DTYPES,
     FLOAT8,
     HAS_TORCH,
     ORDINARY,
@@ -101,6 +102,25 @@ class WorkerTest(unittest.TestCase):
                     for strategy in {None, *ways}:
                         with self.subTest(contender["name"], how=(backend, scenario, strategy)):
                             self.check_read(data, {"strategy": strategy, **read})
+
+    def test_every_contender_casts_as_torch_does_and_so_does_its_call(self):
+        data = self.dataset(ORDINARY)
+        expected = [
+            digest(name, "bf16", array.astype(DTYPES["bf16"])) if array.dtype.kind == "f" else same
+            for (name, array), same in zip(data.arrays.items(), data.digests, strict=True)
+        ]
+        for contender in self.installed:
+            for backend in backends_of(contender):
+                job = data.job(contender, backend=backend)
+                self.write(contender, job)
+                for scenario in {"full_load", "fastest"} & set(contender["scenarios"]):
+                    with self.subTest(contender["name"], backend=backend, scenario=scenario):
+                        reply = self.done(action="read", scenario=scenario, cast="bf16", **job)
+                        self.assertCountEqual(reply["tensors"], expected)
+                        self.assertEqual(reply["mode"], "owned")
+                        pasted = paste(job["contender"], reply["call"], path=str(job["path"]))
+                        found = {name: crc32(it) for name, it in pasted["tensors"].items()}
+                        self.assertEqual(found, {it["name"]: it["crc32"] for it in expected})
 
     def test_the_call_of_a_write_makes_a_file_that_reads_back(self):
         for contender in self.installed:

@@ -32,6 +32,8 @@ class Adapter(ABC):
     takes_shards: ClassVar[bool] = False
     # The library alone decides whether it gives views. It is asked for them in every scenario.
     chooses_mode: ClassVar[bool] = False
+    # The library casts as it reads. The tensors of any other are cast afterwards.
+    casts: ClassVar[bool] = False
     # The package whose module for each backend it imports, such as `safetensors.torch`.
     backend_package: ClassVar[str | None] = None
     # Notes for the rows, by scenario or `write`.

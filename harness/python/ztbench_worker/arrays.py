@@ -5,7 +5,8 @@ import json
 import math
 import mmap
 import zlib
-from collections.abc import Iterator
+from bisect import bisect
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from . import counters
 from .protocol import Message, Skipped, Unsupported
 
 Array = NDArray[Any]
@@ -33,6 +35,8 @@ NUMPY_NAMES = {
     "bool": "bool",
     **EXTRA_NAMES,
 }
+# What a cast changes.
+FLOATS = ("f64", "f32", "f16", "bf16")
 PROTOCOL_NAMES = {theirs: ours for ours, theirs in NUMPY_NAMES.items()}
 
 ML_DTYPES: dict[str, type] = {}
@@ -110,6 +114,14 @@ def touch(array: Array, is_cached: bool = False) -> None:
     pages = -(-array.nbytes // mmap.PAGESIZE)
     np.ndarray(pages, np.uint8, array, 0, (mmap.PAGESIZE,)).tobytes()
     array.item(-1)
+
+
+def are_views(arrays: Iterable[Array]) -> bool:
+    """Whether over a hundredth of their bytes lie in a mapped file."""
+    edges, sizes = counters.mapped_file_edges(), [0, 0]
+    for array in arrays:
+        sizes[bisect(edges, array.ctypes.data) % 2] += array.nbytes
+    return sizes[1] > sum(sizes) // 100
 
 
 def digest(name: str, array: Array, quantized: Quantized | None = None) -> Message:

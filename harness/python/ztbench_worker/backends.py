@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import ML_DTYPES, Array
+from .arrays import FLOATS, ML_DTYPES, NUMPY_NAMES, Array, numpy_dtype
 from .protocol import Skipped, Unsupported
 
 # A numpy array or a torch tensor.
@@ -39,6 +39,14 @@ class Backend:
         if tensor.dtype.type in FLOAT8:
             tensor = tensor.view(np.uint8)
         return tensor.astype(np.float32, copy=False)
+
+    def cast(self, tensors: Tensors, dtype: str, copy: bool) -> Tensors:
+        """The floating-point ones in that type. With `copy`, all are new."""
+        floats, to = {NUMPY_NAMES[name] for name in FLOATS}, numpy_dtype(dtype)
+        return {
+            name: it.astype(to if it.dtype.name in floats else it.dtype, copy=copy, subok=False)
+            for name, it in tensors.items()
+        }
 
     def collate(self, tensors: Sequence[Tensor]) -> Tensor:
         return np.concatenate(tensors, axis=None)
@@ -99,6 +107,13 @@ class TorchBackend(Backend):
         if self.numpy_types.get(tensor.dtype) in FLOAT8:
             tensor = tensor.view(self.torch.uint8)
         return tensor.float()
+
+    def cast(self, tensors: Tensors, dtype: str, copy: bool) -> Tensors:
+        floats = {name: getattr(self.torch, NUMPY_NAMES[name]) for name in FLOATS}
+        return {
+            name: it.to(floats[dtype] if it.dtype in floats.values() else it.dtype, copy=copy)
+            for name, it in tensors.items()
+        }
 
     def collate(self, tensors: Sequence[Tensor]) -> Tensor:
         return self.torch.cat([tensor.reshape(-1) for tensor in tensors])

@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 from string import Template
 
+from .arrays import NUMPY_NAMES
 from .backends import Backend
 from .nesting import FLATTEN_CODE
 from .protocol import Index, Job
@@ -65,11 +66,13 @@ class Call:
         line = _join(self.code.setup, converted, self.code.write)
         return Template(line).substitute(file="path", tensors="stored" if converted else "tensors")
 
-    def read(self, owned: bool) -> str:
+    def read(self, owned: bool, cast: str | None = None) -> str:
         code = self.code
         looped = len(self.files) > 1 and "$files" not in code.before
         choice, result, remark = self.request(looped)
-        if owned and code.lazy and self.job.scenario != "blocks":
+        if cast:
+            result = f"{{k: {self.cast(cast)} for k, v in {result}.items()}}"
+        elif owned and code.lazy and self.job.scenario != "blocks":
             result = f"{{k: {self.copy()} for k, v in {result}.items()}}"
         converted = self.conversion(self.native, self.backend, "tensors")
 
@@ -85,6 +88,7 @@ class Call:
 
         line = _join(
             "import ml_dtypes" if self.extra_types and self.native.name == "numpy" else "",
+            "import torch" if cast and self.native.name == "torch" else "",
             code.setup,
             code.float8_setup if self.extra_types - {"bfloat16"} else "",
             "import pathlib" if self.files != [self.job.path] and not self.job.urls else "",
@@ -124,6 +128,12 @@ class Call:
         if self.native.name == "numpy":
             return "v.copy()"
         return "v.clone()" if self.native.device == "cpu" else f"v.to({self.native.device!r})"
+
+    def cast(self, dtype: str) -> str:
+        name, is_float = NUMPY_NAMES[dtype], "'float' in str(v.dtype) and v.itemsize > 1"
+        if self.native.name == "numpy":
+            return f"v.astype({name!r} if {is_float} else v.dtype)"
+        return f"v.to(torch.{name} if {is_float} else v.dtype, copy=True)"
 
     def conversion(self, source: Backend, target: Backend, variable: str) -> str:
         if source.name == target.name:

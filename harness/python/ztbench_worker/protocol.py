@@ -53,6 +53,8 @@ class Job:
     strategy: str | None
     # For a remote model, the URL that each of those paths stands for. A `Path` would mangle it.
     urls: dict[Path, str] = field(default_factory=dict)
+    # The type in which a read delivers floating-point tensors.
+    cast: str | None = None
 
     def locate(self, file: Path) -> Path | str:
         """What a library that reads URLs is given."""
@@ -81,6 +83,7 @@ class Job:
             backend=request.get("backend") or "numpy",
             device=request.get("device") or "cpu",
             strategy=request.get("strategy"),
+            cast=request.get("cast"),
             urls={_path(file): file for file in files if _is_url(file)},
         )
 

@@ -144,11 +144,12 @@ class Read(Sample):
                 self.names = listed
         elif self.kind.stores_by_name and not as_is:
             self.names = sorted(self.names)
-        views = job.scenario == "zero_copy" or (
-            job.scenario == "fastest"
-            and contenders.no_views(job) is None
-            and job.strategy in (None, "mmap")
-        )
+        has_views = contenders.no_views(job) is None and job.strategy in (None, "mmap")
+        views = job.scenario == "zero_copy" or (job.scenario == "fastest" and has_views)
+        self.cast_afterwards = None if self.kind.casts else job.cast
+        # Nobody would copy a view only to cast the copy.
+        self.casts_views = bool(job.cast) and has_views
+        views = views and not job.cast
         self.mode = "view" if views or self.kind.chooses_mode else "owned"
 
     def take(self) -> None:
@@ -202,6 +203,12 @@ class Read(Sample):
     def fetch(self) -> Tensors:
         if self.job.scenario == "tensor_parallel":
             return self.adapter.load_parts(self.job.slices)
+        if self.cast_afterwards:
+            read = self.adapter.views if self.casts_views else self.adapter.load
+            self.uncast = read(self.names)
+            return self.adapter.native.cast(
+                self.uncast, self.cast_afterwards, copy=self.casts_views
+            )
         if self.mode == "view":
             return self.adapter.views(self.names)
         return self.adapter.load(self.names)
@@ -233,7 +240,7 @@ class Read(Sample):
             **self.measured,
             "mode": self.mode,
             "note": self.note(),
-            "call": self.call().read(owned=self.mode == "owned"),
+            "call": self.call().read(owned=self.mode == "owned", cast=self.cast_afterwards),
             "tensors": [
                 digest(name, self.backend.to_numpy(tensor), quantized.get(name))
                 for name, tensor in self.tensors.items()
@@ -242,8 +249,10 @@ class Read(Sample):
 
     def note(self) -> str | None:
         match self.job.scenario:
+            case _ if self.cast_afterwards:
+                note: str | None = f"cast after it is {'mapped' if self.casts_views else 'loaded'}"
             case "blocks" if self.job.workers > 1:
-                note: str | None = "the workers are threads of one interpreter"
+                note = "the workers are threads of one interpreter"
             case "fastest" if self.mode == "owned":
                 note = self.adapter.note("full_load")
             case scenario:

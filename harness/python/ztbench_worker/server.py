@@ -9,7 +9,7 @@ import traceback
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NoReturn
 
-from . import cloud, contenders, counters, own, pages
+from . import cloud, contenders, counters, own, pages, startup
 from .forks import Parent
 from .protocol import VERSION, Failed, Job, Message, Skipped, Unsupported
 
@@ -26,7 +26,7 @@ class Session:
         os.dup2(2, 1)
         self.inherited = inherited
         self.parent = Parent()
-        self.sample: Sample | None = None
+        self.sample: Sample | startup.Startup | None = None
         self.held = False
         self.is_describing = False
 
@@ -53,10 +53,10 @@ class Session:
         self.is_describing = request["op"] == "describe"
         match request["op"]:
             case "describe":
-                described = self.describe()
+                described = self.describe(request.get("names") or [])
                 return {"reply": "description", "protocol": VERSION, "contenders": described}
             case "prepare":
-                return self.prepare(contenders.checked(Job.parse(request)))
+                return self.prepare(Job.parse(request))
             case "go":
                 return self.go()
             case "release":
@@ -68,9 +68,9 @@ class Session:
             case op:
                 raise Unsupported(f"this worker does not know the request `{op}`")
 
-    def describe(self) -> list[Message]:
+    def describe(self, names: list[str]) -> list[Message]:
         if not any(entry.is_own for entry in contenders.TABLE.values()):
-            return contenders.describe(forks=pages.can_populate())
+            return contenders.describe(forks=pages.can_populate()) + startup.describe(names)
         if find_spec("numpy") is None:
             raise Failed(f"{sys.executable} has no numpy; install it, or choose another --python")
         self.parent.preload(own.current().name, "numpy")
@@ -80,6 +80,10 @@ class Session:
 
     def prepare(self, job: Job) -> Message:
         self.sample, self.held = None, False
+        if job.contender in startup.WAYS and job.contender not in contenders.TABLE:
+            self.sample = startup.Startup(job)
+            return {"reply": "ready"}
+        job = contenders.checked(job)
         cloud.allow(job)
         pages.populate(self.inherited)
         from .sample import prepare

@@ -22,7 +22,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let python: Vec<String> = peers::names().map(str::to_owned).collect();
+    let python: Vec<String> = peers::names().chain(peers::STARTUP).map(str::to_owned).collect();
     let roster = Roster::gather(
         &python,
         &BTreeMap::new(),
@@ -49,7 +49,7 @@ pub fn run(args: Args) -> Result<Exit> {
     for (name, members) in SETS {
         sets.row([*name, &members.join(" ")]);
     }
-    sets.row(["python", "every py_* contender"]);
+    sets.row(["python", "every py_* contender but py_transformers*"]);
 
     let mut sweeps = Table::new(["Sweep", "Measures"]);
     for (name, _) in SWEEPS {

@@ -6,6 +6,7 @@
 //! ```
 
 mod blocks;
+mod cast;
 mod hub;
 mod layout;
 mod model;

@@ -28,6 +28,21 @@ impl Dataset {
 }
 
 impl Rows {
+    /// All its bytes, unless it is only an array that stores something else, such as complex numbers.
+    pub fn values(&self, tensor: &SpooledTensor) -> Result<Option<Vec<u8>>> {
+        let Self::Model(reader) = self else {
+            let rows = tensor.shape.first().copied().unwrap_or(1);
+            return self.read(tensor, 0..rows).map(Some);
+        };
+        check_interrupt()?;
+        let object = reader.get(&tensor.name);
+        if !object.is_some_and(|it| it.is_dense() && it.type_name() == tensor.dtype) {
+            return Ok(None);
+        }
+        let loaded = reader.load([&tensor.name])?;
+        Ok(loaded.iter().next().map(|it| it.bytes().to_vec()))
+    }
+
     pub fn read(&self, tensor: &SpooledTensor, rows: Range<u64>) -> Result<Vec<u8>> {
         check_interrupt()?;
         let row = tensor.row_bytes();

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backend, Cache, Distribution, Mode, Scenario, Storage, Style};
+use super::{Backend, Cache, Distribution, Dtype, Mode, Scenario, Storage, Style};
 
 /// One contender doing one task on one dataset. Settings that do not apply are `None` or empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -47,6 +47,8 @@ pub struct Task {
     pub workers: Option<usize>,
     pub processes: usize,
     pub storage: Storage,
+    /// The type in which floating-point tensors are delivered, if not their own.
+    pub cast: Option<Dtype>,
 }
 
 /// A file and a loader, under their short name, with their settings.
@@ -98,6 +100,7 @@ impl Task {
         workers: None,
         processes: 1,
         storage: Storage::Local,
+        cast: None,
     };
 
     pub const fn read(scenario: Scenario, cache: Cache) -> Self {
@@ -124,7 +127,7 @@ impl Task {
     /// owned loads, except under `fastest`, where either is a fair answer.
     pub fn class(self, delivered: Option<Mode>) -> Option<Mode> {
         match self.scenario? {
-            Scenario::Fastest => None,
+            Scenario::Fastest | Scenario::Startup => None,
             Scenario::ZeroCopy => delivered.or(Some(Mode::View)),
             _ => delivered.or(Some(Mode::Owned)),
         }
@@ -134,6 +137,7 @@ impl Task {
     pub fn label(self) -> String {
         let words = [
             Some(self.scenario.map_or("write", Scenario::name).to_owned()),
+            self.cast.map(|dtype| format!("as {dtype}")),
             self.cache.map(|cache| cache.to_string()),
             self.workers.map(|count| match count {
                 1 => "1 worker".to_owned(),

@@ -71,6 +71,22 @@ impl Dtype {
         }
     }
 
+    /// Elements of this floating-point type in another. As in torch, they go by way of `f32`.
+    pub fn cast(self, bytes: &[u8], to: Self) -> Vec<u8> {
+        if self == to {
+            return bytes.to_vec();
+        }
+        let mut cast = Vec::with_capacity(bytes.len() / self.size() as usize * to.size() as usize);
+        let mut floats = Vec::new();
+        // Pieces that stay in the processor's cache.
+        for piece in bytes.chunks(16 << 10) {
+            floats.clear();
+            self.extend_f32(piece, &mut floats);
+            cast.extend_from_slice(&to.encode(&floats));
+        }
+        cast
+    }
+
     /// The bytes of `values` as this type. Integer types take whole numbers within their range.
     pub fn encode(self, values: &[f32]) -> Vec<u8> {
         macro_rules! encode {

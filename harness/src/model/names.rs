@@ -52,6 +52,8 @@ names! { "scenario"
         Blocks,
         /// Each process's own part of every matrix
         TensorParallel,
+        /// A new interpreter's imports, its load of --model with transformers, and the first forward pass
+        Startup,
     }
 }
 

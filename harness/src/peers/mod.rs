@@ -20,6 +20,15 @@ use crate::user_cache;
 pub const NOT_INSTALLED: &str =
     "the Python contenders are not installed; add them with `ztbench peers install`";
 
+/// The contenders of the scenario `startup`. They are no part of [`names`], and the worker
+/// describes them only when asked.
+pub const STARTUP: [&str; 4] = [
+    "py_transformers",
+    "py_transformers_prefetch",
+    "py_transformers_zt",
+    "py_transformers_runai",
+];
+
 /// The command line of the Python worker: in `python` if given, or else in the installed
 /// environment. `None` if there is neither.
 pub fn command(python: Option<&Path>) -> Result<Option<Vec<OsString>>> {

@@ -29,6 +29,12 @@ pub(super) fn specs(
     default: &DatasetSpec,
 ) -> Result<Vec<DatasetSpec>> {
     let mut specs = vec![default.clone()];
+    let is_local = |model: &_| !ztensor::is_url(model);
+    ensure!(
+        scenario != Scenario::Startup
+            || (group.scenario.len() == 1 && !group.model.is_empty() && group.model.iter().all(is_local)),
+        "`startup` needs the local folder of a `model`, and no other scenario beside it"
+    );
     if !group.model.is_empty() {
         ensure!(
             group.dist.iter().all(|&dist| dist == Distribution::Model)
@@ -74,6 +80,12 @@ pub(super) fn tasks(group: &Group, scenario: Scenario, is_remote: bool) -> Resul
     vary(&mut tasks, &caches, |task, it| task.cache = Some(*it))?;
     if !is_remote {
         vary(&mut tasks, &group.storage, |task, it| task.storage = *it)?;
+    }
+    if let Some(dtype) = group.cast.iter().find(|it| !it.is_float()) {
+        bail!("`cast` takes f64, f32, f16 or bf16, not {dtype}");
+    }
+    if let Scenario::FullLoad | Scenario::Fastest | Scenario::Selective | Scenario::Startup = scenario {
+        vary(&mut tasks, &group.cast, |task, it| task.cast = Some(*it))?;
     }
     if scenario == Scenario::Blocks {
         let workers = or(&group.workers, &[Count(DEFAULT_WORKERS)]);

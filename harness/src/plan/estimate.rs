@@ -156,6 +156,8 @@ impl DatasetPlan {
         };
         // Python rehearses each sample, and moves the bytes on one core.
         let (start, slowness) = match loader.key.backend {
+            // The imports of torch and transformers.
+            Some(_) if task.scenario == Some(Scenario::Startup) => (3.0, 1.5),
             Some(_) => (0.2, 1.5),
             None => (0.01, 1.0),
         };

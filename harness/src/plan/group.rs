@@ -128,6 +128,10 @@ axes! {
     /// Where the torch backend keeps its tensors: cpu, cuda or cuda:N [default: cpu]
     #[arg(value_delimiter = ',')]
     device: Device, when |_, _, loader| loader.key.backend.is_some();
+
+    /// Deliver floating-point tensors in this type: f64, f32, f16 or bf16. A rival casts as its users would
+    #[arg(value_name = "DTYPE", value_delimiter = ',')]
+    cast: Dtype, when |_, task, _| task.cast.is_some();
 }
 
 /// `axis`, or `default` if it is empty.
@@ -152,6 +156,10 @@ impl Group {
 
     pub(super) fn styles(&self) -> Vec<Style> {
         or(&self.data_style, &[Style::Random])
+    }
+
+    pub(super) fn starts_up(&self) -> bool {
+        self.scenario == [Scenario::Startup]
     }
 
     /// Whether it leaves the choice of contenders to us.

@@ -200,6 +200,7 @@ pub(super) fn obstacle(
     }
     let scenario = reader.task(task).scenario?;
     let reason = match scenario {
+        _ if task.cast.is_some() && !reader.entry.contender.casts => "it does not cast".into(),
         _ if reader.entry.contender.supports(scenario) => {
             as_is_obstacle(dataset, task, reader).filter(|_| writer.is_none())?
         }

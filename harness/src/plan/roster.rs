@@ -80,7 +80,7 @@ impl Roster {
         let limit = workers.timeout.unwrap_or(DESCRIBE_LIMIT);
         let mut roster = Self::of_own(own, workers)?;
         let files = roster.iter().filter_map(|it| it.contender.file_of.as_ref());
-        let is_peer = |name: &String| peers::names().any(|peer| peer == name);
+        let is_peer = |name: &String| peers::names().chain(peers::STARTUP).any(|peer| peer == name);
         let needs_python = names.iter().chain(files).any(is_peer);
 
         let built_in = WorkerCommand::built_in()?;
@@ -90,10 +90,10 @@ impl Roster {
             described.context("the built-in worker")?.contenders,
         );
         if needs_python {
-            roster.add_python(workers.python, limit)?;
+            roster.add_python(workers.python, names, limit)?;
         }
         // Even without Python, these names are no typing mistakes.
-        roster.add_absent_python(peers::NOT_INSTALLED);
+        roster.add_absent_python(names, peers::NOT_INSTALLED);
         Ok(roster)
     }
 
@@ -116,25 +116,26 @@ impl Roster {
         Ok(roster)
     }
 
-    fn add_python(&mut self, python: Option<&Path>, limit: Duration) -> Result<()> {
+    fn add_python(&mut self, python: Option<&Path>, names: &[String], limit: Duration) -> Result<()> {
         let Some(line) = peers::command(python)? else {
             return Ok(());
         };
         let worker = WorkerCommand::new(&line[0], &line[1..]);
-        match worker.describe(&[], limit) {
+        match worker.describe(names, limit) {
             Ok(described) => self.add(&worker, described.contenders),
             Err(error) if python.is_some() || error == SampleError::Interrupted => {
                 return Err(error).context("the Python worker");
             }
-            Err(error) => self.add_absent_python(&format!(
+            Err(error) => self.add_absent_python(names, &format!(
                 "the Python contenders do not start; repeat `ztbench peers install` ({error})"
             )),
         }
         Ok(())
     }
 
-    fn add_absent_python(&mut self, reason: &str) {
-        let absent = peers::names().map(|name| Contender {
+    fn add_absent_python(&mut self, names: &[String], reason: &str) {
+        let asked = peers::STARTUP.into_iter().filter(|it| names.iter().any(|name| name == it));
+        let absent = peers::names().chain(asked).map(|name| Contender {
             name: name.to_owned(),
             has_backend: true,
             unavailable: Some(reason.to_owned()),

@@ -13,6 +13,7 @@ use super::{Group, Sampling, Settings, UnreadableModel};
 use crate::client::WorkerCommand;
 use crate::dataset::find_model;
 use crate::model::unknown;
+use crate::peers;
 
 #[derive(Clone, Debug, Default)]
 pub struct Sweep {
@@ -70,8 +71,15 @@ impl Sweep {
         file::parse(path, content)
     }
 
-    /// Turns each model's name into its path. Relative paths start at `folder`.
+    /// Turns each model's name into its path. Relative paths start at `folder`. A model that
+    /// is started up is read as it is, by the contenders for that.
     pub fn find_models(&mut self, folder: &Path) -> Result<()> {
+        for (group, _) in &mut self.groups {
+            group.as_is |= group.starts_up() && !group.model.is_empty();
+            if group.starts_up() && group.names_nobody() {
+                group.formats = peers::STARTUP.map(str::to_owned).into();
+            }
+        }
         for model in self
             .groups
             .iter_mut()

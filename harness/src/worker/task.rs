@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::tensor::Elements;
 use super::{Loader, Tensor, ValueType, share_out};
-use crate::model::{Manifest, Role, Scenario, Slice, SpooledTensor};
+use crate::model::{Dtype, Manifest, Role, Scenario, Slice, SpooledTensor};
 use crate::platform::host::cores;
 use crate::protocol::{Action, Job};
 use crate::worker::contenders::{Entry, OWNED_STRATEGY, Unsupported};
@@ -26,6 +26,8 @@ pub struct Task {
     pub goal: Goal,
     /// The tensors that a read needs, where that is not all of them.
     pub names: Option<Vec<String>>,
+    /// The type in which an owned load delivers floating-point tensors.
+    pub cast: Option<Dtype>,
     pub chunk_bytes: u64,
     pub strategy: Option<String>,
     /// The library is to be called as an expert would call it.
@@ -54,6 +56,7 @@ impl Task {
             scenario: None,
             goal: Goal::Owned,
             names: None,
+            cast: job.cast,
             is_tuned: entry.loader.role == Role::Tuned,
             real_types: entry.library.real_types(),
             chunk_bytes: job.chunk_bytes.unwrap_or(DEFAULT_CHUNK_BYTES),
@@ -72,7 +75,7 @@ impl Task {
         (task.scenario, task.names) = (Some(scenario), job.selection);
         let has_views = entry.loader.scenarios.contains(&Scenario::ZeroCopy);
         match scenario {
-            Scenario::FullLoad => {}
+            Scenario::FullLoad | Scenario::Startup => {}
             Scenario::TensorParallel => {
                 let slices = job.slices.context("`tensor_parallel` needs `slices`")?;
                 task.names = Some(slices.iter().map(|slice| slice.name.clone()).collect());
@@ -80,7 +83,7 @@ impl Task {
                 task.goal = Goal::Slices(by_name.collect());
             }
             Scenario::Fastest if task.strategy.as_deref() == Some(OWNED_STRATEGY) => {}
-            Scenario::Fastest if !has_views => {}
+            Scenario::Fastest if !has_views || task.cast.is_some() => {}
             Scenario::Fastest | Scenario::ZeroCopy => task.goal = Goal::Views,
             Scenario::Selective => ensure!(task.names.is_some(), "`selective` needs a `selection`"),
             Scenario::Blocks => {

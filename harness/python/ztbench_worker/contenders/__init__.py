@@ -31,7 +31,7 @@ def describe(forks: bool) -> list[Message]:
         {
             "name": name,
             "library": f"Python {entry.library or entry.package}",
-            "version": _version(entry.package, entry.ours) or "",
+            "version": version(entry.package, entry.ours) or "",
             "format": entry.format,
             "encoding": entry.encoding,
             "loader": entry.loader,
@@ -45,6 +45,7 @@ def describe(forks: bool) -> list[Message]:
             "extension": entry.extension,
             "file_of": entry.file_of,
             "chunked": entry.chunked,
+            "casts": not entry.is_own,
             "has_backend": True,
             "own_backend": _own_backend(entry),
             "only_own_backend": entry.only_torch,
@@ -135,13 +136,13 @@ def _entry(name: str) -> Entry:
 
 
 def _own_backend(entry: Entry) -> str | None:
-    if entry.prefers_torch and _version("torch"):
+    if entry.prefers_torch and version("torch"):
         return "torch"
     return entry.backends[0] if len(entry.backends) == 1 else None
 
 
 @cache
-def _version(package: str, ours: bool = False) -> str | None:
+def version(package: str, ours: bool = False) -> str | None:
     if package == namesakes.NAME:
         found = namesakes.find(ours)
         return found.version if found else None
@@ -154,13 +155,13 @@ def _version(package: str, ours: bool = False) -> str | None:
 
 
 def _has_url_support(entry: Entry) -> bool:
-    return entry.url_package is None or _version(entry.url_package) is not None
+    return entry.url_package is None or version(entry.url_package) is not None
 
 
 def _missing(entry: Entry) -> str | None:
     needs_torch = entry.backends == TORCH
     for package in ("numpy", *["torch"] * needs_torch, entry.package):
-        if _version(package, entry.ours) is None:
+        if version(package, entry.ours) is None:
             flag = " --torch" if needs_torch else ""
             name = (package == entry.package and entry.library) or package
             return f"{name} is not installed in this Python; see `ztbench peers install{flag}`"

@@ -1,7 +1,6 @@
 """The user's function that loads, and perhaps the one that saves."""
 
 import sys
-from bisect import bisect
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from .. import counters, dlpack, own
+from .. import dlpack, own
 from ..adapter import LOADS_EVERYTHING, Adapter, Names
-from ..arrays import EXTRA_NAMES, Array, Quantized
+from ..arrays import EXTRA_NAMES, Array, Quantized, are_views
 from ..backends import Backend, Tensors
 from ..calls import Code
 from ..protocol import Failed, Job, Unsupported
@@ -125,13 +124,8 @@ class Contender(Adapter):
         return self.real_types
 
     def loaded_instead(self) -> bool:
-        """They count as views if over a hundredth of their bytes lie in a mapped file."""
         own.check_origin()
-        edges = counters.mapped_file_edges()
-        sizes = [0, 0]
-        for array in self.arrays.values():
-            sizes[bisect(edges, array.ctypes.data) % 2] += array.nbytes
-        is_owned = sizes[1] <= sum(sizes) // 100
+        is_owned = not are_views(self.arrays.values())
         if is_owned and self.job.scenario == "zero_copy":
             raise Unsupported(f"{OWN.load} gives no views")
         return is_owned

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import ztensor
 
 from ..adapter import Adapter, Names
-from ..arrays import Dataset, Quantized
+from ..arrays import NUMPY_NAMES, Dataset, Quantized
 from ..backends import Backend, Tensor, Tensors
 from ..calls import Code
 from ..protocol import Index, Job, Unsupported
@@ -17,13 +17,16 @@ from ..protocol import Index, Job, Unsupported
 
 class Contender(Adapter):
     backend_package = "ztensor"
+    casts = True
     # What `write` writes, whatever the file is called.
     format: ClassVar = "zt"
 
     def __init__(self, job: Job, native: Backend) -> None:
         super().__init__(job, native)
         self.library = importlib.import_module(f"ztensor.{native.name}")
-        self.place = {} if native.device == "cpu" else {"device": native.device}
+        self.options = {} if native.device == "cpu" else {"device": native.device}
+        if job.cast:
+            self.options["dtype"] = NUMPY_NAMES[job.cast]
         self.is_whole = job.selection is None and job.scenario not in ("blocks", "tensor_parallel")
         self.copies = False
         self.model = job.locate(self.path)
@@ -48,7 +51,7 @@ class Contender(Adapter):
 
     def code(self) -> Code:
         name = self.native.name
-        options = {**self.place, **({} if self.copies else {"copy": False})}
+        options = {**self.options, **({} if self.copies else {"copy": False})}
         arguments = "".join(f", {key}={value!r}" for key, value in options.items())
         whole = f"ztensor.{name}.load_file($file{arguments})"
         return Code(
@@ -69,13 +72,13 @@ class Contender(Adapter):
 
     def opened(self, copy: bool) -> Any:
         self.copies = copy
-        return ztensor.safe_open(self.model, self.native.name, copy=copy, **self.place)
+        return ztensor.safe_open(self.model, self.native.name, copy=copy, **self.options)
 
     def read(self, names: Names, copy: bool) -> Tensors:
         if names is not None:
             return dict(self.opened(copy).get_tensors(names))
         self.copies = copy
-        tensors: Tensors = self.library.load_file(self.model, copy=copy, **self.place)
+        tensors: Tensors = self.library.load_file(self.model, copy=copy, **self.options)
         return tensors
 
     def load(self, names: Names) -> Tensors:

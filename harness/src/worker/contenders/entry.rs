@@ -144,6 +144,7 @@ impl Entry {
             usual_rank: self.usual_rank,
             real_types: self.real_types.iter().map(ToString::to_string).collect(),
             strategies: self.strategies(),
+            casts: self.library.casts() && self.loader.role != Role::Tuned,
             url_schemes: match self.library.takes_urls() {
                 true => ["http", "https", "s3", "hf"].map(String::from).into(),
                 false => Vec::new(),
@@ -185,6 +186,9 @@ impl Entry {
             ));
         }
         let mut call = self.library.call(work, task);
+        if let Some(to) = task.cast.filter(|_| self.loader.role == Role::Rival) {
+            call = call.remark(&format!("with a cast to {to} in place of the copy"));
+        }
         if self.loader.role == Role::Rival && task.as_is.is_some() {
             call.code = for_each_file(call.code, &task.path, &self.library.opened_files(task));
         }

@@ -49,6 +49,10 @@ impl Library for Gguf {
         TYPES.real_names()
     }
 
+    fn casts(&self) -> bool {
+        true
+    }
+
     fn call(&self, work: Work, _: &Task) -> Call {
         calls::gguf(work)
     }

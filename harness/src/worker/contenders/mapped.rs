@@ -37,6 +37,18 @@ pub(super) fn deliver(task: &Task, mut timer: Timer, mut views: Vec<View>) -> Re
             let copies = Buffers::copy_of(&bytes)?;
             Ok(finish_copies(timer, &views, || copies.iter()))
         }
+        Goal::Owned if let Some(to) = task.cast => {
+            timer.note("each view is cast with the crate half, on one thread");
+            let cast = |view: &mut View| match view.dtype {
+                ValueType::Plain(from) if from.is_float() => {
+                    view.dtype = to.into();
+                    from.cast(view.data, to)
+                }
+                _ => view.data.to_vec(),
+            };
+            let copies = Vec::from_iter(views.iter_mut().map(cast));
+            Ok(finish_copies(timer, &views, || copies.iter().map(Vec::as_slice)))
+        }
         Goal::Owned => {
             timer.note("copied with one to_vec per tensor");
             let copies: Vec<Vec<u8>> = views.iter().map(|view| view.data.to_vec()).collect();

@@ -73,6 +73,11 @@ pub(crate) trait Library {
         Vec::new()
     }
 
+    /// Whether its owned loads follow [`Task::cast`].
+    fn casts(&self) -> bool {
+        false
+    }
+
     /// Whether it reads every kind of URL that `remote` does.
     fn takes_urls(&self) -> bool {
         false

@@ -26,6 +26,10 @@ impl Library for Safetensors {
         TYPES.real_names()
     }
 
+    fn casts(&self) -> bool {
+        true
+    }
+
     fn call(&self, work: Work, _: &Task) -> Call {
         calls::safetensors(work)
     }

@@ -51,16 +51,30 @@ impl Library for Ztensor {
         view_then_owned(&[Cache::Cold, Cache::Saved])
     }
 
+    fn casts(&self) -> bool {
+        !self.always_views
+    }
+
     /// The other settings are about local files.
     fn takes_urls(&self) -> bool {
         self.io_mode == IoMode::Auto && !self.always_views
     }
 
     fn call(&self, work: Work, task: &Task) -> Call {
-        match ztensor::is_url(&task.path) {
+        let call = match ztensor::is_url(&task.path) {
             true => calls::ztensor_remote(work, self),
             false => calls::ztensor(work, self),
-        }
+        };
+        let Some(to) = task.cast.and_then(|to| TYPES.theirs(to.into()).ok()) else {
+            return call;
+        };
+        let options = format!("ztensor::ReadOptions::new().cast(ztensor::DType::{to:?})");
+        (call.replacing("ztensor::ReadOptions::new()", &options))
+            .replacing("ztensor::open(", &format!("{options}.open("))
+            .replacing(
+                "ztensor_remote::open(&path)",
+                &format!("ztensor_remote::Client::from_env().open(&path, &{options})"),
+            )
     }
 
     fn prepare_write<'a>(&'a self, task: &'a Task) -> Result<Write<'a>> {
@@ -82,8 +96,12 @@ impl Library for Ztensor {
     }
 
     fn prepare_read<'a>(&'a self, task: &'a Task) -> Result<Read<'a>> {
+        let mut options = ReadOptions::new().io_mode(self.io_mode);
+        if let Some(to) = task.cast {
+            options = options.cast(TYPES.theirs(to.into())?);
+        }
         Ok(Box::new(move |mut timer| {
-            let file = remote::open(&task.path, &ReadOptions::new().io_mode(self.io_mode))?;
+            let file = remote::open(&task.path, &options)?;
             timer.opened();
             match &task.goal {
                 Goal::Blocks(loader) => read_blocks(&file, loader, timer),
