@@ -14,6 +14,7 @@ pub mod select;
 pub mod shortlist;
 mod spread;
 mod standings;
+pub mod startup;
 mod summary;
 
 use std::collections::HashMap;

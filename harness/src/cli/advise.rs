@@ -8,9 +8,10 @@ use super::Exit;
 use super::output::{print, say, warn};
 use super::session::Session;
 use crate::analysis::advice::advise;
+use crate::analysis::startup::Startup;
 use crate::measure;
 use crate::model::{Sample, Status, Storage};
-use crate::plan::{Amount, Capacity, Language, Plan, Roster, Settings, Sweep, Workers};
+use crate::plan::{Amount, Capacity, Language, LoaderFlags, Plan, Settings, Sweep, Workers};
 use crate::platform::disk;
 use crate::remote;
 use crate::render::advice::{convert_command, screen};
@@ -26,7 +27,8 @@ const IDLE_SHARE: f64 = 0.5;
     ztbench advise HuggingFaceTB/SmolLM2-135M-Instruct --json")]
 pub struct Args {
     /// A file, a shard index, a folder, a URL, or OWNER/REPO in the Hugging Face cache; it is only read
-    model: PathBuf,
+    #[arg(required_unless_present = "loader")]
+    model: Option<PathBuf>,
     /// The language to answer for [default: python where Python loaders run, and otherwise rust]
     #[arg(long = "for", value_name = "LANGUAGE", ignore_case = true)]
     language: Option<Language>,
@@ -46,12 +48,13 @@ pub struct Args {
     /// Print the advice as JSON
     #[arg(long)]
     json: bool,
-    /// Run the Python contenders in this interpreter
-    #[arg(long, value_name = "PATH")]
-    python: Option<PathBuf>,
+    #[command(flatten)]
+    loaders: LoaderFlags,
 }
 
-pub fn run(args: Args) -> Result<Exit> {
+pub fn run(mut args: Args) -> Result<Exit> {
+    let model = args.model.or_else(|| args.loaders.take_stray());
+    let model = model.context("`advise` needs a model")?;
     let mut session = Session::new(&args.dir, args.out.as_deref());
     session.check_out_is_free()?;
     let settings = Settings {
@@ -59,7 +62,7 @@ pub fn run(args: Args) -> Result<Exit> {
         ..Settings::default()
     };
     let mut sweep = Sweep::of_heats(
-        args.model,
+        model,
         args.storage,
         &settings,
         Capacity::under(session.dir, None),
@@ -67,11 +70,20 @@ pub fn run(args: Args) -> Result<Exit> {
     sweep.store = session.store.map(Path::to_owned);
     sweep.find_models(Path::new(""))?;
     let workers = Workers {
-        python: args.python.as_deref(),
+        python: args.loaders.python.as_deref(),
         ..Workers::default()
     };
-    let roster = Roster::gather(&sweep.contender_names(), &sweep.contenders, workers)?;
+    let own = sweep.define_loaders(&args.loaders)?;
+    let roster = sweep.gather(&sweep.own_workers(workers.python, None)?, workers)?;
     let heats = Plan::new(&sweep, &roster)?;
+    let mut language = args.language;
+    for name in &own {
+        let mut cells = heats.reads().map(|(.., cell)| cell);
+        let cell = cells.find(|it| it.contender.answers_to(name)).with_context(|| {
+            format!("`{name}` does not read this model as it is; race it with `ztbench run --model`")
+        })?;
+        language = language.or(Some(Language::of(cell)));
+    }
     let dataset = &heats.datasets[0];
     let path = dataset
         .checkpoint
@@ -103,8 +115,11 @@ pub fn run(args: Args) -> Result<Exit> {
         )?;
         Ok(samples)
     };
-    let languages = args
-        .language
+    let startup = match sweep.startup(workers)?.filter(|_| language != Some(Language::Rust)) {
+        Some(plan) => race(&plan)?.iter().find_map(Startup::of),
+        None => None,
+    };
+    let languages = language
         .map_or(vec![Language::Python, Language::Rust], |it| vec![it]);
     let mut raced = None;
     for heats in languages
@@ -149,14 +164,18 @@ pub fn run(args: Args) -> Result<Exit> {
         if let Some(conversion) = &advice.conversion {
             data["conversion"]["command"] = convert_command(conversion, Some(&path)).into();
         }
+        data["startup"] = serde_json::to_value(startup)?;
         data["path"] = path.display().to_string().into();
         data["results"] = finished.folder.display().to_string().into();
         data["not_raced"] = serde_json::to_value(&plan.left_out)?;
         print(text::json(&data)? + "\n")?;
     } else {
         print(screen(advice, Some(&path)))?;
+        if let Some(startup) = startup {
+            print(format_args!("\n{}", text::paragraph(&startup.to_string(), "")))?;
+        }
     }
-    if args.language.is_none() && advice.language == "Rust" {
+    if language.is_none() && advice.language == "Rust" {
         say("No Python loader ran; `ztbench peers install --torch` adds them.");
     }
     session.report(&finished)?;

@@ -8,6 +8,7 @@ use super::Exit;
 use super::output::{print, say};
 use super::releases::{Flags, Origin, Revision, Side};
 use crate::analysis::history::history;
+use crate::analysis::release;
 use crate::model::Status;
 use crate::publish::named_runs;
 use crate::render::{self, LOCAL_PLOTS};
@@ -89,6 +90,10 @@ fn oldest_first(names: &[String]) -> Result<Vec<Revision>> {
         }
     }
     revisions.sort_by_cached_key(Revision::depth);
+    let is_release = |it: &Revision| release::order(&it.name) < release::order("");
+    if revisions.iter().all(is_release) {
+        revisions.sort_by_cached_key(|it| release::order(&it.name));
+    }
     Ok(revisions)
 }
 

@@ -72,7 +72,6 @@ pub fn run(mut sweep: Sweep, flags: &Group, shard: Option<Shard>, args: &Common)
     let workers = Workers {
         python: args.loaders.python.as_deref(),
         timeout: session.timeout,
-        ..Workers::default()
     };
     let loaders = sweep.define_loaders(&args.loaders)?;
     let roster = sweep.enter_loaders(&loaders, workers)?;

@@ -2,18 +2,19 @@
 //! final between the usual loader, the best of the heats, and the files that a conversion would
 //! give; and a race from idle between the usual loader and what the final recommends.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::axes::{Pairing, pairings};
 use super::races::Entries;
-use super::{Capacity, Cell, DatasetPlan, Entry, Group, Loader, Plan, Roster, Settings, Sweep};
+use super::{Capacity, Cell, DatasetPlan, Entry, Group, Loader, Plan, Roster, Settings, Sweep, Workers};
 use crate::model::{
     Cache, ContenderKey, GIB, MIB, Role, RunInfo, Sample, SampleError, Scenario, Status, Storage,
     Task,
 };
+use crate::peers;
 
 /// The bytes of a model that each minute of the budget has time for.
 const BYTES_PER_MINUTE: f64 = 0.37 * GIB as f64;
@@ -38,7 +39,7 @@ pub enum Language {
 }
 
 impl Language {
-    fn of(cell: &Cell) -> Self {
+    pub fn of(cell: &Cell) -> Self {
         cell.contender.backend.map_or(Self::Rust, |_| Self::Python)
     }
 }
@@ -88,6 +89,25 @@ impl Sweep {
             ..Self::of_group(group)
         }
     }
+
+    /// One cold start-up of the model of these heats, if it is one that transformers can start here.
+    pub fn startup(&self, workers: Workers) -> Result<Option<Plan>> {
+        let group = Group {
+            scenario: vec![Scenario::Startup],
+            cache: vec![Cache::Cold],
+            formats: vec![peers::STARTUP[0].into()],
+            ..self.groups[0].0.clone()
+        };
+        if !group.model[0].join("config.json").is_file() {
+            return Ok(None);
+        }
+        let mut sweep = Self::of_group(group);
+        // The first brings the libraries into the page cache.
+        (sweep.settings.warmup, sweep.settings.runs) = (1, Some(1));
+        let roster = sweep.gather(&BTreeMap::new(), workers)?;
+        let plan = Plan::new(&sweep, &roster).ok();
+        Ok(plan.filter(|plan| plan.reads().all(|(.., it)| it.obstacle.is_none())))
+    }
 }
 
 impl Plan {
@@ -95,8 +115,10 @@ impl Plan {
     pub fn for_language(&self, language: Language) -> Option<Self> {
         let mut heats = self.clone();
         for race in heats.datasets.iter_mut().flat_map(|it| &mut it.races) {
-            (race.cells)
-                .retain(|it| it.profile.role == Role::Ceiling || Language::of(it) == language);
+            race.cells.retain(|it| {
+                let is_users = it.loader.entry.worker.folder.is_some();
+                it.profile.role == Role::Ceiling || Language::of(it) == language || is_users
+            });
         }
         heats
             .without_ceiling()

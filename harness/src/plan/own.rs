@@ -158,6 +158,8 @@ impl Sweep {
             flags.format().is_none() || names.iter().any(|it| self.functions.contains_key(it)),
             "--reads names the format of a function that --loader names, and there is none"
         );
+        // They load whole files, and so must their rivals.
+        self.part_bytes = self.part_bytes.filter(|_| names.is_empty());
         for given in &flags.saver {
             let (name, target) = split_name(given);
             let only = Some(&*names[0]).filter(|_| names.len() == 1);

@@ -77,6 +77,7 @@ pub fn scenario_words(scenario: Option<Scenario>) -> &'static str {
         Some(Scenario::Selective) => "Load a tenth",
         Some(Scenario::Blocks) => "Data loader",
         Some(Scenario::TensorParallel) => "Tensor-parallel load",
+        Some(Scenario::Startup) => "Start-up",
     }
 }
 

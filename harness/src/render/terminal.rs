@@ -62,6 +62,10 @@ pub(super) fn table<'a>(
             ("Reads/s", |row| figure(row.samples_per_second)),
             ("p95", |row| seconds(row.latency_p95_seconds)),
         ],
+        Some(Scenario::Startup) => [
+            ("Imports", |row| seconds(row.open_seconds)),
+            ("First pass", |row| seconds(row.touch_seconds)),
+        ],
         Some(_) if race.task.cache == Some(Cache::Remote) => [
             ("Requests", |row| {
                 row.requests.map_or(String::new(), |it| it.to_string())
