@@ -127,7 +127,12 @@ pub fn one_size_each<'a>(rows: &[&'a Row]) -> Vec<(Family, Vec<&'a Row>)> {
 /// its heading.
 pub fn by_state<'a>(rows: &[&'a Row]) -> Vec<(String, Vec<&'a Row>)> {
     let groups = group(rows, |row| {
-        (row.task.storage, row.task.processes, row.task.cache)
+        (
+            row.task.cast,
+            row.task.storage,
+            row.task.processes,
+            row.task.cache,
+        )
     })
     .into_values();
     groups.map(|rows| (state(rows[0].task), rows)).collect()
@@ -138,6 +143,7 @@ pub fn state(task: Task) -> String {
     let cache = (task.cache).map_or("Cache state not recorded", |it| cache_words(it)[0]);
     let parts = [
         Some(cache.to_owned()),
+        task.cast.map(|dtype| format!("cast to {dtype}")),
         (task.processes > 1).then(|| format!("{} processes", task.processes)),
         (!task.storage.is_local()).then(|| task.storage.label()),
     ];
@@ -198,9 +204,9 @@ pub fn is_view(row: &Row) -> bool {
     row.scenario() == Scenario::ZeroCopy || row.mode == Some(Mode::View)
 }
 
-/// Whether the row loaded every tensor into memory of its own.
+/// Whether the row loaded every tensor into memory of its own, as it is stored.
 pub fn is_owned_load(row: &Row) -> bool {
-    row.scenario() == Scenario::FullLoad && !is_view(row)
+    row.scenario() == Scenario::FullLoad && !is_view(row) && row.task.cast.is_none()
 }
 
 /// Whether it is an owned load by one process alone.

@@ -79,9 +79,13 @@ pub fn run(mut args: Args) -> Result<Exit> {
     let mut language = args.language;
     for name in &own {
         let mut cells = heats.reads().map(|(.., cell)| cell);
-        let cell = cells.find(|it| it.contender.answers_to(name)).with_context(|| {
-            format!("`{name}` does not read this model as it is; race it with `ztbench run --model`")
-        })?;
+        let cell = cells
+            .find(|it| it.contender.answers_to(name))
+            .with_context(|| {
+                format!(
+                    "`{name}` does not read this model as it is; race it with `ztbench run --model`"
+                )
+            })?;
         language = language.or(Some(Language::of(cell)));
     }
     let dataset = &heats.datasets[0];
@@ -115,12 +119,14 @@ pub fn run(mut args: Args) -> Result<Exit> {
         )?;
         Ok(samples)
     };
-    let startup = match sweep.startup(workers)?.filter(|_| language != Some(Language::Rust)) {
+    let startup = match sweep
+        .startup(workers)?
+        .filter(|_| language != Some(Language::Rust))
+    {
         Some(plan) => race(&plan)?.iter().find_map(Startup::of),
         None => None,
     };
-    let languages = language
-        .map_or(vec![Language::Python, Language::Rust], |it| vec![it]);
+    let languages = language.map_or(vec![Language::Python, Language::Rust], |it| vec![it]);
     let mut raced = None;
     for heats in languages
         .into_iter()
@@ -172,7 +178,10 @@ pub fn run(mut args: Args) -> Result<Exit> {
     } else {
         print(screen(advice, Some(&path)))?;
         if let Some(startup) = startup {
-            print(format_args!("\n{}", text::paragraph(&startup.to_string(), "")))?;
+            print(format_args!(
+                "\n{}",
+                text::paragraph(&startup.to_string(), "")
+            ))?;
         }
     }
     if language.is_none() && advice.language == "Rust" {

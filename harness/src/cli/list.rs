@@ -22,7 +22,10 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<Exit> {
-    let python: Vec<String> = peers::names().chain(peers::STARTUP).map(str::to_owned).collect();
+    let python: Vec<String> = peers::names()
+        .chain(peers::STARTUP)
+        .map(str::to_owned)
+        .collect();
     let roster = Roster::gather(
         &python,
         &BTreeMap::new(),

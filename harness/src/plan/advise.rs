@@ -9,7 +9,9 @@ use anyhow::Result;
 
 use super::axes::{Pairing, pairings};
 use super::races::Entries;
-use super::{Capacity, Cell, DatasetPlan, Entry, Group, Loader, Plan, Roster, Settings, Sweep, Workers};
+use super::{
+    Capacity, Cell, DatasetPlan, Entry, Group, Loader, Plan, Roster, Settings, Sweep, Workers,
+};
 use crate::model::{
     Cache, ContenderKey, GIB, MIB, Role, RunInfo, Sample, SampleError, Scenario, Status, Storage,
     Task,

@@ -32,7 +32,9 @@ pub(super) fn specs(
     let is_local = |model: &_| !ztensor::is_url(model);
     ensure!(
         scenario != Scenario::Startup
-            || (group.scenario.len() == 1 && !group.model.is_empty() && group.model.iter().all(is_local)),
+            || (group.scenario.len() == 1
+                && !group.model.is_empty()
+                && group.model.iter().all(is_local)),
         "`startup` needs the local folder of a `model`, and no other scenario beside it"
     );
     if !group.model.is_empty() {
@@ -84,7 +86,9 @@ pub(super) fn tasks(group: &Group, scenario: Scenario, is_remote: bool) -> Resul
     if let Some(dtype) = group.cast.iter().find(|it| !it.is_float()) {
         bail!("`cast` takes f64, f32, f16 or bf16, not {dtype}");
     }
-    if let Scenario::FullLoad | Scenario::Fastest | Scenario::Selective | Scenario::Startup = scenario {
+    if let Scenario::FullLoad | Scenario::Fastest | Scenario::Selective | Scenario::Startup =
+        scenario
+    {
         vary(&mut tasks, &group.cast, |task, it| task.cast = Some(*it))?;
     }
     if scenario == Scenario::Blocks {

@@ -80,7 +80,11 @@ impl Roster {
         let limit = workers.timeout.unwrap_or(DESCRIBE_LIMIT);
         let mut roster = Self::of_own(own, workers)?;
         let files = roster.iter().filter_map(|it| it.contender.file_of.as_ref());
-        let is_peer = |name: &String| peers::names().chain(peers::STARTUP).any(|peer| peer == name);
+        let is_peer = |name: &String| {
+            peers::names()
+                .chain(peers::STARTUP)
+                .any(|peer| peer == name)
+        };
         let needs_python = names.iter().chain(files).any(is_peer);
 
         let built_in = WorkerCommand::built_in()?;
@@ -116,7 +120,12 @@ impl Roster {
         Ok(roster)
     }
 
-    fn add_python(&mut self, python: Option<&Path>, names: &[String], limit: Duration) -> Result<()> {
+    fn add_python(
+        &mut self,
+        python: Option<&Path>,
+        names: &[String],
+        limit: Duration,
+    ) -> Result<()> {
         let Some(line) = peers::command(python)? else {
             return Ok(());
         };
@@ -126,15 +135,20 @@ impl Roster {
             Err(error) if python.is_some() || error == SampleError::Interrupted => {
                 return Err(error).context("the Python worker");
             }
-            Err(error) => self.add_absent_python(names, &format!(
-                "the Python contenders do not start; repeat `ztbench peers install` ({error})"
-            )),
+            Err(error) => self.add_absent_python(
+                names,
+                &format!(
+                    "the Python contenders do not start; repeat `ztbench peers install` ({error})"
+                ),
+            ),
         }
         Ok(())
     }
 
     fn add_absent_python(&mut self, names: &[String], reason: &str) {
-        let asked = peers::STARTUP.into_iter().filter(|it| names.iter().any(|name| name == it));
+        let asked = peers::STARTUP
+            .into_iter()
+            .filter(|it| names.iter().any(|name| name == it));
         let absent = peers::names().chain(asked).map(|name| Contender {
             name: name.to_owned(),
             has_backend: true,

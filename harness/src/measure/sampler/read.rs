@@ -12,7 +12,7 @@ use anyhow::Result;
 use super::download::Download;
 use super::figures::{Laps, measured};
 use super::processes::Processes;
-use super::verify::verify;
+use super::verify::{verify, verify_parameters};
 use super::workload::Order;
 use super::workspace::Workspace;
 use super::{Attempt, Outcome, Rig};
@@ -204,7 +204,11 @@ impl Load {
         let (order, workload) = (attempt.order(workspace, task), &workspace.workload);
         let parts = Vec::from_iter((0..task.processes).map(|rank| workload.part(order, rank)));
         for (part, measurement) in parts.iter().zip(&measurements) {
-            verify(&part.digests, &measurement.tensors, &workload.real_types).map_err(|wrong| {
+            let verified = match task.scenario {
+                Some(Scenario::Startup) => verify_parameters(&part.digests, &measurement.tensors),
+                _ => verify(&part.digests, &measurement.tensors, &workload.real_types),
+            };
+            verified.map_err(|wrong| {
                 let name = &order.loader.key.name;
                 SampleError::Failed(match order.as_is() {
                     Some(_) => format!("{name} disagrees with ztensor's reader: {wrong}"),

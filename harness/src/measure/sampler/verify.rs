@@ -1,6 +1,7 @@
 //! Comparing what a worker delivered with what it should have.
 
 use std::collections::HashMap;
+use std::slice::from_ref;
 
 use crate::model::{Digest, RealType};
 
@@ -58,6 +59,30 @@ pub(super) fn verify(
     }
 }
 
+/// Checks a model's `parameters` against the tensors that its checkpoint has `stored`. Some go by
+/// other names in the model, and not every tensor becomes a parameter.
+pub(super) fn verify_parameters(stored: &[Digest], parameters: &[Digest]) -> Result<(), String> {
+    let by_name = HashMap::<_, _>::from_iter(stored.iter().map(|it| (&it.name, it)));
+    for got in parameters {
+        let is_equal =
+            |it: &Digest| (it.crc32, &it.shape, &it.dtype) == (got.crc32, &got.shape, &got.dtype);
+        match by_name.get(&got.name) {
+            Some(&want) => verify(from_ref(want), from_ref(got), &RealTypes::new())?,
+            None if stored.iter().any(is_equal) => {}
+            None => {
+                return Err(format!(
+                    "the parameter `{}` equals no tensor of the checkpoint",
+                    got.name
+                ));
+            }
+        }
+    }
+    match parameters.is_empty() {
+        true => Err("the model has no parameters".into()),
+        false => Ok(()),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -81,6 +106,16 @@ mod tests {
             delivered,
             &[("q".to_owned(), (blocks, vec![2, 34]))].into(),
         )
+    }
+
+    #[test]
+    fn a_parameter_is_known_by_its_name_or_else_by_its_values() {
+        let stored = [digest("a", "f32", &[2], 1), digest("b", "f32", &[2], 2)];
+        let is_right =
+            |name, crc32| verify_parameters(&stored, &[digest(name, "f32", &[2], crc32)]).is_ok();
+        assert!(is_right("a", 1) && is_right("renamed", 2));
+        assert!(!is_right("a", 2) && !is_right("renamed", 3));
+        assert!(verify_parameters(&stored, &[]).is_err());
     }
 
     #[test]

@@ -30,8 +30,8 @@ pub(super) struct Workload {
     manifests: HashMap<BTreeSet<String>, PathBuf>,
     /// For the ceiling on a model as it is: where the bytes lie.
     places: PathBuf,
-    /// By scenario and number of processes, each process's part.
-    reads: HashMap<(Scenario, usize), Vec<Part>>,
+    /// Each process's part.
+    reads: HashMap<Read, Vec<Part>>,
     /// What the ceiling delivers of a model whose tensors are not stored plainly.
     whole_files: Option<Part>,
     pub real_types: RealTypes,
@@ -39,6 +39,9 @@ pub(super) struct Workload {
     reread_note: Option<String>,
     selection_note: Option<String>,
 }
+
+/// A scenario, its number of processes, and the type that it casts to.
+type Read = (Scenario, usize, Option<Dtype>);
 
 /// What one process is asked for, and the right answer.
 #[derive(Clone, Debug, Default)]
@@ -96,16 +99,23 @@ impl Workload {
         workload.write_manifests(plan, dataset, folder)?;
         let runnable = plan.reads().filter(|(_, cell)| cell.obstacle.is_none());
         let tasks = runnable.filter_map(|(race, _)| read_of(race.task));
-        for (scenario, processes) in BTreeSet::from_iter(tasks) {
+        for read @ (scenario, processes, cast) in BTreeSet::from_iter(tasks) {
+            let cast = cast.map(|to| dataset.cast(to)).transpose()?;
+            let dataset = cast.as_ref().unwrap_or(dataset);
             let parts = match scenario {
                 Scenario::TensorParallel => (0..processes)
                     .map(|rank| slices(dataset, layout.slices(rank as u64, processes as u64)))
                     .collect::<Result<_>>()?,
                 Scenario::Selective => vec![workload.selection(&layout, dataset, settings.seed)],
                 Scenario::Blocks => vec![workload.blocks(&layout, dataset, settings)?],
+                // A model that is mapped reads only the rows of its embeddings that it uses.
+                Scenario::Startup => vec![Part {
+                    distinct_bytes: layout.bytes() / 4,
+                    ..everything(&layout, dataset)
+                }],
                 _ => vec![everything(&layout, dataset)],
             };
-            workload.reads.insert((scenario, processes), parts);
+            workload.reads.insert(read, parts);
         }
         Listing::scan(folder)?.sync()?;
         Ok(workload)
@@ -226,6 +236,7 @@ impl Workload {
             hold: !task.is_write(),
             batches: part.and_then(|part| part.batches.clone()),
             workers: task.workers,
+            cast: task.cast,
             chunk_bytes: loader.key.chunk_kb.map(|size| size << 10),
             backend: loader.key.backend.map(|backend| backend.to_string()),
             device: loader.key.backend.map(|_| loader.key.device.clone()),
@@ -274,12 +285,13 @@ impl Workload {
 }
 
 /// The key of a task's parts. Only `tensor_parallel` gives each process a part of its own.
-fn read_of(task: Task) -> Option<(Scenario, usize)> {
-    Some(match task.scenario? {
+fn read_of(task: Task) -> Option<Read> {
+    let (scenario, processes) = match task.scenario? {
         Scenario::TensorParallel => (Scenario::TensorParallel, task.processes),
         Scenario::ZeroCopy | Scenario::Fastest => (Scenario::FullLoad, 1),
         scenario => (scenario, 1),
-    })
+    };
+    Some((scenario, processes, task.cast))
 }
 
 fn everything(layout: &Layout, dataset: &Dataset) -> Part {

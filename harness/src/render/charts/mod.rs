@@ -39,6 +39,7 @@ const QUESTIONS: [(&str, Question); 18] = [
     ("Loading", reads::load),
     ("Loading from a store", remote::load),
     ("Each library's quickest way", reads::fastest),
+    ("Loading in another type", reads::cast),
     ("Saving", writes::write),
     ("Format and loader", formats::matrix),
     ("Each format with its best loader", formats::best_loader),

@@ -81,6 +81,16 @@ pub fn fastest(source: &Source) -> Vec<Chart> {
     question.charts(source)
 }
 
+pub fn cast(source: &Source) -> Vec<Chart> {
+    let question = Ranking {
+        kind: "cast",
+        of: |row| row.scenario() == Scenario::FullLoad && row.task.cast.is_some(),
+        job: "loading",
+        explanation: "From opening the file until the caller owns every tensor in the other type.",
+    };
+    question.charts(source)
+}
+
 pub fn processes(source: &Source) -> Vec<Chart> {
     let question = Ranking {
         kind: "processes",

@@ -118,5 +118,9 @@ pub(super) fn condition(row: &Row, operation: Operation) -> String {
     let processes = (task.processes > 1).then(|| format!(" in {} processes", task.processes));
     let cache = task.cache.map(|it| format!(" {}", cache_words(it)[1]));
     let storage = (!task.storage.is_local()).then(|| format!(" on {}", task.storage.label()));
-    [processes, cache, storage].into_iter().flatten().collect()
+    let cast = task.cast.map(|dtype| format!(" as {dtype}"));
+    [cast, processes, cache, storage]
+        .into_iter()
+        .flatten()
+        .collect()
 }

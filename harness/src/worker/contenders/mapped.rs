@@ -47,7 +47,9 @@ pub(super) fn deliver(task: &Task, mut timer: Timer, mut views: Vec<View>) -> Re
                 _ => view.data.to_vec(),
             };
             let copies = Vec::from_iter(views.iter_mut().map(cast));
-            Ok(finish_copies(timer, &views, || copies.iter().map(Vec::as_slice)))
+            Ok(finish_copies(timer, &views, || {
+                copies.iter().map(Vec::as_slice)
+            }))
         }
         Goal::Owned => {
             timer.note("copied with one to_vec per tensor");
