@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::cells::{Cell, cells};
 use super::standings::{BEATS_RAW, beats_ceiling, verdict};
+use super::startup::Startup;
 use crate::model::{Cache, ContenderKey, Mode, ModelInfo, Role, Sample, Status, Storage, Verdict};
 use crate::stats::Rule;
 
@@ -31,6 +32,8 @@ pub struct Advice {
     pub owned: Option<Pick>,
     pub views: Option<Pick>,
     pub conversion: Option<Conversion>,
+    /// For a model that transformers can start.
+    pub startup: Option<Startup>,
     /// Whether the quickest cold load is as quick as reading the bare bytes.
     pub disk_is_the_limit: bool,
     /// The ceiling's cold load.
@@ -121,7 +124,19 @@ struct Finalist<'a> {
     any: &'a Cell<'a>,
 }
 
+impl Advice {
+    /// The quickest owned load, if the answer is something else: only that kind may do.
+    pub fn alternative(&self) -> Option<&Choice> {
+        let (owned, chosen) = (self.owned.as_ref()?, self.recommended.as_ref()?);
+        (!owned.is_usual && !owned.choice.is(chosen)).then_some(&owned.choice)
+    }
+}
+
 impl Choice {
+    pub fn is(&self, other: &Self) -> bool {
+        (&self.contender, self.as_is) == (&other.contender, other.as_is)
+    }
+
     pub fn has(&self, verdict: Verdict) -> bool {
         self.times.values().any(|it| it.verdict == Some(verdict))
     }
@@ -249,6 +264,7 @@ pub fn advise(model: &ModelInfo, samples: &[Sample], rule: Rule) -> Advice {
         owned,
         views,
         conversion,
+        startup: Startup::of(samples),
         disk_is_the_limit: as_is.iter().any(|it| is_at_limit(it)),
         disk_seconds: ceiling.and_then(|it| Some(it.cold()?.times.median()? / 1e9)),
         choices,
@@ -379,10 +395,11 @@ impl Judge<'_> {
         let winner = |&cache: &Cache| {
             let winners = others().filter(|it| beats(it, best, cache));
             let first = winners.min_by(|a, b| a.seconds(cache).total_cmp(&b.seconds(cache)))?;
-            Some((cache, name(first)))
+            // One library may have raced with both kinds of array.
+            let other_name = Some(name(first)).filter(|it| *it != name(best));
+            Some((cache, other_name.unwrap_or_else(|| first.key().label())))
         };
         let level = others().filter(|it| !ever_beats(best, it) && !ever_beats(it, best));
-        // One library may have raced with both kinds of array.
         let level = BTreeSet::from_iter(level.map(|it| name(it)).filter(|it| *it != name(best)));
         Some(Pick {
             choice: self.choice(best),

@@ -1,65 +1,70 @@
 //! How much of a start-up any loader could save.
 
-use std::fmt;
-
 use serde::Serialize;
 
-use crate::model::Sample;
-use crate::text;
+use crate::model::{Cache, Sample, Scenario, Status};
 
-/// Below this share of the wait, no loader is worth a change.
-const WORTHWHILE: f64 = 0.2;
-
-/// One cold start-up with stock transformers.
+/// One cold start-up with stock transformers, until the end of its first forward pass.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Startup {
     pub seconds: f64,
     pub import_seconds: f64,
-    /// Of the load and the first pass together, since a mapped model is read during both.
-    pub most_read_share: f64,
+    /// The wait for the storage: what the load and the first pass take longer than when warm. A
+    /// mapped model is read during both.
+    pub read_seconds: f64,
+    /// That, and all that the load takes when warm.
+    pub most_saved_seconds: f64,
 }
 
 impl Startup {
-    pub fn of(sample: &Sample) -> Option<Self> {
-        let (total, imports) = (sample.counted_ns()? as f64, sample.open_ns? as f64);
+    /// From the last cold start-up among `samples`, and the last warm one.
+    pub fn of(samples: &[Sample]) -> Option<Self> {
+        let last = |cache| {
+            let it = samples.iter().rfind(|it| {
+                (it.cell.task.scenario, it.cell.task.cache)
+                    == (Some(Scenario::Startup), Some(cache))
+            });
+            let it = it.filter(|it| it.status == Status::Ok)?;
+            Some([it.total_ns?, it.open_ns?, it.read_ns?].map(|ns| ns as f64 / 1e9))
+        };
+        let [seconds, import_seconds, _] = last(Cache::Cold)?;
+        let [warm, warm_imports, warm_load] = last(Cache::Warm)?;
+        let read_seconds = (seconds - import_seconds - (warm - warm_imports)).max(0.0);
         Some(Self {
-            seconds: total / 1e9,
-            import_seconds: imports / 1e9,
-            most_read_share: 1.0 - imports / total,
+            seconds,
+            import_seconds,
+            read_seconds,
+            most_saved_seconds: (read_seconds + warm_load).min(seconds - import_seconds),
         })
     }
 }
 
-impl fmt::Display for Startup {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [total, imports] = [self.seconds, self.import_seconds].map(text::seconds);
-        let advice = match self.most_read_share < WORTHWHILE {
-            true => "so no loader can shorten that wait by much",
-            false => "and `ztensor.prefetch(path)` before the imports lets the two overlap",
-        };
-        write!(
-            f,
-            "One cold start-up with transformers took {total} until its first forward pass had \
-             ended, of which imports took {imports}. The read is at most {:.0}% of it, {advice}.",
-            100.0 * self.most_read_share
-        )
-    }
-}
-
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
-    use crate::model::{Cache, Scenario, Task};
+    use crate::model::Task;
+
+    /// When warm, it takes 2 s of imports, 0.2 s to load and 0.1 s for the first pass.
+    pub fn startup(cold_ms: [u64; 3]) -> Option<Startup> {
+        let times = [(Cache::Warm, [2000, 200, 100]), (Cache::Cold, cold_ms)];
+        Startup::of(&times.map(|(cache, ms)| {
+            let ns = ms.map(|it| it * 1_000_000);
+            let mut sample = Sample::default();
+            sample.cell.task = Task::read(Scenario::Startup, cache);
+            (sample.open_ns, sample.read_ns) = (Some(ns[0]), Some(ns[1]));
+            sample.total_ns = Some(ns.iter().sum());
+            sample
+        }))
+    }
 
     #[test]
-    fn a_loader_is_called_for_only_where_imports_are_not_most_of_the_wait() {
-        let said = |imports_ms: u64| {
-            let mut sample = Sample::default();
-            sample.cell.task = Task::read(Scenario::Startup, Cache::Cold);
-            (sample.total_ns, sample.open_ns) = (Some(2_500_000_000), Some(imports_ms * 1_000_000));
-            Startup::of(&sample).unwrap().to_string()
+    fn the_read_is_what_a_cold_start_adds_after_its_imports() {
+        let ms = |cold| {
+            let it = startup(cold).unwrap();
+            [it.read_seconds, it.most_saved_seconds].map(|it| (it * 1e3).round())
         };
-        assert!(said(2250).contains("at most 10% of it, so no loader"));
-        assert!(said(625).contains("at most 75% of it, and `ztensor.prefetch"));
+        assert_eq!(ms([2900, 700, 1600]), [2000.0, 2200.0]);
+        assert_eq!(ms([2000, 100, 50]), [0.0, 150.0]);
+        assert!(Startup::of(&[]).is_none());
     }
 }

@@ -8,7 +8,6 @@ use super::Exit;
 use super::output::{print, say, warn};
 use super::session::Session;
 use crate::analysis::advice::advise;
-use crate::analysis::startup::Startup;
 use crate::measure;
 use crate::model::{Sample, Status, Storage};
 use crate::plan::{Amount, Capacity, Language, LoaderFlags, Plan, Settings, Sweep, Workers};
@@ -89,15 +88,10 @@ pub fn run(mut args: Args) -> Result<Exit> {
         language = language.or(Some(Language::of(cell)));
     }
     let dataset = &heats.datasets[0];
-    let path = dataset
-        .checkpoint
-        .as_ref()
-        .context("a model has a checkpoint")?
-        .path
-        .clone();
+    let checkpoint = (dataset.checkpoint.as_ref()).context("a model has a checkpoint")?;
     warn(&dataset.notes);
-    check_place_of_copies(&path, &session)?;
-    let path = PathBuf::from(ztensor::display_name(path));
+    check_place_of_copies(&checkpoint.path, &session)?;
+    let path = PathBuf::from(ztensor::display_name(&checkpoint.path));
 
     let scratch = session.scratch()?;
     heats
@@ -119,13 +113,12 @@ pub fn run(mut args: Args) -> Result<Exit> {
         )?;
         Ok(samples)
     };
-    let startup = match sweep
-        .startup(workers)?
-        .filter(|_| language != Some(Language::Rust))
-    {
-        Some(plan) => race(&plan)?.iter().find_map(Startup::of),
-        None => None,
-    };
+    let mut startups = Vec::new();
+    if language != Some(Language::Rust) {
+        for plan in sweep.startups(checkpoint.info.bytes(), workers)? {
+            startups.extend(race(&plan)?);
+        }
+    }
     let languages = language.map_or(vec![Language::Python, Language::Rust], |it| vec![it]);
     let mut raced = None;
     for heats in languages
@@ -140,7 +133,8 @@ pub fn run(mut args: Args) -> Result<Exit> {
     let (heats, mut samples) = raced.context(
         "no loader of that language is here for this format; `ztbench peers install` adds Python's",
     )?;
-    let mut plan = heats.into_final(&samples, &roster)?;
+    let plan = heats.into_final(&samples, &roster)?;
+    samples.extend(startups);
     for sample in &mut samples {
         (sample.warmup, sample.trial) = (true, true);
     }
@@ -153,10 +147,10 @@ pub fn run(mut args: Args) -> Result<Exit> {
         .as_ref()
         .context("a model has a checkpoint")?
         .info;
-    let so_far = advise(model, &samples, session.rule).recommended;
-    if let Some(idle) = so_far.and_then(|it| plan.idle_race(&it.contender, it.as_is)) {
-        plan = idle;
-    }
+    let so_far = advise(model, &samples, session.rule);
+    let chosen = so_far.recommended.iter().chain(so_far.alternative());
+    let chosen = Vec::from_iter(chosen.map(|it| (it.contender.clone(), it.as_is)));
+    let plan = plan.idle_race(&chosen).unwrap_or(plan);
     session.trials = &samples;
     let finished = session.measure(&plan, scratch)?;
     let advice = finished
@@ -170,19 +164,12 @@ pub fn run(mut args: Args) -> Result<Exit> {
         if let Some(conversion) = &advice.conversion {
             data["conversion"]["command"] = convert_command(conversion, Some(&path)).into();
         }
-        data["startup"] = serde_json::to_value(startup)?;
         data["path"] = path.display().to_string().into();
         data["results"] = finished.folder.display().to_string().into();
         data["not_raced"] = serde_json::to_value(&plan.left_out)?;
         print(text::json(&data)? + "\n")?;
     } else {
         print(screen(advice, Some(&path)))?;
-        if let Some(startup) = startup {
-            print(format_args!(
-                "\n{}",
-                text::paragraph(&startup.to_string(), "")
-            ))?;
-        }
     }
     if language.is_none() && advice.language == "Rust" {
         say("No Python loader ran; `ztbench peers install --torch` adds them.");

@@ -92,23 +92,27 @@ impl Sweep {
         }
     }
 
-    /// One cold start-up of the model of these heats, if it is one that transformers can start here.
-    pub fn startup(&self, workers: Workers) -> Result<Option<Plan>> {
+    /// A warm and a cold start-up of the model of these heats, if transformers can start it here.
+    pub fn startups(&self, bytes: u64, workers: Workers) -> Result<Vec<Plan>> {
         let group = Group {
             scenario: vec![Scenario::Startup],
-            cache: vec![Cache::Cold],
             formats: vec![peers::STARTUP[0].into()],
             ..self.groups[0].0.clone()
         };
-        if !group.model[0].join("config.json").is_file() {
-            return Ok(None);
+        let fits = (self.part_bytes).is_none_or(|part| bytes / COPIES_IN_MEMORY <= part);
+        if !fits || !group.model[0].join("config.json").is_file() {
+            return Ok(Vec::new());
         }
         let mut sweep = Self::of_group(group);
-        // The first brings the libraries into the page cache.
-        (sweep.settings.warmup, sweep.settings.runs) = (1, Some(1));
         let roster = sweep.gather(&BTreeMap::new(), workers)?;
-        let plan = Plan::new(&sweep, &roster).ok();
-        Ok(plan.filter(|plan| plan.reads().all(|(.., it)| it.obstacle.is_none())))
+        // The warm-up brings the libraries into the page cache.
+        let plans = [(Cache::Warm, 1), (Cache::Cold, 0)].map(|(cache, warmup)| {
+            sweep.groups[0].0.cache = vec![cache];
+            (sweep.settings.warmup, sweep.settings.runs) = (warmup, Some(1));
+            Plan::new(&sweep, &roster).ok()
+        });
+        let can_run = |plan: &Plan| plan.reads().all(|(.., it)| it.obstacle.is_none());
+        Ok(plans.into_iter().flatten().filter(can_run).collect())
     }
 }
 
@@ -130,17 +134,17 @@ impl Plan {
             .then_some(heats)
     }
 
-    /// What is left of this final for a race from idle between its usual loader and the contender
-    /// with the `label`. A file at a URL has no such state.
-    pub fn idle_race(&self, label: &str, as_is: bool) -> Option<Self> {
+    /// What is left of this final for a race from idle between its usual loader and the `chosen`
+    /// contenders: each one's label, and whether it reads the file as it is. A URL has no such state.
+    pub fn idle_race(&self, chosen: &[(String, bool)]) -> Option<Self> {
         let mut plan = self.clone();
         let races = &mut plan.datasets[0].races;
         races.retain(|race| race.task.cache == Some(Cache::Cold));
-        let race = races.first_mut()?;
+        let race = races.first_mut().filter(|_| !chosen.is_empty())?;
         race.task.cache = Some(Cache::Idle);
         race.cells.retain(|it| {
             let own = (it.contender.label(), it.contender.as_is);
-            own == (label.to_owned(), as_is) || own == (it.baseline.clone(), true)
+            chosen.contains(&own) || own == (it.baseline.clone(), true)
         });
         plan.digest = plan.digest();
         Some(plan)

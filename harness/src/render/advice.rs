@@ -7,11 +7,14 @@ use super::provenance::emulated;
 use super::sentences::speed;
 use crate::analysis::advice::{Advice, Answer, Choice, Conversion, Pick, Timing};
 use crate::analysis::select::cache_words;
+use crate::analysis::startup::Startup;
 use crate::model::{Cache, Mode, Verdict};
 use crate::text::{self, Table};
 
 /// With the four lines that say where the results are, this fills a terminal of 24.
 const SCREEN_LINES: usize = 20;
+/// Below this share of a start-up, the read is not worth hiding.
+const WORTH_HIDING: f64 = 0.2;
 
 /// A part of the advice.
 pub enum Block {
@@ -86,6 +89,9 @@ fn parts(advice: &Advice, path: Option<&Path>) -> Vec<(Need, Vec<Block>)> {
     let mut parts = vec![(Need::Always, answer)];
     let limits = [fine_print(advice), limits(advice)].concat();
     parts.extend((!limits.is_empty()).then(|| say(Need::Always, limits.join(" "))));
+    if let Some(it) = &advice.startup {
+        parts.push((Need::Always, startup(it, path)));
+    }
     if let Some(usual) = &advice.usual {
         let picks = [&advice.owned, &advice.views].map(|it| it.as_ref().map(|it| &it.choice));
         let wanted = [
@@ -94,20 +100,21 @@ fn parts(advice: &Advice, path: Option<&Path>) -> Vec<(Need, Vec<Block>)> {
             conversion.map(|it| &it.choice),
         ];
         let wanted = Vec::from_iter(wanted.into_iter().chain(picks).flatten());
-        let is_wanted = |it: &&Choice| wanted.iter().any(|other| is_same(it, other));
+        let is_wanted = |it: &&Choice| wanted.iter().any(|other| it.is(other));
         let few = Vec::from_iter(advice.choices.iter().filter(is_wanted));
         parts.push((Need::Evidence, vec![Block::Table(table(&few))]));
     }
-    // The other kind of result may be the only one that will do.
-    let other = advice.owned.as_ref().filter(|it| {
-        !it.is_usual
-            && (advice.recommended.as_ref()).is_some_and(|chosen| !is_same(chosen, &it.choice))
-    });
-    parts.extend(other.map(|Pick { choice, .. }| {
-        let words = format!(
-            "The quickest way to own the tensors of this file is {}:",
-            name(choice)
-        );
+    parts.extend(advice.alternative().map(|choice| {
+        let mut words = format!("To own the tensors, use {}", name(choice));
+        if let Some(it) = choice.times.get(&Cache::Idle) {
+            let speedup = it.speedup.filter(|&it| it < 1.0);
+            words.extend(speedup.map(|speedup| match it.verdict {
+                Some(Verdict::Slower) => format!(", which is {} from idle", speed(speedup)),
+                Some(Verdict::Same) => String::new(),
+                _ => format!(", which seems {} from idle", speed(speedup)),
+            }));
+        }
+        words.push(':');
         (
             Need::Alternative,
             vec![Block::Paragraph(words), Block::Code(choice.call.clone())],
@@ -132,8 +139,31 @@ fn parts(advice: &Advice, path: Option<&Path>) -> Vec<(Need, Vec<Block>)> {
     parts
 }
 
-fn is_same(choice: &Choice, other: &Choice) -> bool {
-    (&choice.contender, choice.as_is) == (&other.contender, other.as_is)
+/// What share of a start-up is the read, and so whether any loader can help.
+fn startup(it: &Startup, path: Option<&Path>) -> Vec<Block> {
+    let percent = |seconds: f64| 100.0 * seconds / it.seconds;
+    let facts = format!(
+        "A cold start with transformers took {}: {} of imports, and {:.0}% for the read.",
+        seconds(it.seconds),
+        seconds(it.import_seconds),
+        percent(it.read_seconds),
+    );
+    if it.read_seconds < WORTH_HIDING * it.seconds {
+        let most = percent(it.most_saved_seconds).ceil();
+        return vec![Block::Paragraph(format!(
+            "{facts} No loader can save more than {most}% of that start."
+        ))];
+    }
+    let path = path.map_or("MODEL".to_owned(), |it| it.display().to_string());
+    vec![
+        Block::Paragraph(format!(
+            "{facts} To read during the imports, put this before them:"
+        )),
+        Block::Code(format!(
+            "import ztensor; ztensor.prefetch({})",
+            text::json(&path).unwrap_or_default()
+        )),
+    ]
 }
 
 /// The whole advice in a sentence or two.
@@ -531,6 +561,27 @@ mod tests {
                 "{told}"
             );
         }
+    }
+
+    #[test]
+    fn so_is_a_loss_of_the_owned_load_that_is_offered_beside_it() {
+        let times = [(USUAL.0, 700), ("st_views", 350), ("zt_read_st", 2100)];
+        let told = on_one_line(&after_idle(&times));
+        let words = "use ztensor, which is 3.0 times slower from idle:     zt_read_st(path)";
+        assert!(told.contains(words), "{told}");
+    }
+
+    #[test]
+    fn a_prefetch_is_called_for_only_where_the_read_is_much_of_a_start() {
+        let told = |cold| {
+            let mut it = advice(9, &RESTART);
+            it.startup = crate::analysis::startup::tests::startup(cold);
+            on_one_line(&it)
+        };
+        let words = "4% for the read. No loader can save more than 13% of that start.";
+        assert!(told([2000, 250, 150]).contains(words));
+        let slow = told([2000, 300, 5700]);
+        assert!(slow.contains("71% for the read") && slow.contains("prefetch(\"MODEL\")"));
     }
 
     #[test]

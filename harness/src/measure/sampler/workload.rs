@@ -31,7 +31,7 @@ pub(super) struct Workload {
     /// For the ceiling on a model as it is: where the bytes lie.
     places: PathBuf,
     /// Each process's part.
-    reads: HashMap<Read, Vec<Part>>,
+    reads: HashMap<ReadKey, Vec<Part>>,
     /// What the ceiling delivers of a model whose tensors are not stored plainly.
     whole_files: Option<Part>,
     pub real_types: RealTypes,
@@ -41,7 +41,7 @@ pub(super) struct Workload {
 }
 
 /// A scenario, its number of processes, and the type that it casts to.
-type Read = (Scenario, usize, Option<Dtype>);
+type ReadKey = (Scenario, usize, Option<Dtype>);
 
 /// What one process is asked for, and the right answer.
 #[derive(Clone, Debug, Default)]
@@ -285,7 +285,7 @@ impl Workload {
 }
 
 /// The key of a task's parts. Only `tensor_parallel` gives each process a part of its own.
-fn read_of(task: Task) -> Option<Read> {
+fn read_of(task: Task) -> Option<ReadKey> {
     let (scenario, processes) = match task.scenario? {
         Scenario::TensorParallel => (Scenario::TensorParallel, task.processes),
         Scenario::ZeroCopy | Scenario::Fastest => (Scenario::FullLoad, 1),

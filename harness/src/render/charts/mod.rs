@@ -30,7 +30,7 @@ type Question = fn(&Source) -> Vec<Chart>;
 /// A heading in the report, with its charts.
 pub type Section = (&'static str, Vec<Chart>);
 
-const QUESTIONS: [(&str, Question); 18] = [
+const QUESTIONS: [(&str, Question); 19] = [
     ("Release by release", |it| {
         super::history::of_one_run(it.run)
     }),
