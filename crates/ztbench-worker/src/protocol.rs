@@ -130,6 +130,8 @@ pub struct Measurement {
     pub total_ns: u64,
     /// `CLOCK_MONOTONIC` as the timer started, by which several processes are timed as one.
     pub start_ns: Option<u64>,
+    /// For the write of a training state: until the loop could go on.
+    pub stall_ns: Option<u64>,
     pub open_ns: Option<u64>,
     pub read_ns: Option<u64>,
     pub touch_ns: Option<u64>,

@@ -49,7 +49,9 @@ class Channel:
         return json.loads(self.replies.readline())
 
     def describe(self):
-        return {c["name"]: c for c in self.ask("describe", protocol=2)["contenders"]}
+        """The contenders that load plain tensors."""
+        described = self.ask("describe", protocol=2)["contenders"]
+        return {c["name"]: c for c in described if c.get("scenarios") != ["checkpoint"]}
 
     def sample(self, **job):
         reply = self.ask("prepare", **job)

@@ -16,6 +16,9 @@ TINY = ["--size", "1", "--cache", "warm", "--runs", "1", "--warmup", "0"]
 
 class SweepTest(unittest.TestCase):
     def statuses(self, *args, **env):
+        return {name: row["Status"] for name, row in self.rows(*args, **env).items()}
+
+    def rows(self, *args, **env):
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         places = ["--dir", folder / "scratch", "--out", folder / "out"]
         command = [os.environ["ZTBENCH"], *args, *TINY, *places]
@@ -24,7 +27,7 @@ class SweepTest(unittest.TestCase):
         )
         self.assertEqual(ran.returncode, 0, ran.stdout + ran.stderr)
         with open(folder / "out" / "sweep_results.csv", encoding="utf-8") as file:
-            return {row["Format"]: row["Status"] for row in csv.DictReader(file)}
+            return {row["Format"]: row for row in csv.DictReader(file)}
 
     def test_every_installed_contender_is_ok(self):
         with Worker() as worker:
@@ -33,6 +36,17 @@ class SweepTest(unittest.TestCase):
         chosen = ["--formats", "python", "--scenario", "fastest"]
         found = self.statuses("run", *chosen, "--python", sys.executable)
         self.assertEqual(found, expected)
+
+    def test_a_training_state_is_saved_and_resumed(self):
+        rows = self.rows("run", "--scenario", "checkpoint", "--python", sys.executable)
+        self.assertEqual(rows.pop("raw")["Status"], "ok")
+        self.assertEqual(len(rows), 6)
+        if rows["py_zt"]["Status"] == "skipped" or rows["py_torch"]["Status"] == "skipped":
+            self.skipTest("needs torch and our package")
+        for name, row in rows.items():
+            self.assertEqual((row["Status"], row["Baseline"]), ("ok", "py_torch"), row["Note"])
+            stall, write = float(row["StallSeconds"]), float(row["WriteSeconds"])
+            self.assertEqual(stall < write, name.endswith("_async"), name)
 
     def test_a_contender_is_skipped_until_the_peers_are_installed(self):
         empty = self.enterContext(tempfile.TemporaryDirectory())

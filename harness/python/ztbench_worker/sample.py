@@ -7,10 +7,11 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
-from . import backends, blocks, contenders, counters, own
+from . import backends, blocks, contenders, counters, own, training
 from .arrays import EXTRA_NAMES, Dataset, digest, touch
 from .backends import Backend, Tensor, Tensors
 from .calls import Call
@@ -23,7 +24,7 @@ def prepare(job: Job) -> "Sample":
     """Does all that stays outside the timer."""
     counters.allow_many_open_files()
     if job.action == "write":
-        sample: Sample = Write.of_dataset(job)
+        sample: Sample = (StateWrite if job.scenario == "checkpoint" else Write).of_dataset(job)
     else:
         sample = Read(job)
     # The user's function may well refuse any tensors but those that it expects.
@@ -64,7 +65,7 @@ def rehearse(job: Job) -> None:
 
 class Sample(ABC):
     def __init__(self, job: Job) -> None:
-        self.kind = contenders.adapter(job.contender)
+        self.kind = contenders.adapter(job.contender, job.scenario)
         self.job = job = self.kind.in_own_terms(job)
         self.entry = contenders.TABLE[job.contender]
         self.backend = backends.choose(job.backend, job.device)
@@ -101,7 +102,7 @@ class Sample(ABC):
 
 class Write(Sample):
     @classmethod
-    def of_dataset(cls, job: Job) -> "Write":
+    def of_dataset(cls, job: Job) -> Self:
         sample, dataset = cls(job), Dataset(job.manifest)
         for tensor in dataset.tensors:
             if reason := sample.adapter.refusal(tensor):
@@ -127,6 +128,36 @@ class Write(Sample):
 
     def report(self) -> Message:
         return self.measured
+
+
+class StateWrite(Write):
+    """The second save of a training loop, which finds what the library kept from the first."""
+
+    adapter: training.StateAdapter
+
+    @classmethod
+    def of_dataset(cls, job: Job) -> Self:
+        sample = super().of_dataset(job)
+        with tempfile.TemporaryDirectory(dir=job.manifest.parent) as folder:
+            if wait := sample.adapter.save(training.nest(sample.tensors), Path(folder, "first")):
+                wait()
+        return sample
+
+    def take(self) -> None:
+        state, last = training.nest(self.tensors), list(self.tensors.values())[-8:]
+        before = counters.snapshot()
+        start = now()
+        wait = self.adapter.save(state, self.adapter.path)
+        self.backend.synchronize()
+        end = returned = now()
+        if wait:
+            # Training goes on, so a save that has not copied the state fails its reads.
+            for tensor in last:
+                tensor.view(-1)[-1:].zero_()
+            wait()
+            end = now()
+        self.measured |= counters.since(before) | counters.memory(self.adapter.unmaps)
+        self.measured |= {"start_ns": start, "total_ns": end - start, "stall_ns": returned - start}
 
 
 class Read(Sample):

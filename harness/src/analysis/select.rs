@@ -50,6 +50,7 @@ impl Family {
             Distribution::Llama1b => "Llama 3.2 1B",
             Distribution::Single => "a single tensor",
             Distribution::Samples => "training samples",
+            Distribution::Training => "a training checkpoint",
             Distribution::Model => &self.model,
         }
     }

@@ -95,6 +95,13 @@ fn add_write(row: &mut Row, write: &Cell, standing: Standing) {
         row.durable_low_seconds,
         row.durable_high_seconds,
     ] = spread(write, |it| it.durable_ns);
+    [
+        row.stall_seconds,
+        row.stall_min_seconds,
+        row.stall_max_seconds,
+        row.stall_low_seconds,
+        row.stall_high_seconds,
+    ] = spread(write, |it| it.stall_ns);
     row.note = Row::note_of(&row.note, &note(write, &standing));
     row.write_standing = standing;
     row.write_runs = Some(write.timed.len() as u64).filter(|&runs| runs > 0);

@@ -35,6 +35,7 @@ pub(super) fn layout(spec: &DatasetSpec) -> Result<Layout> {
         Distribution::Llama1b => llama(chosen.unwrap_or(Dtype::F16)),
         Distribution::Single => vec![Slot::new("tensor", dtype, &[spec.elements])],
         Distribution::Samples => samples(bytes, chosen),
+        Distribution::Training => training(bytes, dtype)?,
         Distribution::Model => bail!("a checkpoint is not generated"),
     };
     match spec.distribution {
@@ -59,7 +60,11 @@ fn check(spec: &DatasetSpec) -> Result<()> {
         (Style::MixedDtype, Some(dtype), _) => {
             bail!("the data style `{style}` has its own types, so it cannot be {dtype}")
         }
-        (Style::MixedDtype, _, Distribution::Single | Distribution::Samples) => {
+        (
+            Style::MixedDtype,
+            _,
+            Distribution::Single | Distribution::Samples | Distribution::Training,
+        ) => {
             bail!("the data style `{style}` does not go with the distribution `{distribution}`")
         }
         (Style::Int4 | Style::Ternary, Some(dtype), _) if !dtype.is_signed() => {
@@ -75,7 +80,7 @@ fn transformer(elements: u64, dtype: Dtype) -> Result<Vec<Slot>> {
     // The matrices of a layer hold twelve squares of the width.
     let widest = (elements * 4 / 5 / (12 * LAYERS)).isqrt();
     let width = widest - widest % if widest >= 512 { 64 } else { 8 };
-    ensure!(width >= 8, "this size is too small for `mixed`");
+    ensure!(width >= 8, "this size is too small for a transformer");
     let linears = [
         ("attention.query", width, width),
         ("attention.key", width, width),
@@ -103,6 +108,23 @@ fn transformer(elements: u64, dtype: Dtype) -> Result<Vec<Slot>> {
     slots.insert(0, Slot::new("embedding.weight", dtype, &[words, width]));
     slots.push(Slot::new("head.bias", dtype, &[rest - words * width]));
     Ok(slots)
+}
+
+/// A transformer, AdamW's two moments and step for each of its tensors, and torch's random state.
+fn training(bytes: u64, dtype: Dtype) -> Result<Vec<Slot>> {
+    let model = transformer(bytes / 3 / dtype.size(), dtype)?;
+    let weights = model.iter();
+    let weights = weights.map(|it| Slot::new(format!("model.{}", it.name), dtype, &it.shape));
+    let optimizer = model.iter().enumerate().flat_map(|(index, weight)| {
+        let name = |part| format!("optimizer.state.{index}.{part}");
+        [
+            Slot::new(name("step"), Dtype::F32, &[]),
+            Slot::new(name("exp_avg"), dtype, &weight.shape),
+            Slot::new(name("exp_avg_sq"), dtype, &weight.shape),
+        ]
+    });
+    let random_state = Slot::new("rng", Dtype::U8, &[5056]);
+    Ok(weights.chain(optimizer).chain([random_state]).collect())
 }
 
 fn large(budgets: &[(Dtype, u64)]) -> Vec<Slot> {

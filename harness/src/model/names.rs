@@ -54,6 +54,8 @@ names! { "scenario"
         TensorParallel,
         /// A new interpreter's imports, its load of --model with transformers, and the first forward pass
         Startup,
+        /// A training state with AdamW: its save, the stall of that, and the load that resumes
+        Checkpoint,
     }
 }
 
@@ -75,6 +77,8 @@ names! { "distribution"
         Single,
         /// Training samples of a million rows
         Samples,
+        /// A transformer with the state of AdamW, for the scenario checkpoint
+        Training,
         /// The checkpoint given with --model
         Model,
     }

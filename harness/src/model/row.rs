@@ -76,6 +76,12 @@ pub struct Row {
     pub write_low_seconds: Option<f64>,
     pub write_high_seconds: Option<f64>,
     pub write_cpu_seconds: Option<f64>,
+    /// How long the save of a training state held up its caller.
+    pub stall_seconds: Option<f64>,
+    pub stall_min_seconds: Option<f64>,
+    pub stall_max_seconds: Option<f64>,
+    pub stall_low_seconds: Option<f64>,
+    pub stall_high_seconds: Option<f64>,
     #[serde(rename = "DurableWriteGBs")]
     pub durable_write_gbs: Option<f64>,
     pub durable_seconds: Option<f64>,

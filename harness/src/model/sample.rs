@@ -43,6 +43,8 @@ pub struct Sample {
     pub file_bytes: Option<u64>,
     /// The whole read, or the write until its call returned.
     pub total_ns: Option<u64>,
+    /// The write of a training state, until the loop could go on.
+    pub stall_ns: Option<u64>,
     /// The write until its data was on disk.
     pub durable_ns: Option<u64>,
     pub open_ns: Option<u64>,

@@ -37,6 +37,16 @@ pub(super) fn specs(
                 && group.model.iter().all(is_local)),
         "`startup` needs the local folder of a `model`, and no other scenario beside it"
     );
+    // A training state is written in its own way, so no other scenario could read its files.
+    let is_training = |it: &Distribution| *it == Distribution::Training;
+    ensure!(
+        match scenario {
+            Scenario::Checkpoint =>
+                group.trains() && group.distributions(scenario).iter().all(is_training),
+            _ => !group.dist.iter().any(is_training),
+        },
+        "the scenario `checkpoint` and the distribution `training` go only with each other"
+    );
     if !group.model.is_empty() {
         ensure!(
             group.dist.iter().all(|&dist| dist == Distribution::Model)
@@ -158,7 +168,12 @@ fn placements(group: &Group) -> Result<Vec<(Backend, Device)>> {
     let mut pairs = Vec::new();
     for device in or(&group.device, &[Device(Device::CPU.into())]) {
         let backends = if device.0 == Device::CPU {
-            or(&group.backend, &[Backend::Numpy])
+            let default = if group.trains() {
+                Backend::Torch
+            } else {
+                Backend::Numpy
+            };
+            or(&group.backend, &[default])
         } else {
             let has_torch = group.backend.is_empty() || group.backend.contains(&Backend::Torch);
             let name = &device.0;

@@ -18,6 +18,10 @@ pub const SWEEPS: &[(&str, &str)] = &[
         "conditions",
         include_str!("../../../scenarios/conditions.toml"),
     ),
+    (
+        "checkpoint",
+        include_str!("../../../scenarios/checkpoint.toml"),
+    ),
     ("python", include_str!("../../../scenarios/python.toml")),
     ("remote", include_str!("../../../scenarios/remote.toml")),
     ("regress", include_str!("../../../scenarios/regress.toml")),
@@ -35,6 +39,11 @@ pub const SETS: &[(&str, &[&str])] = &[
     ("upstream", &["upstream_v1", "upstream_v1_zstd", "upstream_v2"]),
 ];
 
+/// Who saves and resumes a training state. The first is the baseline.
+#[rustfmt::skip]
+pub(super) const CHECKPOINT: &[&str] =
+    &["py_torch", "py_dcp", "py_dcp_async", "py_safetensors", "py_zt", "py_zt_async"];
+
 /// The baseline's twin, which a group names like any contender.
 pub const CONTROL: &str = "control";
 
@@ -46,7 +55,11 @@ pub(super) fn expand_sets<'a>(names: impl IntoIterator<Item = &'a String>) -> Ve
     for name in names.into_iter().map(|name| name.to_lowercase()) {
         match SETS.iter().find(|(set, _)| *set == name) {
             Some((_, set)) => members.extend(set.iter().map(|&member| member.to_owned())),
-            None if name == PYTHON_SET => members.extend(crate::peers::names().map(str::to_owned)),
+            None if name == PYTHON_SET => {
+                // Those that save in the background have only the scenario `checkpoint`.
+                let loaders = crate::peers::names().filter(|it| !it.ends_with("_async"));
+                members.extend(loaders.map(str::to_owned));
+            }
             None => members.push(name),
         }
     }

@@ -163,6 +163,10 @@ impl DatasetPlan {
         };
         let rest = match task.cache {
             Some(Cache::Idle) => page_reporting::time_to_rest().as_secs_f64(),
+            // After a first save.
+            None if self.is_training() => {
+                gib(self.bytes) * write + page_reporting::time_to_rest().as_secs_f64()
+            }
             _ => 0.0,
         };
         // Most libraries make one request at a time.

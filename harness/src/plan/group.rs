@@ -141,13 +141,21 @@ pub(super) fn or<T: Clone>(axis: &[T], default: &[T]) -> Vec<T> {
 
 impl Group {
     pub(super) fn scenarios(&self) -> Vec<Scenario> {
-        or(&self.scenario, &[Scenario::FullLoad])
+        match self.dist[..] {
+            [Distribution::Training] => or(&self.scenario, &[Scenario::Checkpoint]),
+            _ => or(&self.scenario, &[Scenario::FullLoad]),
+        }
+    }
+
+    pub(super) fn trains(&self) -> bool {
+        self.scenarios() == [Scenario::Checkpoint]
     }
 
     pub(super) fn distributions(&self, scenario: Scenario) -> Vec<Distribution> {
         let default = match scenario {
             _ if !self.model.is_empty() => Distribution::Model,
             _ if !self.elements.is_empty() => Distribution::Single,
+            Scenario::Checkpoint => Distribution::Training,
             Scenario::Blocks => Distribution::Samples,
             _ => Distribution::Mixed,
         };

@@ -126,10 +126,16 @@ impl Loader {
 
     /// What its worker is asked to do in a race of `task`.
     pub fn task(&self, task: Task) -> Task {
-        Task {
-            scenario: self.asked_for.or(task.scenario),
-            ..task
-        }
+        let scenario = match self.asked_for.or(task.scenario) {
+            // To the ceiling a training state is only bytes.
+            Some(Scenario::Checkpoint)
+                if self.entry.profile.role == crate::model::Role::Ceiling =>
+            {
+                Some(Scenario::FullLoad)
+            }
+            scenario => scenario,
+        };
+        Task { scenario, ..task }
     }
 }
 
@@ -159,6 +165,11 @@ pub struct Cell {
 }
 
 impl DatasetPlan {
+    /// Whether it is written and read as the nested state of a training loop.
+    pub fn is_training(&self) -> bool {
+        self.key.distribution == crate::model::Distribution::Training
+    }
+
     pub fn key_of(&self, race: &Race, cell: &Cell) -> CellKey {
         CellKey {
             dataset: self.key.clone(),

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use anyhow::{Result, ensure};
 
 use super::axes::Pairing;
+use super::built_in::CHECKPOINT;
 use super::{CONTROL, Cell, DatasetPlan, FilePlan, Loader, MOST_CELLS_IN_A_RACE, Race};
 use crate::model::{Cache, ContenderKey, Role, SampleError, Scenario, Task, choose_baseline};
 use crate::remote;
@@ -51,6 +52,7 @@ impl Entries {
 
     /// Fills in the races and files of `dataset`.
     pub fn arrange(self, mut dataset: DatasetPlan, baseline: Option<&str>) -> DatasetPlan {
+        let baseline = baseline.or(dataset.is_training().then_some(CHECKPOINT[0]));
         let mut files = Files::default();
         let mut writes = BTreeMap::<Task, Vec<Cell>>::new();
         let mut timed = BTreeSet::new();

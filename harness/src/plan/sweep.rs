@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow};
 
-use super::built_in::{CONTROL, PYTHON_SET, SWEEPS, expand_sets};
+use super::built_in::{CHECKPOINT, CONTROL, PYTHON_SET, SWEEPS, expand_sets};
 use super::file::{self, Source};
 use super::own::Functions;
 use super::{Group, Sampling, Settings, UnreadableModel};
@@ -145,6 +145,9 @@ impl Sweep {
 
 /// The contenders of `group` that get a row whether or not they can run.
 pub(super) fn required(group: &Group) -> Vec<String> {
+    if group.names_nobody() && group.trains() {
+        return Vec::from_iter(["raw"].iter().chain(CHECKPOINT).map(|&it| it.to_owned()));
+    }
     if group.names_nobody() {
         return expand_sets(&["raw".into(), "native".into()]);
     }

@@ -55,7 +55,9 @@ pub(super) fn table<'a>(
     let memory: Column = ("Memory", |row| size(row.private_memory_gb));
     let [beside_time, last]: [Column; 2] = match race.task.scenario {
         None => [
-            ("Returned", |row| seconds(row.write_seconds)),
+            ("Returned", |row| {
+                seconds(row.stall_seconds.or(row.write_seconds))
+            }),
             ("File", |row| size(row.file_size_gb)),
         ],
         Some(Scenario::Blocks) => [

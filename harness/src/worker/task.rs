@@ -76,6 +76,7 @@ impl Task {
         let has_views = entry.loader.scenarios.contains(&Scenario::ZeroCopy);
         match scenario {
             Scenario::FullLoad | Scenario::Startup => {}
+            Scenario::Checkpoint => bail!(Unsupported("a training state needs Python".into())),
             Scenario::TensorParallel => {
                 let slices = job.slices.context("`tensor_parallel` needs `slices`")?;
                 task.names = Some(slices.iter().map(|slice| slice.name.clone()).collect());

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from .. import namesakes, own
 from ..protocol import Job, Message, Skipped, Unsupported
-from .table import BOTH, OWNED, TABLE, TORCH, Entry
+from .table import BOTH, CHECKPOINT, OWNED, TABLE, TORCH, Entry
 
 if TYPE_CHECKING:
     from ..adapter import Adapter
@@ -93,6 +93,8 @@ def checked(job: Job) -> Job:
     """Refuses a job that the table rules out, and gives the others their real backend."""
     entry = _entry(job.contender)
     job = replace(job, backend=entry.backend_for(job.backend))
+    if job.scenario == "checkpoint" and job.backend != "torch":
+        raise Unsupported("`checkpoint` needs the torch backend")
     if job.action == "write":
         if entry.file_of:
             raise Unsupported(f"{job.contender} only reads the file of `{entry.file_of}`")
@@ -121,10 +123,12 @@ def no_views(job: Job) -> str | None:
     return None
 
 
-def adapter(name: str) -> "type[Adapter]":
+def adapter(name: str, scenario: str | None = None) -> "type[Adapter]":
     if TABLE[name].package == namesakes.NAME:
         namesakes.choose(TABLE[name].ours)
     module = "own_function" if TABLE[name].is_own else name
+    if scenario == "checkpoint" and TABLE[name].scenarios != CHECKPOINT:
+        module = f"checkpoint.{module}"
     kind: type[Adapter] = importlib.import_module(f"{__name__}.{module}").Contender
     return kind
 

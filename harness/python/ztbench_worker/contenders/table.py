@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 NUMPY, TORCH, BOTH = ("numpy",), ("torch",), ("numpy", "torch")
 OWNED = ("full_load", "fastest", "selective")
 PARTS = ("blocks", "tensor_parallel")
+CHECKPOINT = ("checkpoint",)
 FLOAT8 = ("f8_e4m3fn", "f8_e5m2", "f8_e4m3fnuz", "f8_e5m2fnuz", "f8_e8m0")
 
 
@@ -74,7 +75,14 @@ OURS = Entry(
 )
 
 TABLE = {
-    "py_zt": replace(OURS, also_reads=("*",)),
+    "py_zt": replace(OURS, also_reads=("*",), scenarios=(*OURS.scenarios, *CHECKPOINT)),
+    "py_zt_async": replace(
+        OURS,
+        loader="Python ztensor, in the background",
+        scenarios=CHECKPOINT,
+        backends=TORCH,
+        reads=False,
+    ),
     "py_zt_read_st": replace(
         OURS,
         format="safetensors",
@@ -93,12 +101,12 @@ TABLE = {
         format="safetensors",
         extension="safetensors",
         loader="Python safetensors",
-        scenarios=(*OWNED, "zero_copy", *PARTS),
+        scenarios=(*OWNED, "zero_copy", *PARTS, *CHECKPOINT),
         backends=BOTH,
         views=TORCH,
         usual_rank=2,
         real_types=FLOAT8,
-        strategies=(Strategy("mmap"), Strategy("pread")),
+        strategies=tuple(Strategy(it, (*OWNED, *CHECKPOINT)) for it in ("mmap", "pread")),
     ),
     "py_safetensors_torch": Entry(
         "safetensors",
@@ -163,12 +171,12 @@ TABLE = {
         format="torch",
         extension="pt",
         loader="Python torch",
-        scenarios=(*OWNED, "zero_copy", *PARTS),
+        scenarios=(*OWNED, "zero_copy", *PARTS, *CHECKPOINT),
         backends=TORCH,
         views=BOTH,
         usual_rank=1,
         real_types=FLOAT8,
-        strategies=(Strategy("read", ("full_load",)), Strategy("mmap", ("full_load",))),
+        strategies=tuple(Strategy(it, ("full_load", *CHECKPOINT)) for it in ("read", "mmap")),
     ),
     "py_ztensor": Entry(
         "ztensor",
@@ -265,9 +273,22 @@ TABLE = {
         encoding="distributed checkpoint",
         extension="dcp",
         loader="Python torch.distributed.checkpoint",
+        scenarios=(*OWNED, *CHECKPOINT),
         backends=TORCH,
         only_torch=True,
         usual_rank=2,
         real_types=FLOAT8,
+    ),
+    "py_dcp_async": Entry(
+        "torch",
+        format="torch",
+        encoding="distributed checkpoint",
+        extension="dcp",
+        loader="Python torch.distributed.checkpoint, in the background",
+        scenarios=CHECKPOINT,
+        backends=TORCH,
+        only_torch=True,
+        reads=False,
+        strategies=(Strategy("kept stager", ("write",)), Strategy("default", ("write",))),
     ),
 }

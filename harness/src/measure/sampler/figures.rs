@@ -30,6 +30,7 @@ pub(super) fn measured(processes: &[Measurement]) -> Result<Sample, SampleError>
         call: without_secrets(slowest.call.as_deref().unwrap_or_default()),
         mode: processes.iter().filter_map(|it| it.mode).max(),
         total_ns: Some(together.unwrap_or(0).max(slowest.total_ns)),
+        stall_ns: slowest.stall_ns,
         open_ns: slowest.open_ns,
         read_ns: slowest.read_ns,
         touch_ns: slowest.touch_ns,

@@ -60,6 +60,7 @@ struct Attempt<'a> {
     allocation: Option<u64>,
     /// The time that it needs undisturbed, if it is to wait for that.
     undisturbed: Option<Duration>,
+    is_timed: bool,
 }
 
 type Outcome = Result<Sample, SampleError>;
@@ -193,6 +194,7 @@ impl Sampler for WorkerSampler<'_> {
             strategy: turn.strategy.as_deref(),
             allocation: history(turn.cell).allocation,
             undisturbed: history(turn.cell).quickest.filter(|_| waits),
+            is_timed: true,
         }));
         let files = BTreeSet::from_iter(attempts.iter().map(|it| it.cell.file));
         if task.is_write() && !round.is_trial {
@@ -292,6 +294,7 @@ impl<'a> Attempt<'a> {
             strategy,
             allocation: None,
             undisturbed: None,
+            is_timed: false,
         }
     }
 }

@@ -228,7 +228,8 @@ impl Workload {
                 true => self.places.clone(),
                 false => self.manifests[&order.file.real_types].clone(),
             },
-            scenario: task.scenario,
+            scenario: (task.scenario)
+                .or(order.dataset.is_training().then_some(Scenario::Checkpoint)),
             selection: part
                 .filter(|_| takes_selection)
                 .and_then(|it| it.selection.clone()),
@@ -288,7 +289,7 @@ impl Workload {
 fn read_of(task: Task) -> Option<ReadKey> {
     let (scenario, processes) = match task.scenario? {
         Scenario::TensorParallel => (Scenario::TensorParallel, task.processes),
-        Scenario::ZeroCopy | Scenario::Fastest => (Scenario::FullLoad, 1),
+        Scenario::ZeroCopy | Scenario::Fastest | Scenario::Checkpoint => (Scenario::FullLoad, 1),
         scenario => (scenario, 1),
     };
     Some((scenario, processes, task.cast))

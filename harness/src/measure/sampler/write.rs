@@ -11,7 +11,7 @@ use super::workspace::{FileState, Workspace};
 use super::{Attempt, Outcome, Rig};
 use crate::measure::conditioner::{Demand, Location};
 use crate::measure::listing::{Listing, remove_folder, sync_folder};
-use crate::model::{Cache, MIB, Sample, SampleError, Task};
+use crate::model::{Cache, MIB, Sample, SampleError, Task, join_notes};
 use crate::platform::disk;
 
 impl Rig<'_> {
@@ -85,9 +85,11 @@ impl Rig<'_> {
         let bytes = workspace.dataset.bytes;
         let cached = bytes * (1 + u64::from(!order.task.storage.is_local()));
         let beside = attempt.allocation.map(|all| all.saturating_sub(bytes));
-        self.conditioner.prepare_memory(Demand {
+        let unrest = self.conditioner.prepare_memory(Demand {
             bytes: cached + beside.unwrap_or(bytes),
             undisturbed: attempt.undisturbed,
+            // A training loop's saves lie minutes apart.
+            from_idle: workspace.dataset.is_training() && attempt.is_timed && !stays_cached,
             ..Demand::default()
         });
         let prime_ns = laps.lap();
@@ -110,6 +112,7 @@ impl Rig<'_> {
         }
         target.prove(None, 0, &mut sample)?;
         let sample = Sample {
+            note: join_notes([Some(&*sample.note), unrest]),
             durable_ns: sample.total_ns.map(|time| time.saturating_add(sync_ns)),
             file_bytes: Some(seen.bytes()),
             startup_ns: Some(startup_ns),

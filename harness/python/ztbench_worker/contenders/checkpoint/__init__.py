@@ -1,0 +1,1 @@
+"""The contenders as they save and resume a whole training state."""
