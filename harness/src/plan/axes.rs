@@ -10,6 +10,8 @@ use super::{Count, Entry, Group, Loader, MOST_CELLS, Roster};
 use crate::dataset::DatasetSpec;
 use crate::model::{Backend, Cache, ContenderKey, Distribution, MIB, Scenario, Style, Task};
 
+pub(super) const NEEDS_A_STORE: &str =
+    "these loads need a store; name it with --dir s3://BUCKET/PREFIX";
 const DEFAULT_WORKERS: u64 = 4;
 const DEFAULT_PARALLEL_PROCESSES: u64 = 2;
 const DEFAULT_CHUNK_KB: u64 = 1024;
@@ -81,10 +83,7 @@ pub(super) fn specs(
 /// A file that `is_remote` has no cache state or storage that could be set, whichever the group names.
 pub(super) fn tasks(group: &Group, scenario: Scenario, is_remote: bool) -> Result<Vec<Task>> {
     let mut tasks = vec![Task::read(scenario, Cache::Cold)];
-    ensure!(
-        is_remote || !group.cache.contains(&Cache::Remote),
-        "these loads need a store; name it with --dir s3://BUCKET/PREFIX"
-    );
+    ensure!(is_remote || !group.names_remote(), NEEDS_A_STORE);
     let caches = match is_remote {
         true => vec![Cache::Remote],
         false => or(&group.cache, &[Cache::Cold, Cache::Warm]),

@@ -24,6 +24,7 @@ pub const SWEEPS: &[(&str, &str)] = &[
     ),
     ("python", include_str!("../../../scenarios/python.toml")),
     ("remote", include_str!("../../../scenarios/remote.toml")),
+    ("release", include_str!("../../../scenarios/release.toml")),
     ("regress", include_str!("../../../scenarios/regress.toml")),
     (
         "regress-cold",

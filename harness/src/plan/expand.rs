@@ -6,7 +6,7 @@ use std::{error, fmt};
 
 use anyhow::{Result, anyhow, bail, ensure};
 
-use super::axes::{check_count, pairings, specs, tasks};
+use super::axes::{NEEDS_A_STORE, check_count, pairings, specs, tasks};
 use super::built_in::{CONTROL, expand_sets, set_names};
 use super::races::Entries;
 use super::sweep::required;
@@ -184,8 +184,15 @@ impl Expansion<'_> {
                 }
                 let is_remote = match group.as_is {
                     true => spec.model.as_ref().is_some_and(ztensor::is_url),
-                    false => self.sweep.store.is_some(),
+                    false => self.sweep.store.is_some() && !self.sweep.keeps_local(group),
                 };
+                let mut groups = self.sweep.groups.iter();
+                let has_local = groups.any(|(it, _)| self.sweep.keeps_local(it));
+                if group.names_remote() && !is_remote && has_local {
+                    let names = self.left_out.entry(NEEDS_A_STORE.into()).or_default();
+                    names.insert("the remote group".into());
+                    continue;
+                }
                 let tasks = tasks(group, scenario, is_remote)?;
                 let index = self.add_dataset(spec, scenario)?;
                 for entry in self.members(group, index) {

@@ -152,6 +152,12 @@ pub(super) fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(content)
 }
 
+/// Where the file's relative paths start.
+pub(super) fn folder_of(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    Ok(path.parent().map(Path::to_owned).unwrap_or_default())
+}
+
 pub(super) fn parse(path: &Path, content: &[u8]) -> Result<Sweep> {
     let (text, _) = text::decode(content);
     let source = Source {
@@ -173,10 +179,7 @@ pub(super) fn parse(path: &Path, content: &[u8]) -> Result<Sweep> {
         path.display()
     );
 
-    let folder = std::path::absolute(path)?
-        .parent()
-        .map(Path::to_owned)
-        .unwrap_or_default();
+    let folder = folder_of(path)?;
     let keys = Sampling {
         runs: file.runs,
         precision: file.precision,
@@ -208,7 +211,6 @@ pub(super) fn parse(path: &Path, content: &[u8]) -> Result<Sweep> {
     }
     sweep.source = Some(source);
     sweep.settings.apply(&keys);
-    sweep.find_models(&folder)?;
     Ok(sweep)
 }
 

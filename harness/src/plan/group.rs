@@ -99,7 +99,7 @@ axes! {
 
     /// Your own checkpoint by path or URL, or OWNER/REPO in the Hugging Face cache; it is only read
     #[arg(value_name = "PATH", conflicts_with_all = ["size", "dist", "data_style", "dtype", "elements"])]
-    model: PathBuf;
+    model: PathBuf, when |dataset, _, _| dataset.checkpoint.is_some();
 
     /// What the page cache holds of the file [default: cold warm]
     #[arg(value_name = "STATE", value_delimiter = ',')]
@@ -170,6 +170,10 @@ impl Group {
         self.scenario == [Scenario::Startup]
     }
 
+    pub(super) fn names_remote(&self) -> bool {
+        self.cache.contains(&Cache::Remote)
+    }
+
     /// Whether it leaves the choice of contenders to us.
     pub(super) fn names_nobody(&self) -> bool {
         self.formats.is_empty() && self.optional.is_empty()
@@ -178,6 +182,10 @@ impl Group {
     /// Takes the values of `flags` for the axes that scale or tune a group, where they make sense.
     pub(super) fn override_with(&mut self, flags: &Self) {
         let mut flags = flags.clone();
+        // A training state is always generated.
+        if self.trains() {
+            flags.model.clear();
+        }
         if !flags.model.is_empty() {
             (self.model, self.as_is) = (flags.model.clone(), self.as_is || flags.as_is);
             (self.dist, self.data_style, self.size) = Default::default();

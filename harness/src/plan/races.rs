@@ -143,7 +143,7 @@ fn read_cell(dataset: &DatasetPlan, task: Task, pairing: &Pairing, files: &mut F
         }
     };
     let url = match writer {
-        Some(_) => dataset.store.as_ref(),
+        Some(_) => (dataset.store.as_ref()).filter(|_| task.cache == Some(Cache::Remote)),
         None => dataset.checkpoint.as_ref().map(|it| &it.path),
     };
     let scheme = url.and_then(|url| remote::scheme(url));

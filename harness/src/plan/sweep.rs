@@ -44,14 +44,14 @@ impl Sweep {
         }
     }
 
-    /// A built-in sweep, or else a scenario file.
+    /// A built-in sweep, whose models are not looked for yet, or else a scenario file.
     pub fn find(name_or_path: &Path) -> Result<Self> {
         let name = name_or_path.to_string_lossy();
         if let Some((name, text)) = SWEEPS
             .iter()
             .find(|(built_in, _)| built_in.eq_ignore_ascii_case(&name))
         {
-            return Self::parse(Path::new(&format!("{name}.toml")), text.as_bytes());
+            return file::parse(Path::new(&format!("{name}.toml")), text.as_bytes());
         }
         if !name_or_path.exists() && !name.contains(['.', '/', '\\']) {
             return Err(anyhow!(unknown(
@@ -68,7 +68,9 @@ impl Sweep {
 
     /// `path` names the file in messages, and anchors its relative paths.
     pub fn parse(path: &Path, content: &[u8]) -> Result<Self> {
-        file::parse(path, content)
+        let mut sweep = file::parse(path, content)?;
+        sweep.find_models(&file::folder_of(path)?)?;
+        Ok(sweep)
     }
 
     /// Turns each model's name into its path. Relative paths start at `folder`. A model that
@@ -123,6 +125,12 @@ impl Sweep {
                 .retain(|(group, _)| !group.formats.iter().all(is_twin));
         }
         self.flags = flags;
+    }
+
+    /// Whether `group` stays on the local disk, while another group of this sweep tests a store.
+    pub(super) fn keeps_local(&self, group: &Group) -> bool {
+        let has_remote = self.groups.iter().any(|(it, _)| it.names_remote());
+        has_remote && !group.cache.is_empty() && !group.names_remote()
     }
 
     /// Every contender that a group names.

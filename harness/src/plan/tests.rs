@@ -367,7 +367,8 @@ fn the_quick_sweep_has_every_scenario_and_every_group_has_the_ceiling() {
         let sweep = Sweep::find(Path::new(name)).unwrap();
         assert!(sweep.settings.time_limit().is_some(), "{name}");
         for (group, _) in sweep.groups {
-            assert_eq!(group.formats[0], "raw", "{name}");
+            // A start-up is mostly imports, which have no ceiling.
+            assert!(group.formats[0] == "raw" || group.starts_up(), "{name}");
             assert!(group.formats.contains(&CONTROL.to_owned()), "{name}");
         }
     }

@@ -255,6 +255,9 @@ fn what_cannot_run_gets_a_row_with_the_reason() {
 #[test]
 fn a_dry_run_and_a_mistake_leave_nothing_behind() {
     let bench = Bench::new(&["good"]);
+    let mut writer = ztensor::Writer::create(bench.path("model.zt")).unwrap();
+    writer.add("w", &[4], &[7_u8; 4]).unwrap();
+    writer.finish().unwrap();
     let before = listing(&bench.path("."));
     assert!(
         bench
@@ -268,12 +271,12 @@ fn a_dry_run_and_a_mistake_leave_nothing_behind() {
     );
     for (name, _) in ztbench::plan::SWEEPS {
         // A dry run asks no store.
-        let dir = if *name == "remote" {
-            "s3://bucket"
-        } else {
-            "."
+        let flags = match *name {
+            "remote" => "--size 4 --dir s3://bucket",
+            "release" => "--model model.zt --dir s3://bucket",
+            _ => "--size 4 --dir .",
         };
-        let output = bench.ztbench(&format!("sweep {name} --size 4 --dry-run --dir {dir}"));
+        let output = bench.ztbench(&format!("sweep {name} --dry-run {flags}"));
         assert!(output.status.success(), "{output:?}");
     }
     assert_eq!(listing(&bench.path(".")), before);

@@ -194,3 +194,25 @@ fn a_store_that_is_missing_or_fails_is_named_and_left_clean() {
     server.hook(|_, _| Reply::status(403));
     assert!(run("s3://b", 2).contains("cannot write to the store at --dir"));
 }
+
+#[test]
+fn one_sweep_tests_the_disk_and_a_store_and_goes_on_without_the_store() {
+    let (bench, server) = (Bench::new(&[]), Server::start());
+    let group = |cache| format!("[[group]]\nsize = 1\nformats = 'safetensors'\ncache = '{cache}'\n");
+    bench.write("both.toml", &(group("warm") + &group("remote")));
+    let sweep = format!("sweep both.toml {QUICK} --no-charts");
+    ztbench(&bench, &server, &format!("{sweep} --dir s3://b"), 0);
+    let found = bench.rows("out").into_iter().map(|row| {
+        assert_eq!(row.status, Status::Ok);
+        let downloads = row.profile.loader.ends_with("after a download");
+        (row.task.cache.unwrap(), downloads, row.write_runs)
+    });
+    assert_eq!(
+        BTreeSet::from_iter(found),
+        [(Cache::Warm, false, Some(1)), (Cache::Remote, true, None)].into()
+    );
+
+    let printed = ztbench(&bench, &server, &format!("{sweep} --dry-run"), 0);
+    assert!(printed.contains("left out the remote group"), "{printed}");
+    assert!(printed.contains("Cells:  1,"), "{printed}");
+}
