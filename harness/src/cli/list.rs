@@ -52,7 +52,10 @@ pub fn run(args: Args) -> Result<Exit> {
     for (name, members) in SETS {
         sets.row([*name, &members.join(" ")]);
     }
-    sets.row(["python", "every py_* contender but py_transformers* and *_async"]);
+    sets.row([
+        "python",
+        "every py_* contender but py_transformers* and *_async",
+    ]);
 
     let mut sweeps = Table::new(["Sweep", "Measures"]);
     for (name, _) in SWEEPS {

@@ -121,6 +121,9 @@ names! { "cache state"
         /// Nothing, on a machine that has rested and whose memory is not primed: a service that starts
         Idle,
         /// What one cold load by the same loader left, as when a server restarts
+        // Results keep the name that earlier releases stored.
+        #[value(name = "restart", alias = "reload")]
+        #[strum(to_string = "reload", serialize = "restart")]
         Reload,
         /// What the file's writer left, as when a model is saved and then evaluated
         Saved,

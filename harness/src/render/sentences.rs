@@ -78,6 +78,7 @@ pub fn scenario_words(scenario: Option<Scenario>) -> &'static str {
         Some(Scenario::Blocks) => "Data loader",
         Some(Scenario::TensorParallel) => "Tensor-parallel load",
         Some(Scenario::Startup) => "Start-up",
+        Some(Scenario::Checkpoint) => "Resume training",
     }
 }
 

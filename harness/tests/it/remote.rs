@@ -198,7 +198,8 @@ fn a_store_that_is_missing_or_fails_is_named_and_left_clean() {
 #[test]
 fn one_sweep_tests_the_disk_and_a_store_and_goes_on_without_the_store() {
     let (bench, server) = (Bench::new(&[]), Server::start());
-    let group = |cache| format!("[[group]]\nsize = 1\nformats = 'safetensors'\ncache = '{cache}'\n");
+    let group =
+        |cache| format!("[[group]]\nsize = 1\nformats = 'safetensors'\ncache = '{cache}'\n");
     bench.write("both.toml", &(group("warm") + &group("remote")));
     let sweep = format!("sweep both.toml {QUICK} --no-charts");
     ztbench(&bench, &server, &format!("{sweep} --dir s3://b"), 0);
