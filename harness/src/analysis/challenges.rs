@@ -14,7 +14,8 @@ const FIELDS: [fn(&Row, &Row) -> bool; 3] = [
     |a, b| language(a) == language(b) && a.profile.file == b.profile.file,
 ];
 
-/// The subject's quickest row in a field, and the quickest rival there that it did not beat.
+/// The subject's quickest row in a field, and a rival there that it did not beat: one that is
+/// faster, or else the quickest.
 pub struct Challenge<'a> {
     pub race: &'a Race<'a>,
     pub own: Entry<'a>,
@@ -45,16 +46,18 @@ pub fn challenges<'a>(run: &Run, races: &'a [Race<'a>]) -> Vec<Challenge<'a>> {
                 !ours[..index].iter().any(|it| shares(it.row, own.row))
             };
             let unbeaten = |shares: &fn(&Row, &Row) -> bool| {
-                (rivals.iter())
-                    .position(|it| shares(it.row, own.row) && judge(&own, it) != Verdict::Faster)
+                let field = (0..rivals.len()).filter(|&at| shares(rivals[at].row, own.row));
+                let verdicts = field.map(|at| (at, judge(&own, &rivals[at])));
+                let unbeaten = verdicts.filter(|it| it.1 != Verdict::Faster);
+                unbeaten.min_by_key(|it| it.1 != Verdict::Slower)
             };
-            let mut places = Vec::from_iter(FIELDS.iter().filter(is_led).filter_map(unbeaten));
-            places.dedup();
-            found.extend(places.into_iter().map(|place| Challenge {
+            let mut cases = Vec::from_iter(FIELDS.iter().filter(is_led).filter_map(unbeaten));
+            cases.dedup();
+            found.extend(cases.into_iter().map(|(at, verdict)| Challenge {
                 race,
                 own,
-                rival: rivals[place],
-                verdict: judge(&own, &rivals[place]),
+                rival: rivals[at],
+                verdict,
             }));
         }
     }

@@ -7,7 +7,7 @@ use super::cells::{Cell, cells};
 use super::metric::Timer;
 use super::select::{beats_raw, contenders, is_ceiling, writes};
 use super::{Run, Spread, release, rule_of};
-use crate::model::{CellKey, ContenderKey, DatasetKey, Row, Subject, Task};
+use crate::model::{CellKey, ContenderKey, DatasetKey, Role, Row, Subject, Task};
 
 pub struct History<'a> {
     /// Every run, oldest release first, and once for each release that raced in it.
@@ -166,7 +166,10 @@ fn track<'a>(
     lines.sort_by_key(|line| {
         let points = || line.points.iter().flatten();
         let is_steady = points().all(|it| it.step.is_none());
-        (line.name.is_none(), is_steady, Reverse(points().count()))
+        let is_other = line.name.is_none() && points().all(|it| it.row.profile.role != Role::Ours);
+        let listed = points().next().map(|it| it.row.contender.listing_order().0);
+        let length = Reverse(points().count());
+        (line.name.is_none(), is_other, is_steady, length, listed)
     });
     (!lines.is_empty()).then(|| Track {
         dataset,

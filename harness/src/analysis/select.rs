@@ -51,7 +51,11 @@ impl Family {
             Distribution::Single => "a single tensor",
             Distribution::Samples => "training samples",
             Distribution::Training => "a training checkpoint",
-            Distribution::Model => &self.model,
+            Distribution::Model => match self.model.split_once('/') {
+                // A repository without its owner, whom `describe` names.
+                Some((_, name)) if !name.is_empty() && !name.contains('/') => name,
+                _ => &self.model,
+            },
         }
     }
 
@@ -89,6 +93,10 @@ pub fn describe(rows: &[&Row]) -> String {
         Some((size, 1)) => format!("{} in one tensor, {values}", gibibytes(size)),
         Some((size, count)) => format!("{} in {count} tensors, {values}", gibibytes(size)),
         None => rows[0].dataset.label(),
+    };
+    let data = match &rows[0].dataset.model {
+        model if model.contains('/') && *model != data => format!("{model}: {data}"),
+        _ => data,
     };
     match rows.iter().all(|row| row.contender.as_is) {
         true => format!("{data}, from its own files as they are"),

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::metric::Metric;
 use super::select::{by_state, filter, is_ceiling};
-use super::{Finding, Race};
-use crate::model::{CellKey, ContenderKey, Role, Row};
+use super::{Entry, Finding, Race};
+use crate::model::{CellKey, ContenderKey, Role, Row, Verdict};
 use crate::stats::Rule;
 
 /// The rows of about `most` contenders among `rows`, which are reads of one dataset.
@@ -62,8 +62,8 @@ pub fn shortlist<'a>(rows: &[&'a Row], most: usize, wanted: impl Fn(&Row) -> boo
     filter(rows, |row| kept.contains(&row.contender))
 }
 
-/// The place of each cell in its race, from the lowest median on. A new place starts only where
-/// every row from there on has a worse rank than the rows above, so places never run backwards.
+/// The place of each cell in its race, from the lowest median on, so that places never run
+/// backwards. A new one starts where every row from there on has a worse rank than the rows above.
 ///
 /// A cell with too few rounds has none, and nor has any in a race that cannot be trusted.
 pub fn places(races: &[Race], rule: Rule) -> HashMap<CellKey, u64> {
@@ -74,15 +74,20 @@ pub fn places(races: &[Race], rule: Rule) -> HashMap<CellKey, u64> {
             continue;
         }
         let judged = race.entries.iter().filter(|it| it.runs >= Some(least));
-        let ranked = Vec::from_iter(judged.filter_map(|it| Some((it.row, it.standing.rank?))));
+        let ranked = Vec::from_iter(judged.filter(|it| it.standing.rank.is_some()));
         let mut first = 0;
-        for (index, (row, _)) in ranked.iter().enumerate() {
-            let best = |rows: &[(&Row, u64)]| rows.iter().map(|it| it.1).min();
-            if best(&ranked[first..index]).is_some_and(|above| Some(above) < best(&ranked[index..]))
-            {
+        for (index, entry) in ranked.iter().enumerate() {
+            let best = |rows: &[&Entry]| rows.iter().filter_map(|it| it.standing.rank).min();
+            let above = &ranked[first..index];
+            // A row that is called slower than another cannot share its place.
+            let is_beaten = above.iter().any(|it| match (it.standing, entry.standing) {
+                (other, own) if other.is_baseline() => own.verdict == Some(Verdict::Slower),
+                (other, own) => own.is_baseline() && other.verdict == Some(Verdict::Faster),
+            });
+            if is_beaten || !above.is_empty() && best(above) < best(&ranked[index..]) {
                 first = index;
             }
-            places.insert(race.key(row), first as u64 + 1);
+            places.insert(race.key(entry.row), first as u64 + 1);
         }
     }
     places

@@ -27,6 +27,9 @@ use crate::text;
 /// What a block holds while no published run has its figures.
 const NOT_PUBLISHED: &str = "No published run has these figures yet.\n";
 
+/// In a block of a whole run: the largest one of the newest release.
+const NEWEST: &str = "newest";
+
 /// Copies the run in `folder` to `results/NAME` under `root`. Returns what a reader would hold
 /// against it.
 pub fn add_run(root: &Path, folder: &Path, name: &str, force: bool) -> Result<Vec<String>> {
@@ -120,7 +123,7 @@ pub struct Page {
 impl Publication {
     pub fn read(root: &Path) -> Result<Self> {
         let runs = named_runs(&root.join("results"))?;
-        let mut current = Figures::of(&current(&runs));
+        let mut current = Figures::of(&Vec::from_iter(current(&runs).into_iter().map(|it| &it.1)));
         current.charts.retain(|it| !it.name.starts_with("history-"));
         current.charts.extend(history_charts(&runs));
         Ok(Self {
@@ -205,33 +208,35 @@ impl Publication {
     }
 
     fn content(&self, block: &Block, gallery: &mut Gallery) -> Option<String> {
-        let run = |folder: &str| Some(&self.runs.iter().find(|it| it.0 == folder)?.1);
+        let named = |folder: &str| self.runs.iter().find(|it| it.0 == folder);
         match (block.kind, block.name.split_once('/')) {
             (Kind::Run, _) => {
-                let run = run(block.name).filter(|it| !it.rows.is_empty())?;
-                let show = |chart| gallery.show(chart, Some(block.name));
-                Some(render::page::markdown_of(block.name, run, show))
+                let (name, run) = match block.name {
+                    NEWEST => *current(&self.runs).first()?,
+                    folder => named(folder)?,
+                };
+                let show = |chart| gallery.show(chart, Some(name));
+                (!run.rows.is_empty()).then(|| render::page::markdown_of(name, run, show))
             }
             (kind, None) => self.current.content(kind, block.name, None, gallery),
             (kind, Some((folder, name))) => {
-                Figures::of(&[run(folder)?]).content(kind, name, Some(folder), gallery)
+                Figures::of(&[&named(folder)?.1]).content(kind, name, Some(folder), gallery)
             }
         }
     }
 }
 
 /// The newest run of each sweep of the newest release, largest first.
-fn current(runs: &[(String, Run)]) -> Vec<&Run> {
+fn current(runs: &[(String, Run)]) -> Vec<&(String, Run)> {
     let release = |(name, run): &(String, Run)| {
         let subject = release::subject(name, run);
         (subject.name, subject.version)
     };
     let newest = runs.last().map(release);
     let runs = runs.iter().filter(|it| Some(release(it)) == newest);
-    let by_sweep =
-        BTreeMap::from_iter(runs.map(|(_, run)| (run.info.as_ref().map(|it| &it.sweep), run)));
-    let mut current: Vec<&Run> = by_sweep.into_values().collect();
-    current.sort_by_key(|run| Reverse(run.rows.len()));
+    let by_sweep = BTreeMap::from_iter(runs.map(|it| (it.1.info.as_ref().map(|it| &it.sweep), it)));
+    let mut current = Vec::from_iter(by_sweep.into_values());
+    current.sort_by_key(|it| Reverse(it.1.rows.len()));
     current
 }
 

@@ -118,7 +118,7 @@ fn a_block_may_name_its_run_and_only_the_charts_that_are_shown_are_drawn() {
 #[test]
 fn a_page_of_one_run_lists_each_rival_that_was_not_beaten_and_needs_its_charts() {
     let root = checkout();
-    let marks = "<!-- ztbench run 1.0 -->\n<!-- ztbench end -->\n";
+    let marks = "<!-- ztbench run newest -->\n<!-- ztbench end -->\n";
     fs::write(root.path().join("README.md"), marks).unwrap();
     assert_eq!(stale(&root), [""; 0]);
     let times = [
@@ -133,6 +133,7 @@ fn a_page_of_one_run_lists_each_rival_that_was_not_beaten_and_needs_its_charts()
     let mut run = judged(&times);
     run.samples.retain(|it| !it.cell.task.is_write());
     publish(&root, &run, "1.0").unwrap();
+    publish(&root, &judged(&times[..2]), "0.9").unwrap();
     let page = rewrite(&root, "README.md");
     let cases = page.split_once("### A rival").unwrap().1;
     let cases = cases.split_once("## Method").unwrap().0.lines();
@@ -145,10 +146,10 @@ fn a_page_of_one_run_lists_each_rival_that_was_not_beaten_and_needs_its_charts()
             "| safetensors: 40.0 ms | ztensor on safetensors: 40.0 ms |",
         ]
     );
-    for part in ["](plots/1.0-load-mixed.png)", "Test CPU", "| 90.0 ms |"] {
+    for part in ["](plots/1.0-load-mixed.png)", "Test CPU", "of ztensor 1.0."] {
         assert!(page.contains(part), "{page}");
     }
-    assert_eq!(stale(&root), ["1.0"]);
+    assert_eq!(stale(&root), ["newest"]);
     let publication = Publication::read(root.path()).unwrap();
     publication.draw(&publication.pages().unwrap()).unwrap();
     assert_eq!(stale(&root), [""; 0]);

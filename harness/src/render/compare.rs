@@ -28,7 +28,7 @@ pub fn render(changes: &Changes, markdown: Option<&[String]>) -> String {
     let mut parts = Vec::new();
     let warnings = markdown.into_iter().flatten();
     parts.push(String::from_iter(
-        warnings.map(|it| write(it, "- Warning: ", "")),
+        warnings.map(|it| write(&it.replace('`', "\""), "- Warning: ", "")),
     ));
     for (title, table, notes) in changes.races.iter().map(race) {
         let table = if is_markdown {

@@ -16,7 +16,8 @@ use crate::text::{self, Table, paragraph};
 /// A chart has so many loaders at most.
 const LOADERS: usize = 8;
 const UNCONFIRMED: &str = "A step with a question mark lies between two stored runs, which cannot \
-    confirm it. ztbench history --revisions and ztbench regress can.";
+    confirm it; ztbench history --revisions and ztbench regress can. Its size leaves out a \
+    change that raw made too.";
 const VERDICTS: &str = "A step is a verdict: the releases raced each other in the same rounds.";
 
 /// The charts of a run in which several releases raced.

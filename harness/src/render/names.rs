@@ -90,10 +90,15 @@ pub fn words(row: &Row, marks_as_is: bool) -> String {
         false => format!("{library} on {}", format_name(format)),
     };
     let encoding = profile.file[format.len()..].trim_matches([' ', '(', ')']);
+    // As in `torch.distributed.checkpoint`, a name may say its settings already.
+    let is_new = |setting: &str| {
+        let said = || profile.loader.split([' ', '.', ',']);
+        !(setting.split_whitespace()).all(|word| said().any(|it| it == word))
+    };
     let settings = [
-        (!encoding.is_empty()).then(|| encoding.to_owned()),
+        is_new(encoding).then(|| encoding.to_owned()),
         contender.chunk_kb.map(|size| format!("{size} KiB")),
-        (contender.backend == Some(Backend::Torch)).then(|| "torch".to_owned()),
+        (contender.backend == Some(Backend::Torch) && is_new("torch")).then(|| "torch".to_owned()),
         (!contender.is_on_cpu()).then(|| contender.device.clone()),
     ];
     let settings = Vec::from_iter(settings.into_iter().flatten());

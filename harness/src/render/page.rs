@@ -1,40 +1,42 @@
 //! One run as the body of a Markdown page: its charts, its method, and what speaks against it.
 
 use super::charts::{self, Options, Source};
-use super::{Chart, provenance, sentences, terminal};
+use super::{Chart, provenance, sentences};
 use crate::analysis::challenges::{Challenge, challenges};
 use crate::analysis::metric::Operation;
 use crate::analysis::select::contenders;
-use crate::analysis::shortlist::places;
-use crate::analysis::{Entry, Race, Run, races, rule_of};
+use crate::analysis::{Entry, Race, Run, races, release, rule_of};
 use crate::model::Verdict;
 use crate::text::{self, Table, markdown};
+
+/// Of each kind. Real models come first.
+const CHARTS: usize = 2;
 
 /// The page of the run in `results/NAME`. `image` gives the Markdown that shows a chart.
 pub fn markdown_of(name: &str, run: &Run, mut image: impl FnMut(Chart) -> String) -> String {
     let (races, options) = (races(&run.rows), Options::default());
     let source = Source::new(run, &options);
-    let subject = run.info.clone().unwrap_or_default().subject().name;
+    let release = release::subject(name, run);
+    let subject = &release.name;
     let not_first = format!("Where {subject} is not first");
     let anchor = text::slug(&not_first).replace('.', "").to_lowercase();
     let mut blocks = vec![format!(
-        "All figures are from one run, whose samples are in `results/{name}`. Read them with its \
-         [method](#method), and with the cases [where {} is not first](#{anchor}).\n",
-        markdown(&subject)
+        "All figures are from one run of {} {}. Read them with its [method](#method), and with the \
+         cases [where it is not first](#{anchor}). `results/{name}` has every race and sample, and \
+         `ztbench publish --site FOLDER` draws them all.\n",
+        markdown(subject),
+        markdown(&release.version)
     )];
     for (heading, mut charts) in charts::sections(std::slice::from_ref(&source)) {
-        // The headline repeats a load chart, and the tables below have every loader.
+        // The headline repeats a load chart, and a shortlist keeps the quickest rivals.
         charts.retain(|it| it.name != charts::HEADLINE && !it.name.contains("-all-"));
         blocks.extend((!charts.is_empty()).then(|| format!("## {heading}\n")));
-        blocks.extend(charts.into_iter().map(&mut image));
+        blocks.extend(charts.into_iter().take(CHARTS).map(&mut image));
     }
     blocks.push(format!("## {}\n", markdown(&not_first)));
-    blocks.extend(rivals(&source, &subject, &challenges(run, &races)));
+    blocks.extend(rivals(&source, subject, &challenges(run, &races)));
     blocks.push("## Method\n".to_owned());
     blocks.extend(method(run, &races));
-    blocks.push("## Every race\n\n<details><summary>Times and verdicts</summary>\n".to_owned());
-    blocks.extend(every_race(run, &races));
-    blocks.push("</details>\n".to_owned());
     blocks.join("\n")
 }
 
@@ -64,10 +66,14 @@ fn rivals(source: &Source, subject: &str, challenges: &[Challenge]) -> Vec<Strin
         ("A rival is about the same", Verdict::Same),
         ("The rounds did not decide", Verdict::Undecided),
     ] {
-        let mut table = Table::new(["Task", "Data", "Rival", subject]);
+        let mut table = Table::new(["Race", "Rival", subject]);
         for it in challenges.iter().filter(|it| it.verdict == verdict) {
             let [data, task] = sentences::race_words(it.race.dataset, it.race.task);
-            table.row([task, data, named(&it.rival), named(&it.own)]);
+            table.row([
+                format!("{task}, on {data}"),
+                named(&it.rival),
+                named(&it.own),
+            ]);
         }
         if !table.is_empty() {
             blocks.push(format!("### {heading}\n\n{}", table.to_markdown()));
@@ -100,20 +106,5 @@ fn method(run: &Run, races: &[Race]) -> Vec<String> {
     for (heading, lines) in provenance::warnings(run) {
         blocks.push(format!("### {heading}\n\n{}", bullets(lines)));
     }
-    blocks
-}
-
-fn every_race(run: &Run, races: &[Race]) -> Vec<String> {
-    let places = places(races, rule_of(run.info.as_ref()));
-    let (mut blocks, mut notes) = (vec![paragraph(terminal::LEGEND)], Vec::new());
-    for race in races {
-        let table = terminal::table(race, &places, &mut notes).to_markdown();
-        blocks.push(format!(
-            "### {}\n{table}",
-            paragraph(&sentences::title(race))
-        ));
-    }
-    let notes = (1..).zip(notes).map(|(at, it)| format!("[{at}] {it}"));
-    blocks.extend(Some(bullets(notes)).filter(|it| !it.is_empty()));
     blocks
 }

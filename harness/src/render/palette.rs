@@ -22,7 +22,7 @@ const OTHER: Colour = Colour(0x70, 0x70, 0x70);
 
 /// For the rows that stand out, and for those beside them.
 pub const ACCENT: Colour = Colour(0x2b, 0x7b, 0xd6);
-pub const PLAIN: Colour = Colour(0xb9, 0xbf, 0xc7);
+pub const PLAIN: Colour = Colour(0xa3, 0xab, 0xb5);
 pub const SLOWER: Colour = Colour(0xcc, 0x33, 0x11);
 pub const FASTER: Colour = Colour(0x00, 0x99, 0x88);
 

@@ -24,6 +24,7 @@ pub const TUNED: &str =
 const RUST: &str = "Loaders are called from Rust unless they say Python.";
 const PLANES: &str = "Byte planes are a lossless compression of floating-point values.";
 const TIES: &str = "Rows share a place (#) where no clear gap lies between them.";
+const GAPS: &str = "Places count the loaders that are not shown too.";
 const APART: &str = "Some of these rows were not measured in turn with each other, as when their \
     files do not fit on the disk together, so a drift of the machine may lie between their times.";
 const DEBUG_BUILD: &str =
@@ -36,10 +37,16 @@ pub fn machine(machine: &Machine) -> String {
     let parts = [
         machine.cpu.clone(),
         format!("{} threads", machine.cores),
-        format!("{} of memory", text::bytes(machine.memory_bytes)),
+        match machine.memory_bytes {
+            0 => String::new(),
+            bytes => format!("{} of memory", text::bytes(bytes)),
+        },
         disk(machine),
         machine.os.clone(),
-        format!("kernel {}", machine.kernel),
+        match machine.kernel.as_str() {
+            "" => String::new(),
+            kernel => format!("kernel {kernel}"),
+        },
     ];
     let parts: Vec<String> = parts.into_iter().filter(|p| !p.is_empty()).collect();
     let kind = if machine.virtual_machine {
@@ -112,10 +119,16 @@ pub fn legend(panels: &[Vec<Panel>], [interval, range]: [&str; 2]) -> String {
     let has_tie = panels.iter().flatten().any(|panel| {
         (panel.bars().windows(2)).any(|pair| pair[0].rank.is_some() && pair[0].rank == pair[1].rank)
     });
+    let has_gap = panels.iter().flatten().any(|panel| {
+        (1..)
+            .zip(panel.bars())
+            .any(|(position, bar)| bar.rank > Some(position))
+    });
     let sentences = [
         kinds.contains(&true).then_some(interval),
         kinds.contains(&false).then_some(range),
         has_tie.then_some(TIES),
+        has_gap.then_some(GAPS),
     ];
     Vec::from_iter(sentences.into_iter().flatten()).join(" ")
 }
@@ -247,7 +260,7 @@ pub fn emulated(storages: impl IntoIterator<Item = Storage>) -> Option<String> {
     let each = Vec::from_iter(storages.into_iter().filter_map(about));
     (!each.is_empty()).then(|| {
         format!(
-            "Emulated storage is the disk behind a slowed mount: {}.",
+            "Emulated storage is a local mount that is slowed on purpose: {}.",
             each.join("; ")
         )
     })

@@ -109,7 +109,9 @@ pub fn finding(race: &Race, rule: Rule) -> Option<String> {
     let lead = |lead: &Lead| {
         let [speedup, low, high] = [lead.speedup, lead.low, lead.high].map(text::figure);
         let over = name(race, lead.over);
-        format!("{speedup} times as fast as {over}, and with 95% confidence {low} to {high} times")
+        format!(
+            "{speedup} times as fast as {over} round by round, and with 95% confidence {low} to {high} times"
+        )
     };
     Some(match race.finding() {
         Finding::NoContest => return None,

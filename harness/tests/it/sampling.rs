@@ -40,8 +40,7 @@ fn each_cell_stops_when_it_has_its_verdicts_and_the_others_go_on() {
             ("d", 7, Some(Verdict::Faster), Some(1)),
         ]
     );
-    let sentence =
-        "d (50.0 ms) was fastest. It was 2.00 times as fast as a, and with 95% confidence";
+    let sentence = "d (50.0 ms) was fastest. It was 2.00 times as fast as a round by round, and with 95% confidence";
     assert!(printed.replace('\n', " ").contains(sentence), "{printed}");
     let mut tables = printed
         .lines()

@@ -1,13 +1,15 @@
 //! Loaders against conditions: cache states and kinds of storage.
 
 use super::Source;
+use super::source::below_floor;
 use crate::analysis::metric::{Metric, Operation};
 use crate::analysis::select::{
-    Family, beats_raw, by_state, describe, filter, group, is_ceiling, is_single_load,
+    Family, beats_raw, by_state, describe, filter, group, is_ceiling, is_single_load, is_view,
     one_size_each, state,
 };
 use crate::model::{Cache, Row, Scenario};
 use crate::render::draw::{Chart, Heat, Panel, Tile};
+use crate::render::provenance;
 use crate::render::sentences::{speed, times};
 
 const TIME: Metric = Metric::READ_TIME;
@@ -28,7 +30,7 @@ pub fn conditions(source: &Source) -> Vec<Chart> {
         let words = [
             fields.first()?.1.finding(source),
             format!(
-                "Loading {}: {}. Colours compare medians within a column.",
+                "Loading {}. {}. The cells compare medians within a column, and are no verdicts.",
                 family.subject(),
                 describe(&rows)
             ),
@@ -40,13 +42,20 @@ pub fn conditions(source: &Source) -> Vec<Chart> {
             };
             vec![Panel::Heat(field.heat(source, heading))]
         });
-        Some(source.chart(
+        let mut chart = source.chart(
             "conditions",
             &rows,
             &[Operation::Read],
             words,
             panels.collect(),
-        ))
+        );
+        let shown = fields
+            .iter()
+            .flat_map(|it| &it.1.columns)
+            .flat_map(|it| it.1.clone());
+        let shown = Vec::from_iter(shown);
+        chart.key = provenance::terms(&shown).join(" ") + below_floor(&shown);
+        Some(chart)
     };
     let rows = filter(&source.rows, |row| {
         is_single_load(row) || row.scenario() == Scenario::Fastest && row.task.processes == 1
@@ -71,7 +80,9 @@ impl<'a> Field<'a> {
             loaders: Vec::new(),
         };
         let loaders = group(&rows, |row| row.contender.clone()).into_values();
-        let mut loaders = Vec::from_iter(loaders.map(|it| it[0]));
+        // It is called a view only if it gave one in every condition.
+        let mut loaders =
+            Vec::from_iter(loaders.filter_map(|it| it.into_iter().min_by_key(|it| is_view(it))));
         loaders.sort_by_cached_key(|row| {
             let lacking = field.cells(row).filter(Option::is_none).count();
             let worst = field.worst(row).map_or(0.0, |it| it.1);
@@ -141,7 +152,7 @@ impl<'a> Field<'a> {
                     ..=1.0 => "lowest median".to_owned(),
                     _ => speed(behind.recip()),
                 },
-                behind,
+                behind: if is_ceiling(row) { 1.0 } else { behind },
             })
         };
         let row = |loader: &&Row| {

@@ -84,6 +84,12 @@ pub fn sections(sources: &[Source]) -> Vec<Section> {
     sections
 }
 
+/// What the headline chart of `run` has found.
+pub fn finding(run: &Run) -> Option<String> {
+    let options = Options::default();
+    Some(headline::headline(&Source::new(run, &options)).pop()?.title)
+}
+
 /// The charts of `run`, headline first.
 pub fn all(run: &Run) -> Vec<Chart> {
     let sections = sections(&[Source::new(run, &Options::default())]);

@@ -167,7 +167,7 @@ pub fn selective(source: &Source) -> Vec<Chart> {
             source.winner(
                 &rows,
                 Metric::READ_TIME,
-                &format!("loading a few out of {}", family.subject()),
+                &format!("loading a tenth of {}", family.subject()),
             ),
             format!(
                 "{}. Every contender loads the same ones: {amount}.",
@@ -213,7 +213,7 @@ pub fn memory(source: &Source) -> Vec<Chart> {
             source.range(
                 &rows,
                 metric,
-                &format!("memory while loading {}", family.subject()),
+                &format!("peak memory of loading {}", family.subject()),
             ),
             format!(
                 "{}. The whole process counts, with any interpreter {counted}. Memory gets no verdict.",

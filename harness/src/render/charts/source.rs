@@ -208,13 +208,16 @@ pub(super) fn legend(rows: &[&Row], panels: &[Vec<Panel>]) -> String {
         .iter()
         .flatten()
         .any(|it| matches!(it, Panel::Bars(it) if it.unit == "ms"));
-    let is_below = compressing(rows)
+    provenance::legend(panels, provenance::WHISKERS)
+        + if has_floor { below_floor(rows) } else { "" }
+}
+
+pub(super) fn below_floor(rows: &[&Row]) -> &'static str {
+    match compressing(rows)
         .iter()
-        .any(|row| row.standing.of_raw > Some(1.0));
-    let below = if has_floor && is_below {
-        " A compressed file has fewer bytes, so it can beat the floor."
-    } else {
-        ""
-    };
-    provenance::legend(panels, provenance::WHISKERS) + below
+        .any(|row| row.standing.of_raw > Some(1.0))
+    {
+        true => " A compressed file has fewer bytes, so it can beat the floor.",
+        false => "",
+    }
 }

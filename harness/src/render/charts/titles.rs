@@ -1,7 +1,7 @@
 //! What a chart has found, as its title. It claims no more than the verdicts support.
 
 use super::Source;
-use crate::analysis::metric::{Metric, Operation, Unit};
+use crate::analysis::metric::{Metric, Operation};
 use crate::analysis::select::{beats_raw, by_state, cache_words, filter, on_one_storage};
 use crate::model::{Row, Verdict};
 use crate::render::sentences::speed;
@@ -23,7 +23,10 @@ impl Source<'_> {
                 self.range(rows, metric, job)
             );
         };
-        let leaders = filter(&ranked, |row| self.rank(row, operation) == Some(place));
+        let leaders = filter(&ranked, |row| {
+            let own = self.rank(row, operation);
+            own == Some(place) || own.is_some() && operation.standing(row).rank == Some(1)
+        });
         let name = |row: &Row| self.names.of(row);
         let best = if place == 1 {
             "fastest"
@@ -72,28 +75,24 @@ impl Source<'_> {
     /// The best and the worst median at `job`, in the first state of `rows`.
     pub(super) fn range(&self, rows: &[&Row], metric: Metric, job: &str) -> String {
         let ranked = first_race(rows, metric);
-        let verb = match metric.unit {
-            Unit::Milliseconds => "takes",
-            Unit::Mebibytes => "peaks at",
-            Unit::GibibytesPerSecond | Unit::SamplesPerSecond => "runs at",
+        let shown = |row: &Row| {
+            metric
+                .of(row)
+                .map_or(String::new(), |it| metric.unit.show(it.median))
         };
-        let figure = |row: &Row| {
-            let value = metric.of(row).map(|it| metric.unit.show(it.median));
-            format!("{} with {}", value.unwrap_or_default(), self.names.of(row))
-        };
+        let figure = |row: &Row| format!("{} with {}", shown(row), self.names.of(row));
         let (first, rest) = job.split_at(1);
         let job = first.to_uppercase() + rest;
         let state = |row| condition(row, metric.judged.unwrap_or(Operation::Read));
         match ranked[..] {
             [] => format!("{job}: no loader has a figure"),
-            [only] => format!("{job}{} {verb} {}", state(only), figure(only)),
+            [only] => format!("{job}{}: {}", state(only), figure(only)),
+            [best, .., worst] if shown(best) == shown(worst) => {
+                format!("{job}{}: {} with every loader", state(best), shown(best))
+            }
             [best, .., worst] => {
-                format!(
-                    "{job}{} {verb} {}, and {}",
-                    state(best),
-                    figure(best),
-                    figure(worst)
-                )
+                let (state, best, worst) = (state(best), figure(best), figure(worst));
+                format!("{job}{state}: at best {best}, at worst {worst}")
             }
         }
     }

@@ -12,9 +12,21 @@ use crate::render::{REPORT_FILE, provenance};
 use crate::store::SUMMARY_FILE;
 use crate::text::visible;
 
+/// So many charts of the history are listed, and the rest are folded away.
+const LISTED: usize = 5;
+
 /// `runs` are in the order of their releases, and each lies in the folder of its name.
 pub fn page(title: &str, runs: &[(String, Run)], history: &[Chart]) -> Result<String> {
-    let figures: Vec<Markup> = history.iter().map(figure).collect::<Result<_>>()?;
+    let entry = |(index, chart): (usize, &Chart)| {
+        let figure = figure(chart)?;
+        Ok(html! { details open[index == 0] { summary { (caption(chart)) } (figure) } })
+    };
+    let entries: Vec<Markup> = history
+        .iter()
+        .enumerate()
+        .map(entry)
+        .collect::<Result<_>>()?;
+    let (first, others) = entries.split_at(LISTED.min(entries.len()));
     let ranking = Ranking::of(runs);
     // Inside a script, only `<` could end the data.
     let data = serde_json::to_string(&ranking)?.replace('<', "\\u003c");
@@ -65,8 +77,9 @@ pub fn page(title: &str, runs: &[(String, Run)], history: &[Chart]) -> Result<St
             @if !history.is_empty() {
                 section id="history" {
                     h2 { "History" }
-                    @for (index, (chart, figure)) in history.iter().zip(figures).enumerate() {
-                        details open[index == 0] { summary { (caption(chart)) } (figure) }
+                    @for it in first { (it) }
+                    @if !others.is_empty() {
+                        details { summary { "More races (" (others.len()) ")" } @for it in others { (it) } }
                     }
                 }
             }

@@ -110,7 +110,11 @@ fn answer(run: &Run) -> Markup {
                 .map(|it| Block::Paragraph(format!("{} {}.", it.subtitle, it.title)))
                 .collect()
         }
-        None => findings(run).into_iter().map(Block::Paragraph).collect(),
+        None => {
+            let lead = super::charts::finding(run).map(|it| Block::Lead(it + "."));
+            let findings = findings(run).into_iter().map(Block::Paragraph);
+            lead.into_iter().chain(findings).collect()
+        }
     };
     html! {
         @for caveat in provenance::caveats(run) { p.caveat { (visible(&caveat)) } }

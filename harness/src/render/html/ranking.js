@@ -76,7 +76,7 @@ function standing(loader, races) {
 const rank = (group) =>
   group.loaders.map((it) => standing(it, group.races)).sort((a, b) => a.score - b.score || a.name.localeCompare(b.name));
 
-function finding(ranked) {
+function finding(ranked, races) {
   const [first, ...rest] = ranked;
   if (!rest.length) return `Only ${first.name} matches these filters.`;
   const close = rest.filter((row) => row.score <= CLOSE * first.score);
@@ -86,15 +86,16 @@ function finding(ranked) {
   const behind = (row) => `takes ${figure(row.score / first.score)} times as long`;
   const rival = rest.find((row) => row.project !== first.project);
   if (rival) words += ` The best of another library, ${rival.name}, ${behind(rival)}.`;
-  const asBaseline = (row) => row.cells.filter((it) => it.isBaseline).length;
-  const baseline = rest.filter(asBaseline).sort((a, b) => asBaseline(b) - asBaseline(a))[0];
+  const asBaseline = (row) => races.filter((race) => race.cells.get(row.loader)?.isBaseline).length;
+  const others = rest.filter((row) => row.project !== first.project);
+  const baseline = others.filter(asBaseline).sort((a, b) => asBaseline(b) - asBaseline(a))[0];
   if (baseline && baseline !== rival) words += ` The baseline, ${baseline.name}, ${behind(baseline)}.`;
   return words;
 }
 
 function basis(group, groups, races) {
   const datasets = [...new Set(group.races.map((race) => race.data))];
-  const tasks = [...new Set(group.races.map((race) => race.task.toLowerCase()))];
+  const tasks = [...new Set(group.races.map((race) => `“${race.task.toLowerCase()}”`))];
   const few = (names, noun) => (names.length > 2 ? count(names.length, noun) : names.join(" and "));
   let words =
     `These ${group.loaders.length} loaders share ${group.races.length} of ${count(races.length, "race")}: ` +
@@ -103,7 +104,7 @@ function basis(group, groups, races) {
   const deep = groups.reduce((best, it) => (cells(it) > cells(best) ? it : best));
   if (deep.races.length > group.races.length) {
     const first = rank(deep)[0].name;
-    words += ` Among the ${deep.loaders.length} that share ${deep.races.length} races, ${first} comes first: see Compare.`;
+    words += ` Among the ${deep.loaders.length} that share ${deep.races.length} races, ${first} comes first; “Compare” below shows those.`;
   }
   return group.loaders.length > 1 ? words : "";
 }
@@ -197,7 +198,7 @@ function show(wanted) {
   const all = new Set(races.flatMap((race) => [...race.cells.keys()]));
   const others = [...all].filter((it) => !group.loaders.includes(it)).map((it) => standing(it, races));
   others.sort((a, b) => a.name.localeCompare(b.name));
-  fill("finding", finding(ranked));
+  fill("finding", finding(ranked, races));
   fill("basis", basis(group, groups, races));
   fill("ranking", ...rankedRows(ranked, races, true));
   const shared = group.races.map((race) => element("li", {}, ...raceLinks(race)));

@@ -206,9 +206,15 @@ fn places_never_run_backwards() {
     for (row, rank) in run.rows.iter_mut().zip([1, 2, 2, 3, 2, 6]) {
         row.standing.rank = Some(rank);
     }
-    let load = chart(&run, "load-mixed");
-    let places = bars(&load)[0].bars.iter().filter_map(|bar| bar.rank);
-    assert_eq!(Vec::from_iter(places), [1, 2, 2, 2, 2, 6]);
+    let places = |run: &Run| {
+        let load = chart(run, "load-mixed");
+        Vec::from_iter(bars(&load)[0].bars.iter().filter_map(|bar| bar.rank))
+    };
+    assert_eq!(places(&run), [1, 2, 2, 2, 2, 6]);
+    // Every row is called slower than `a`, the baseline, and so cannot share its place.
+    run.rows[4].standing.rank = Some(1);
+    assert_eq!(places(&run), [1, 2, 2, 2, 2, 6]);
+    assert!(chart(&run, "load-mixed").title.starts_with("a and e tie"));
 }
 
 #[test]
