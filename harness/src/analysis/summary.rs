@@ -3,7 +3,7 @@
 use super::cells::{Cell, cells};
 use super::select::beats_raw;
 use super::standings::{BEATS_RAW, standings};
-use crate::model::{CellKey, GIB, Row, Sample, Standing, Status, join_notes};
+use crate::model::{Cache, CellKey, GIB, Row, Sample, Standing, Status, join_notes};
 use crate::stats::{Rule, median_interval};
 
 /// Stands in the note of every row of such a race.
@@ -21,7 +21,10 @@ pub fn summarize(samples: &[Sample], rule: Rule) -> Vec<Row> {
             return row;
         }
         add_read(&mut row, read, standing(key));
-        if let Some((&key, write)) = cells.get_key_value(&key.write()) {
+        // A write to the local disk says nothing about a store.
+        if key.task.cache != Some(Cache::Remote)
+            && let Some((&key, write)) = cells.get_key_value(&key.write())
+        {
             add_write(&mut row, write, standing(key));
         }
         row

@@ -355,8 +355,8 @@ fn the_quick_sweep_has_every_scenario_and_every_group_has_the_ceiling() {
         .groups
         .iter()
         .flat_map(|(group, _)| group.scenarios())
-        // It needs torch, and has a sweep of its own.
-        .chain([Scenario::Checkpoint])
+        // These need torch, and are in the sweep `release`.
+        .chain([Scenario::Startup, Scenario::Checkpoint])
         .collect();
     assert_eq!(scenarios, Scenario::ALL.iter().copied().collect());
     // `regress` compares two builds, not formats.
