@@ -4,6 +4,7 @@ use std::io::Cursor;
 
 use ztensor::{Checkpoint, Error, FileFormat, Progress, ReadOptions, Reader, Request, SaveOptions};
 
+use crate::fixture;
 use crate::handmade::noise;
 
 const ROW: u64 = 4096;
@@ -78,7 +79,13 @@ fn a_flipped_bit_fails_every_owned_read_of_its_member_and_no_other() {
 
 #[test]
 fn damage_to_an_arrays_header_is_noticed_too() {
-    for (sound, damaged) in [("(10,)", "( 0,)"), ("(10,)", "( 5,)"), ("|u1", "|i1")] {
+    for (sound, damaged) in [
+        ("(10,)", "( 0,)"),
+        ("(10,)", "( 5,)"),
+        ("|u1", "|i1"),
+        ("|u1", "|S1"),
+        ("NUMPY", "NUMPX"),
+    ] {
         let mut bytes = npz();
         let header = &bytes[..offset(&bytes, "small")];
         let at = header
@@ -88,6 +95,20 @@ fn damage_to_an_arrays_header_is_noticed_too() {
         let read = Reader::new(Cursor::new(bytes)).and_then(|it| it.read_data("small"));
         let error = read.unwrap_err().to_string();
         assert!(error.contains("checksum"), "{damaged}: {error}");
+    }
+}
+
+#[test]
+fn no_flipped_bit_makes_an_archives_tensor_a_skipped_entry() {
+    for name in ["numpy/deflated.npz", "state/flat.pt"] {
+        let sound = std::fs::read(fixture::path(name)).unwrap();
+        for at in (0..sound.len()).filter(|at| *at < 300 || sound.len() - at < 700) {
+            let mut bytes = sound.clone();
+            bytes[at] ^= 1;
+            if let Ok(reader) = Reader::new(Cursor::new(bytes)) {
+                assert!(reader.skipped().is_empty(), "{name} at {at}");
+            }
+        }
     }
 }
 

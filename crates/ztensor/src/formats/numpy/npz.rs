@@ -5,7 +5,8 @@ use crate::catalog::Builder;
 use crate::fault::{Fault, Outcome};
 use crate::formats::name::push_name;
 use crate::formats::{FileFormat, Fit, Parser};
-use crate::framing::zip::{self, Archive};
+use crate::framing::zip::{self, Archive, Packing};
+use crate::limits::Limits;
 use crate::source::Input;
 
 pub(crate) const PARSER: Parser = Parser {
@@ -16,6 +17,8 @@ pub(crate) const PARSER: Parser = Parser {
 };
 
 const SUFFIX: &[u8] = b".npy";
+/// Opening reads a skipped array of up to this size.
+const MAX_CHECKED: u64 = 16 << 20;
 
 fn sniff(head: &[u8], _: &Input) -> Fit {
     match zip::first_name(head) {
@@ -47,6 +50,11 @@ fn parse(input: &Input, builder: &mut Builder) -> Outcome<()> {
         is_npz |= added.is_ok() || stem.is_some();
         if let Err(fault) = added {
             builder.skip_if_unsupported(&name, fault)?;
+            // Damage to a header can look like a type that is not read. Only the CRC tells.
+            let is_readable = matches!(member.packing, Packing::Stored | Packing::Deflated);
+            if stem.is_some() && is_readable && member.len.max(member.extent.len) <= MAX_CHECKED {
+                (member.read(input, &Limits::default())).map_err(|it| it.in_tensor(&name))?;
+            }
         }
     }
     if !is_npz {

@@ -48,13 +48,19 @@ fn data_start(header: u64, name: &[u8], window: &mut Window) -> Outcome<u64> {
     let lengths = bytes.split_first_chunk().and_then(|(fixed, local_name)| {
         local_lengths(fixed).filter(|(name_len, _)| *name_len == name.len() && local_name == name)
     });
-    let Some((name_len, extra_len)) = lengths else {
-        let name = String::from_utf8_lossy(name);
-        return Err(Fault::malformed(format_args!(
-            "the zip header of {name:?} is damaged"
-        )));
-    };
+    let (name_len, extra_len) = lengths.ok_or_else(|| damaged_header(name))?;
     Ok(header + (LOCAL_HEADER_LEN + name_len + extra_len) as u64)
+}
+
+/// Whether the local header says that its member is stored or deflated, and not encrypted.
+fn is_readable(header: u64, window: &mut Window) -> Outcome<bool> {
+    let flags_and_method = &window.get(header, LOCAL_HEADER_LEN, WHAT)?[6..10];
+    Ok(matches!(flags_and_method, [flags, _, 0 | 8, 0] if flags & 1 == 0))
+}
+
+fn damaged_header(name: &[u8]) -> Fault {
+    let name = String::from_utf8_lossy(name);
+    Fault::malformed(format_args!("the zip header of {name:?} is damaged"))
 }
 
 /// Where the last of several zip64 archives that were written end to end starts, or else 0.
@@ -127,6 +133,12 @@ impl<'a> Archive<'a> {
             Some(starts) => starts[position],
             None => data_start(entry.header, name, window)?,
         };
+        // No CRC covers the directory, and such a member would be skipped as if it were sound.
+        if matches!(entry.packing, Packing::Encrypted | Packing::Other(_))
+            && is_readable(entry.header, window)?
+        {
+            return Err(damaged_header(name));
+        }
         self.input.require(offset, entry.stored_len, WHAT)?;
         let extent = self.input.extent(offset, entry.stored_len);
         // torch writes zero when it is told to leave checksums out. Fuzzing has to get past them.
