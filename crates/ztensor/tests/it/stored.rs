@@ -133,3 +133,41 @@ fn a_training_state_keeps_every_kind_of_value() -> ztensor::Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_training_state_keeps_sparse_tensors_and_says_what_it_lost() -> ztensor::Result<()> {
+    let reader = Reader::open(stored("v0.3.0/state_skipped.zt"))?;
+    let lost = Vec::from_iter(reader.skipped_state().into_iter().map(|it| it.name));
+    assert_eq!(lost, ["args", "code"]);
+    let state = reader.state();
+    assert!(matches!(state.get("args"), Some(State::Skipped(it)) if it.tensors == ["args.mean"]));
+    assert!(
+        matches!(state.get("sparse"), Some(State::Tensor(it)) if it.kind == TensorKind::Sparse)
+    );
+    assert_eq!(reader.read_as::<f32>("args.mean")?, [2.5]);
+    assert_eq!(reader.read_component_as::<f32>("sparse", "values")?, [7.]);
+    Ok(())
+}
+
+#[test]
+fn packed_and_complex_values_keep_their_bits() -> ztensor::Result<()> {
+    let reader = Reader::open(stored("v0.3.0/types.zt"))?;
+    for (name, type_name, len, bytes) in [
+        ("i4", "i4", 3, &[0x78, 0x01][..]),
+        ("f4", "f4_e2m1", 2, &[0xF1]),
+        (
+            "complex",
+            "complex64",
+            1,
+            &[0, 0, 0x80, 0x3F, 0, 0, 0, 0x40],
+        ),
+    ] {
+        let object = reader.get(name).unwrap();
+        assert_eq!(
+            (object.type_name(), &object.shape[..]),
+            (type_name, &[len][..])
+        );
+        assert_eq!(reader.read_data(name)?, bytes);
+    }
+    Ok(())
+}
