@@ -13,8 +13,13 @@ use crate::terminal;
 
 /// A folder with one of these holds a model in each of several sub-folders.
 const LISTS_OF_MODELS: [&str; 2] = ["model_index.json", "modules.json"];
-/// Settings that a reader may open along with the weights.
-const OTHER_SETTINGS: [&str; 2] = ["config.json", "router_config.json"];
+/// Settings and graphs that a reader may open along with the weights.
+const OTHER_SETTINGS: [&str; 4] = [
+    "config.json",
+    "router_config.json",
+    "saved_model.pb",
+    "saved_model.pbtxt",
+];
 /// Hugging Face's libraries look for these names, and for no other, where they find them.
 const OWN_NAMES: [&str; 2] = ["diffusion_pytorch_model", "adapter_model"];
 /// What a folder calls its model in one format or another.
@@ -139,7 +144,12 @@ fn models<'r>(
     };
     let mut models = BTreeMap::<_, Checkpoint>::new();
     let is_list = |name: &&str| paths.contains(&&*folder.root.join(name));
-    if LISTS_OF_MODELS.iter().any(is_list) && args.select.is_none() {
+    if LISTS_OF_MODELS.iter().any(is_list) {
+        ensure!(
+            args.select.is_none(),
+            "{}: it holds several models, and --select would leave the others without weights; convert one model's own folder, or name a file to write",
+            display_name(&args.model.path)
+        );
         ensure!(
             args.tensors_only || reader.is_flat() || reader.state().has_only_tensors(),
             "{}: one of its models holds plain values beside its tensors; convert each by itself, or give --tensors-only",
@@ -151,7 +161,12 @@ fn models<'r>(
             let own_name = name.strip_prefix(&format!("{}/", name_in_source(below)));
             let model = models.entry(below.join(new_name(file))).or_insert_with(|| {
                 let mut model = Checkpoint::new();
-                model.attributes_mut().clone_from(reader.attributes());
+                // The reader has the metadata of all the models, of which the first one's stands.
+                let options = args.model.limits.options();
+                let own =
+                    file.and_then(|it| folder.open_model(&folder.root.join(it), &options).ok());
+                let attributes = own.as_ref().unwrap_or(reader).attributes();
+                model.attributes_mut().clone_from(attributes);
                 model.attributes_mut().remove(ztensor::State::KEY);
                 model
             });

@@ -83,6 +83,12 @@ fn verify_folder(args: &Args, folder: &Folder, model: &Reader, name: &str) -> Re
             continue;
         }
         let verified = match folder.open_model(file, &args.limits.options()) {
+            Err(Error::Unsupported(_))
+                if let Ok(rank) =
+                    folder.open_model(file, &args.limits.options().admit_one_rank(true)) =>
+            {
+                rank.verify_archive().map_err(Into::into)
+            }
             Err(error) if is_of_another_kind(file, &error) => {
                 terminal::report(format_args!("warning: not checked: {error}"));
                 unchecked += 1;
@@ -91,11 +97,11 @@ fn verify_folder(args: &Args, folder: &Folder, model: &Reader, name: &str) -> Re
             Err(error) => Err(error.into()),
             Ok(reader) => {
                 seen.extend(reader.paths().map(Path::to_owned));
-                verify_file(args, &reader, &folder.describe(file))
+                verify_file(args, &reader, &folder.describe(file)).map(drop)
             }
         };
         match verified.inspect_err(terminal::report_error) {
-            Ok(_) => sound += 1,
+            Ok(()) => sound += 1,
             Err(_) => damaged += 1,
         }
     }
@@ -199,9 +205,11 @@ fn verify_model(args: &Args, reader: &Reader, path: &str) -> Result<String> {
     let objects = || reader.tensors().iter().map(|(_, object)| object);
     let summed = objects().filter(|object| has_checksum(object)).count();
     let checksums = match reader.file_format() {
-        FileFormat::Torch | FileFormat::Npz | FileFormat::Hdf5 | FileFormat::Zarr => {
-            "any stored checksums match".to_owned()
-        }
+        FileFormat::Torch
+        | FileFormat::Npz
+        | FileFormat::Hdf5
+        | FileFormat::Zarr
+        | FileFormat::TensorFlow => "any stored checksums match".to_owned(),
         FileFormat::Onnx => {
             "any checksums of external data match; other changes would go unnoticed".to_owned()
         }

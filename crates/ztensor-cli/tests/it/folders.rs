@@ -87,11 +87,21 @@ fn each_model_of_a_pipeline_stays_in_its_folder() {
     let (input, output) = (parent.path().join("in"), parent.path().join("out/"));
     for (part, name) in [("unet", "diffusion_pytorch_model"), ("encoder", "model")] {
         fs::create_dir_all(input.join(part)).unwrap();
-        small_model(&input.join(part), &format!("{name}.safetensors"));
+        let mut model = ztensor::Checkpoint::new();
+        model.add("w", &[1], &[1f32]);
+        model.set_attribute("part", part);
+        model
+            .save(input.join(format!("{part}/{name}.safetensors")))
+            .unwrap();
     }
     let index = r#"{"unet": ["a", "B"], "encoder": ["a", "C"]}"#;
     fs::write(input.join("model_index.json"), index).unwrap();
+    let run = convert(&input, &output, &["--select", "unet"]);
+    assert!(run.stderr.contains("several models") && !output.exists());
     assert_eq!(convert(&input, &output, &[]).status, Some(0));
+    for part in ["unet", "encoder"] {
+        assert_eq!(hashed_info(&output.join(part))["attributes"]["part"], part);
+    }
     assert_eq!(
         files_in(&output),
         [
@@ -143,6 +153,37 @@ fn a_folder_is_sound_only_if_all_its_tensor_files_are() {
 }
 
 #[test]
+fn one_ranks_file_beside_the_model_has_its_crcs_checked() {
+    for name in [
+        "fsdp/two/optim_world_size_2_rank_1.pt",
+        "zero/stage3/global_step1/zero_pp_rank_1_mp_rank_00_optim_states.pt",
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        small_model(folder.path(), "model.safetensors");
+        let (path, mut bytes) = (
+            folder.path().join("rank.pt"),
+            fs::read(fixture(name)).unwrap(),
+        );
+        fs::write(&path, &bytes).unwrap();
+        let run = zt(&["verify"], folder.path());
+        assert!(
+            run.stdout.contains("1 other tensor file ok"),
+            "{}",
+            run.stderr
+        );
+
+        // A member's data follows its name and its extra field.
+        let end = bytes.windows(7).position(|it| it == b"/data/0").unwrap() + 7;
+        let extra = u16::from_le_bytes([bytes[end + 2], bytes[end + 3]]);
+        bytes[end + 4 + usize::from(extra)] ^= 1;
+        fs::write(&path, &bytes).unwrap();
+        let run = zt(&["verify"], folder.path());
+        assert_eq!(run.status, Some(1), "{name}");
+        assert!(run.stderr.contains("checksum mismatch"), "{}", run.stderr);
+    }
+}
+
+#[test]
 fn files_that_were_opened_only_to_find_the_model_are_copied() {
     let parent = tempfile::tempdir().unwrap();
     let input = parent.path().join("in");
@@ -154,7 +195,11 @@ fn files_that_were_opened_only_to_find_the_model_are_copied() {
     for (at, (from, files)) in [
         (input, &["labels.pkl", "model.zt", "vocab.bin"][..]),
         (fixture("repositories/vision"), &projectors),
-        (fixture("ocdbt/zarr2"), &["model.zt"]),
+        (fixture("ocdbt/zarr2"), &["_strings.json", "model.zt"]),
+        (
+            fixture("tensorflow/saved_model"),
+            &["fingerprint.pb", "model.zt", "saved_model.pb"],
+        ),
     ]
     .into_iter()
     .enumerate()

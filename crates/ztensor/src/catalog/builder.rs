@@ -13,6 +13,7 @@ const FREE_EXPANSION: u64 = 64;
 
 pub(crate) struct Builder {
     pub(crate) limits: Limits,
+    pub(crate) admits_one_rank: bool,
     pub(crate) files: Files,
     pub(crate) catalog: Catalog,
     pub(crate) skipped: Vec<Skipped>,
@@ -32,6 +33,7 @@ impl Builder {
     pub(crate) fn new(limits: Limits) -> Self {
         Self {
             limits,
+            admits_one_rank: false,
             files: Files::default(),
             catalog: Catalog::default(),
             skipped: Vec::new(),

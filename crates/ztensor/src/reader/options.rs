@@ -26,6 +26,7 @@ pub struct ReadOptions {
     limits: Limits,
     select: String,
     cast: Option<DType>,
+    admits_one_rank: bool,
 }
 
 impl ReadOptions {
@@ -101,6 +102,13 @@ impl ReadOptions {
         self
     }
 
+    /// Whether one rank's torch file of FSDP, ZeRO or Megatron opens, as for checking its CRCs. What
+    /// it gives is then not the model. Off by default.
+    pub fn admit_one_rank(mut self, admit: bool) -> Self {
+        self.admits_one_rank = admit;
+        self
+    }
+
     /// Reports the opening, and every read after it, to `progress`, which can also cancel them.
     pub fn progress(mut self, progress: Progress) -> Self {
         self.settings.progress = progress;
@@ -171,6 +179,7 @@ impl ReadOptions {
 
     fn builder(&self, source: Option<Arc<dyn Source>>) -> Builder {
         let mut builder = Builder::new(self.limits);
+        builder.admits_one_rank = self.admits_one_rank;
         builder.files = Files::new(source, self.settings.progress.clone());
         builder
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Cursor;
 
 use tempfile::TempDir;
-use ztensor::{Error, Reader, Request};
+use ztensor::{Error, Reader, Request, State};
 
 use crate::fixture;
 use crate::limits::{limit_of, options};
@@ -89,6 +89,35 @@ fn tensors_keep_the_order_of_the_state_dict() {
         names("zero/stage3"),
         "scale count 0.weight 1.weight 1.bias 2.weight 2.bias"
     );
+}
+
+#[test]
+fn files_by_rank_keep_their_state() {
+    let reader = Reader::open(fixture::path("fsdp/meshes")).unwrap();
+    let state = reader.state();
+    let joined = state.get("model").and_then(|it| it.get("hybrid"));
+    assert!(matches!(joined, Some(State::Tensor(it)) if it.name == "model.hybrid"));
+    assert!(Reader::open(fixture::path("fsdp/two")).unwrap().is_flat());
+
+    for (second, notes) in [("training.pt", 0), ("flat.pt", 0), ("other", 1)] {
+        let folder = tempfile::tempdir().unwrap();
+        let rank = |rank: u32| (folder.path()).join(format!("model_world_size_2_rank_{rank}.pt"));
+        fs::copy(fixture::path("state/training.pt"), rank(0)).unwrap();
+        let bytes = fs::read(fixture::path("state").join(second)).unwrap_or_else(|_| {
+            // The legacy layout has no CRC that a change of its step would break.
+            let mut bytes = fs::read(fixture::path("state/training_legacy.pt")).unwrap();
+            let key = bytes.windows(4).position(|it| it == b"step").unwrap();
+            let step = bytes[key..].windows(2).position(|it| it == b"K\x64");
+            bytes[key + step.unwrap() + 1] += 1;
+            bytes
+        });
+        fs::write(rank(1), bytes).unwrap();
+        let reader = Reader::open(&folder).unwrap();
+        assert_eq!(reader.state().get("step"), Some(&State::Int(100)));
+        let skipped = reader.skipped().iter();
+        let found = skipped.filter(|it| it.name == "(other ranks)");
+        assert_eq!(found.count(), notes, "{second}");
+    }
 }
 
 #[test]

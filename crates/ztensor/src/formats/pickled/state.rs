@@ -142,6 +142,7 @@ fn tensor_kind(heap: &Heap, id: Id) -> Option<(TensorKind, bool)> {
     let is_set = |tuple, at: usize| heap.tuple(tuple).and_then(|it| it.get(at)) == Some(&Id::TRUE);
     Some(match kind::of(heap, id) {
         Kind::Leaf(Leaf::Tensor { arguments, .. }, _) => (TensorKind::Torch, is_set(arguments, 4)),
+        Kind::Leaf(Leaf::Distributed(_), _) => (TensorKind::Torch, false),
         Kind::Leaf(Leaf::Sparse(_), _) => (TensorKind::Sparse, false),
         Kind::Leaf(Leaf::Array(_) | Leaf::BufferArray(_) | Leaf::JoblibArray(_), _) => {
             (TensorKind::Numpy, false)

@@ -8,7 +8,7 @@ use super::kind::{self, Kind, Leaf};
 use super::name::{self, Key};
 use super::state::{self, Container, Visit};
 use super::{Document, distributed, quantized, raw, sparse};
-use crate::catalog::Builder;
+use crate::catalog::{Builder, Tree};
 use crate::fault::Outcome;
 use crate::framing::pickle::{Id, Made};
 use crate::limits::Limit;
@@ -54,15 +54,16 @@ pub(super) fn add_saved(
 pub(super) type OnPart<'a> = &'a mut dyn FnMut(&str, Id, &mut Builder) -> Outcome<()>;
 
 /// As [`add_tensors`], for one rank's file. Its parts of distributed tensors go to `on_part`.
-pub(super) fn add_rank<'a>(
-    document: &'a Document<'a>,
+pub(super) fn add_rank(
+    document: &Document,
     root: Id,
-    on_part: OnPart<'a>,
-    builder: &'a mut Builder,
-) -> Outcome<()> {
+    on_part: OnPart,
+    builder: &mut Builder,
+) -> Outcome<Tree> {
     let mut walk = Walk::new(document, None, builder);
     walk.on_part = Some(on_part);
-    walk.add_all(root).map(drop)
+    let visits = walk.add_all(root)?;
+    state::tree(document, root, &visits, true, builder)
 }
 
 /// Lists the tensors that `root` leads to as skipped, with names that start with `prefix`.
@@ -158,7 +159,9 @@ impl<'a> Walk<'a> {
     }
 
     fn add_all(mut self, root: Id) -> Outcome<Vec<Visit>> {
-        distributed::refuse_one_rank(self.document, root, &self.builder.limits)?;
+        if !self.builder.admits_one_rank {
+            distributed::refuse_one_rank(self.document, root, &self.builder.limits)?;
+        }
         self.run(Key::Transparent, root, Pass::Named)?;
         if self.has_rest || !self.document.heap.dropped.is_empty() {
             self.sweep_all(root, UNNAMED)?;

@@ -71,7 +71,9 @@ pub(crate) fn join_zero(folder: &Path, names: &[&str], builder: &mut Builder) ->
         let frozen = Flat::new(parts.collect::<Outcome<_>>()?)?;
         weights.add(name, shape, [(&frozen, 0..element_count(shape)?)])?;
     }
-    model.add_to(weights, is_stage_3, builder)
+    model.add_to(weights, is_stage_3, builder)?;
+    let reason = "only the weights are joined, so resuming needs DeepSpeed's own files";
+    builder.skip("(optimizer and step)", reason)
 }
 
 fn read<T>(

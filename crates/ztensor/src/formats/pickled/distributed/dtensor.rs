@@ -28,6 +28,9 @@ pub(crate) fn add_if_whole(
     let limits = builder.limits;
     let share = Share::read(document, arguments, &limits).map_err(|it| it.in_tensor(name))?;
     if !share.is_whole(document.heap, &limits) {
+        if builder.admits_one_rank {
+            return builder.skip(name, "this rank holds only a part of it");
+        }
         return Err(one_rank(format_args!(
             "a checkpoint, with only a part of {name:?}"
         )));
