@@ -95,6 +95,12 @@ class Dataset:
             WRITERS[kind](self.arrays, partial_path := path.with_name(f"partial.{kind}"))
             partial_path.rename(path)
             os.sync()
+        # Our own writer passes the page cache by.
+        for file in path.rglob("*") if path.is_dir() else [path]:
+            if file.is_file():
+                with file.open("rb", buffering=0) as stream:
+                    while stream.read(1 << 24):
+                        pass
         return path
 
     def out(self, kind: str) -> Path:

@@ -1,7 +1,7 @@
 //! A model's bytes, read ahead by a thread of their own, so that two models can be read in step.
 
 use std::mem;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
 use std::thread::Scope;
 
 use anyhow::{Context, Result};
@@ -12,6 +12,8 @@ const CHUNKS_AHEAD: usize = 4;
 
 pub struct Stream {
     chunks: Receiver<Result<Vec<u8>>>,
+    /// Chunks go back to be filled again, since fresh memory costs more than the copy.
+    used: Sender<Vec<u8>>,
     chunk: Vec<u8>,
     position: usize,
     /// For bytes that span two chunks.
@@ -26,6 +28,7 @@ impl Stream {
         mut parts: impl Iterator<Item = (&'a str, &'a str)> + Send + 's,
     ) -> Self {
         let (sender, chunks) = sync_channel(CHUNKS_AHEAD);
+        let (used, spare) = channel::<Vec<u8>>();
         scope.spawn(move || {
             let mut chunk = Vec::with_capacity(CHUNK_LEN);
             let mut push = |mut bytes: &[u8]| {
@@ -34,7 +37,9 @@ impl Stream {
                     (now, bytes) = bytes.split_at(bytes.len().min(CHUNK_LEN - chunk.len()));
                     chunk.extend_from_slice(now);
                     if chunk.len() == CHUNK_LEN {
-                        let full = mem::replace(&mut chunk, Vec::with_capacity(CHUNK_LEN));
+                        let full = mem::replace(&mut chunk, spare.try_recv().unwrap_or_default());
+                        chunk.clear();
+                        chunk.reserve(CHUNK_LEN);
                         sender
                             .send(Ok(full))
                             .ok()
@@ -49,6 +54,7 @@ impl Stream {
         });
         Self {
             chunks,
+            used,
             chunk: Vec::new(),
             position: 0,
             joined: Vec::new(),
@@ -64,7 +70,8 @@ impl Stream {
         self.joined.clear();
         self.joined.extend(&self.chunk[self.position..]);
         while self.joined.len() < len {
-            self.chunk = self.chunks.recv().context("a tensor ended early")??;
+            let next = self.chunks.recv().context("a tensor ended early")??;
+            let _ = self.used.send(mem::replace(&mut self.chunk, next));
             self.position = self.chunk.len().min(len - self.joined.len());
             self.joined.extend(&self.chunk[..self.position]);
         }

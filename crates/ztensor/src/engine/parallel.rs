@@ -5,14 +5,12 @@ use crate::{Result, platform};
 
 /// Less work than this does not repay starting a thread.
 const MIN_BYTES_PER_THREAD: u64 = 2 << 20;
-/// Threads that wait on the disk need no core, and a disk wants a deep queue.
-const DISK_THREADS: usize = 16;
 
 impl Engine<'_> {
     /// The threads for reads that wait: for the disk, or for a source with latency.
     pub(super) fn waiting_threads(self) -> usize {
         let remote = self.files.link().map(|link| link.concurrency);
-        (self.options.threads.or(remote)).unwrap_or(platform::cores().max(DISK_THREADS))
+        (self.options.threads.or(remote)).unwrap_or(platform::cores().max(platform::DISK_THREADS))
     }
 
     /// The threads worth using for `bytes` of copying.

@@ -36,7 +36,7 @@ pub(crate) use os::{
 pub(crate) use pages::{Pages, huge_pages_are_quick};
 pub(crate) use positioned::{read_at_least, read_exact_at, sync_folder, write_all_at};
 pub(crate) use process::ProcessMutex;
-pub(crate) use threads::{Usage, share};
+pub(crate) use threads::{DISK_THREADS, Usage, share};
 
 /// The alignment of buffers, offsets and lengths in direct I/O. A disk that needs more refuses the
 /// call, and the caller falls back.

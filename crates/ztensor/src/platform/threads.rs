@@ -4,6 +4,9 @@ use std::sync::Mutex;
 use std::thread;
 use std::time::Duration;
 
+/// Threads that wait on the disk need no core, and a disk wants a deep queue.
+pub(crate) const DISK_THREADS: usize = 16;
+
 /// All zero where the system does not tell.
 #[derive(Clone, Copy)]
 pub(crate) struct Usage {

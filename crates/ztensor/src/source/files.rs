@@ -101,20 +101,21 @@ impl Files {
             .ok_or_else(|| missing_file(relative))
     }
 
-    /// Opens files in `folder` and fetches their headers side by side, where a source has latency.
+    /// Opens files in `folder` and fetches their headers side by side, where each has to wait.
     /// This is only a hint: opening each of them afterwards reports any failure.
     pub(crate) fn prefetch_files(&mut self, folder: &Path, names: impl Iterator<Item: AsRef<str>>) {
         self.prefetch_paths(names.filter_map(|name| path_below(folder, name.as_ref()).ok()));
     }
 
     pub(crate) fn prefetch_paths(&mut self, paths: impl Iterator<Item = PathBuf>) {
+        let paths = Vec::from_iter(paths.filter(|path| !self.numbers.contains_key(path)));
         let Some(link) = self.link() else {
+            if self.source.is_none() {
+                local::fetch_heads(paths);
+            }
             return;
         };
-        let mut opened: Vec<_> = paths
-            .filter(|path| !self.numbers.contains_key(path))
-            .map(|path| (path, None))
-            .collect();
+        let mut opened = Vec::from_iter(paths.into_iter().map(|path| (path, None)));
         let jobs = opened.iter_mut().collect();
         let _ = platform::share(jobs, link.concurrency, |(), (path, opened)| {
             self.opening.progress.check().map_err(Fault::from)?;
@@ -181,6 +182,20 @@ impl Files {
         let mut entries = listed.map_err(|error| self.failure(folder, error))?;
         entries.sort_unstable();
         Ok(entries)
+    }
+
+    /// As [`list`](Self::list), for many folders side by side.
+    pub(crate) fn list_each(&self, folders: &[PathBuf]) -> Outcome<Vec<Vec<SourceEntry>>> {
+        /// Fewer folders of this machine do not repay a thread.
+        const FOLDERS_PER_THREAD: usize = 32;
+        let here = (folders.len() / FOLDERS_PER_THREAD).clamp(1, platform::cores());
+        let threads = self.link().map_or(here, |link| link.concurrency);
+        let mut listed = vec![Vec::new(); folders.len()];
+        let jobs = folders.iter().zip(&mut listed).collect();
+        platform::share(jobs, threads, |(), (folder, entries)| {
+            self.list(folder).map(|found| *entries = found)
+        })?;
+        Ok(listed)
     }
 
     /// Opens the path that the caller gave. `None` if that is a folder.

@@ -1,5 +1,6 @@
 //! Files and folders on this machine.
 
+use std::convert::Infallible;
 use std::fs::{self, File, Metadata};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -237,6 +238,20 @@ impl ReadAt for LocalFile {
             self.was_cold.store(true, Relaxed);
         }
         Ok(())
+    }
+}
+
+/// Brings the first bytes of many files into the page cache side by side, unless the last has them.
+pub(super) fn fetch_heads(paths: Vec<PathBuf>) {
+    let presence = |path: &Path| Some(LocalFile::open(path, true).ok()?.presence(0..1));
+    if let [_, _, .., last] = &paths[..]
+        && presence(last).is_some_and(|it| it != Presence::Cached)
+    {
+        let Ok(()) = platform::share(paths, platform::DISK_THREADS, |(), path| {
+            // A failure shows again when the file is opened for good.
+            let _ = LocalFile::open(&path, true).and_then(|it| it.read_exact_at(0, &mut [0]));
+            Ok::<_, Infallible>(())
+        });
     }
 }
 

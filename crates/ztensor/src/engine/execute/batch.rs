@@ -67,7 +67,7 @@ impl Engine<'_> {
         even.max(MIN_REQUEST).min(link.request_size)
     }
 
-    /// A prefetch leaves out what is cached, and what does not fit.
+    /// A prefetch leaves out the files that are cached, and what does not fit.
     pub(super) fn schedule<'p, 't>(
         self,
         pieces: &'p mut [Piece<'t>],
@@ -190,8 +190,14 @@ impl Engine<'_> {
                 follows,
             }
         });
-        let mut batches = Vec::from_iter(batches.filter(|it| it.is_cold || !is_prefetch));
+        let mut batches = Vec::from_iter(batches);
         if is_prefetch {
+            // Asking about one batch makes the system read ahead, so its neighbour may seem cached.
+            for of_file in batches.chunk_by_mut(|a, b| a.file == b.file) {
+                let is_cold = of_file.iter().any(|it| it.is_cold);
+                of_file.iter_mut().for_each(|it| it.is_cold = is_cold);
+            }
+            batches.retain(|it| it.is_cold);
             let lens = batches.iter().map(|it| stored_len(it.pieces));
             let (room, mut total) = (cache_room(lens.clone().sum()), 0);
             let fitting = lens.take_while(|len| {

@@ -19,7 +19,7 @@ const ARRAY_TYPES: &[&str] = &["jax.Array", "np.ndarray", "scalar"];
 pub(super) struct Complete(BTreeSet<String>);
 
 impl Complete {
-    /// Also lists as skipped the arrays that Orbax names, but that are not among `paths`.
+    /// Also lists as skipped the strings, and the arrays that Orbax names but `paths` lacks.
     pub(super) fn find(
         paths: &BTreeSet<String>,
         store: &mut Store,
@@ -39,9 +39,11 @@ impl Complete {
                 folders.insert(folder.to_owned());
             }
             let leaves = metadata["tree_metadata"].as_object().into_iter().flatten();
-            for name in leaves.filter_map(|(_, leaf)| array_name(leaf)) {
+            for (name, kind) in leaves.filter_map(|(_, leaf)| name_and_type(leaf)) {
                 let name = join(folder, &name);
-                if !paths.contains(&name) {
+                if kind == "string" {
+                    builder.skip(&name, "it is a string")?;
+                } else if ARRAY_TYPES.contains(&kind) && !paths.contains(&name) {
                     let reason = "Orbax lists this array, but the store does not hold it";
                     builder.skip(&name, reason)?;
                 }
@@ -58,9 +60,9 @@ impl Complete {
     }
 }
 
-fn array_name(leaf: &Json) -> Option<String> {
+fn name_and_type(leaf: &Json) -> Option<(String, &str)> {
     let kind = leaf["value_metadata"]["value_type"].as_str()?;
     let steps = leaf["key_metadata"].as_array()?.iter();
     let steps: Option<Vec<_>> = steps.map(|step| step["key"].as_str()).collect();
-    Some(steps.filter(|_| ARRAY_TYPES.contains(&kind))?.join("."))
+    Some((steps?.join("."), kind))
 }

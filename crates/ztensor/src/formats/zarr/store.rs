@@ -1,7 +1,7 @@
 //! The keys of a store and the bytes behind them: files in a folder, members of a zip archive, and
 //! the values of the OCDBT databases among those.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
@@ -17,6 +17,8 @@ use crate::source::{Input, SourceEntry, Window, missing_file, path_below};
 
 /// What a key counts for towards the header limit, beside its text.
 pub(super) const KEY_COST: u64 = 128;
+/// Bounds the listings that are in memory before their keys count towards the limit.
+const LISTED_AT_ONCE: usize = 256;
 /// Holds the index of a shard of a few dozen chunks.
 const USUAL_INDEX_LEN: u64 = 1024;
 
@@ -43,10 +45,17 @@ impl<'a> Store<'a> {
     /// `document` is the file in it that the user has named, if any.
     pub(super) fn in_folder(root: &Path, document: &str, builder: &mut Builder) -> Outcome<Self> {
         let mut store = Self::unlisted(root, builder);
-        let (mut keys, mut folders) = (BTreeMap::new(), vec![(String::new(), 0)]);
-        while let Some((folder, depth)) = folders.pop() {
-            store.limits.check(Limit::Nesting, depth)?;
-            let entries = match builder.files.list(&path_below(root, &folder)?) {
+        let (mut keys, mut folders) = (BTreeMap::new(), VecDeque::from([(String::new(), 0)]));
+        while !folders.is_empty() {
+            let batch = Vec::from_iter(folders.drain(..folders.len().min(LISTED_AT_ONCE)));
+            let paths = batch.iter().map(|(folder, depth)| {
+                store.limits.check(Limit::Nesting, *depth)?;
+                path_below(root, folder)
+            });
+            let listings = match builder
+                .files
+                .list_each(&paths.collect::<Outcome<Vec<_>>>()?)
+            {
                 Err(fault) if cannot_list(fault.cause()) => {
                     if document == OCDBT_MANIFEST {
                         let metadata = store.open(orbax::METADATA, builder)?;
@@ -58,13 +67,15 @@ impl<'a> Store<'a> {
                 }
                 listed => listed?,
             };
-            for SourceEntry { name, size } in entries {
-                let key = join(&folder, &name);
-                // Also ends a loop of links.
-                store.spend(KEY_COST + key.len() as u64)?;
-                match size {
-                    Some(size) => drop(keys.insert(key, Value::Listed(size))),
-                    None => folders.push((key, depth + 1)),
+            for ((folder, depth), entries) in batch.into_iter().zip(listings) {
+                for SourceEntry { name, size } in entries {
+                    let key = join(&folder, &name);
+                    // Also ends a loop of links.
+                    store.spend(KEY_COST + key.len() as u64)?;
+                    match size {
+                        Some(size) => drop(keys.insert(key, Value::Listed(size))),
+                        None => folders.push_back((key, depth + 1)),
+                    }
                 }
             }
         }
