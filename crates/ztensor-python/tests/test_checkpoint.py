@@ -153,14 +153,49 @@ class Checkpoints(Case):
         saving.result()
         self.assert_resumes(self.folder / "state.zt", training)
 
+    def converted_to_planes(self):
+        zt = os.path.abspath(os.environ["ZT"])
+        command = [zt, "convert", "state.pt", "-o", "planes.zt", "--planes"]
+        subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
+        return self.folder / "planes.zt"
+
     def test_training_resumes_from_a_torch_file_converted_to_byte_planes(self):
-        if not (zt := os.environ.get("ZT")):
+        if "ZT" not in os.environ:
             self.skipTest("needs the path of zt in ZT")
         training = Training(seed=1).run(3)
         torch.save(training.state(), self.folder / "state.pt")
-        command = [os.path.abspath(zt), "convert", "state.pt", "-o", "state.zt", "--planes"]
-        subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
-        self.assert_resumes(self.folder / "state.zt", training)
+        self.assert_resumes(self.converted_to_planes(), training)
+
+    def test_a_fused_optimizer_resumes_with_channels_last(self):
+        def start():
+            torch.manual_seed(1)
+            layer = torch.nn.Conv2d(3, 4, 2).to(memory_format=torch.channels_last)
+            return layer, torch.optim.AdamW(layer.parameters(), 0.1, fused=True)
+
+        def step(layer, optimizer):
+            optimizer.zero_grad()
+            layer(torch.arange(27.0).view(1, 3, 3, 3).sin()).square().sum().backward()
+            optimizer.step()
+            return [layer.state_dict(), optimizer.state_dict()]
+
+        training = start()
+        states = list(self.ways(step(*training)))
+        if "ZT" in os.environ:
+            states.append(load_checkpoint(self.converted_to_planes()))
+        expected = exactly(step(*training))
+        for state in states:
+            for part, saved in zip(resumed := start(), state, strict=True):
+                part.load_state_dict(saved)
+            self.assertEqual(exactly(step(*resumed)), expected)
+
+    def test_tensors_keep_the_order_of_their_axes(self):
+        types = torch.float32, torch.bool, torch.complex64, torch.float8_e5m2
+        state = [torch.arange(24.0).view(2, 3, 4).to(it).permute(1, 2, 0) for it in types]
+        state.append(state[0].detach())
+        for found in self.ways(state):
+            self.assertEqual(exactly(found), exactly(state))
+            self.assertEqual({it.stride() for it in found}, {(4, 1, 12)})
+            self.assertEqual(found[0].data_ptr(), found[-1].data_ptr())
 
     def test_tied_tensors_come_back_tied_and_equal_ones_do_not(self):
         weight = torch.arange(12.0).view(4, 3)
@@ -203,7 +238,8 @@ class Checkpoints(Case):
         save_checkpoint({"step": 1}, path)
         point = collections.namedtuple("point", "x")(1)
         sparse, strings = torch.eye(2).to_sparse(), np.array(["a"])
-        for value in (print, object(), point, loop, {(1, 2): 3}, "\udc80", sparse, strings):
+        mine = torch.ones(1).as_subclass(type("Mine", (torch.Tensor,), {}))
+        for value in (print, object(), point, loop, {(1, 2): 3}, "\udc80", sparse, strings, mine):
             for save in (save_checkpoint, save_checkpoint_async):
                 with self.assertRaisesRegex(ztensor.ZTensorError, r"state\.zt: .*'groups\.0\.x"):
                     save({"w": torch.ones(1), "groups": [{"x": value}]}, path)

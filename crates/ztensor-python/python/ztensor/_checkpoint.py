@@ -70,13 +70,15 @@ def load_checkpoint(path: StrPath, device: Device = "cpu", *, io_mode: IoMode = 
 def _prepare(
     state: object, path: StrPath, metadata: Metadata, compression: Compression, options: SaveOptions
 ) -> Save:
-    file = os.fsdecode(path).encode(errors="replace").decode()
+    file = _native.display_name(os.fsdecode(path))
     encoder = _state.Encoder(state, file)
     entries, stored = [], {}
     first_names: dict[object, str] = {}
     for name, (tensor, leaf) in encoder.tensors.items():
         # First, since it refuses the tensors that have no address.
         entry = _entry(name, tensor, file)
+        if order := _axis_order(tensor):
+            leaf["order"] = order
         if (first := first_names.setdefault(_identity(tensor), name)) == name:
             entries.append(entry)
             stored[name] = tensor
@@ -92,6 +94,25 @@ def _prepare(
 
 def _entry(name: str, tensor: Any, file: str) -> Entry:
     return (_numpy.entry if isinstance(tensor, np.ndarray) else _torch.entry)(name, tensor, file)
+
+
+def _axis_order(tensor: Any) -> list[int] | None:
+    """The axes by falling stride, unless the tensor is row-major or broadcast.
+
+    A fused optimizer takes its state to lie as the parameter does, and on the CPU does not check.
+    """
+    if isinstance(tensor, np.ndarray) or tensor.is_contiguous() or 0 in tensor.stride():
+        return None
+    order = sorted(range(tensor.ndim), key=tensor.stride, reverse=True)
+    return None if order == sorted(order) else order
+
+
+def _in_order(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:
+    """Another tool may have given the name a tensor that the order does not fit."""
+    if sorted(order) != list(range(tensor.ndim)):
+        return tensor
+    laid_out = _torch.as_integers(tensor).permute(order).contiguous()
+    return laid_out.permute([order.index(axis) for axis in range(tensor.ndim)]).view(tensor.dtype)
 
 
 def _identity(tensor: Any) -> object:
@@ -129,6 +150,9 @@ def _read(model: _native.Reader, leaves: list[Leaf], loader: _torch.Loader) -> d
     # In stored order, which a disk reads fastest.
     wanted = [name for name in model.stored_names() if name in kinds and name not in twins]
     tensors = read_named(model, loader, (it for it in wanted if _family(kinds[it]) == "torch"))
+    for leaf in leaves:
+        if "order" in leaf and (name := leaf["name"]) in tensors:
+            tensors[name] = _in_order(tensors[name], leaf["order"])
     if arrays := [name for name in wanted if kinds[name] == "numpy"]:
         tensors |= read_named(model, _numpy.Loader(copy=True), arrays)
     tensors |= {it: _sparse(model, it).to(loader.device) for it in wanted if kinds[it] == "sparse"}

@@ -48,7 +48,7 @@ class Encoder:
 
     def add(self, value: Any, path: Path) -> None:
         kind, put = type(value), self.items.append
-        if isinstance(value, torch.Tensor) or kind in (np.ndarray, np.memmap):
+        if kind in (torch.Tensor, torch.nn.Parameter, np.ndarray, np.memmap):
             put({"tensor": self.leaf(value, path)})
         elif value is None or kind is bool:
             put(value)

@@ -58,7 +58,7 @@ class Loader:
 
     def pick(self, box: torch.Tensor, steps: Sequence[int]) -> torch.Tensor:
         # torch takes no negative step.
-        picked = _as_integers(box)[tuple(slice(None, None, abs(step)) for step in steps)]
+        picked = as_integers(box)[tuple(slice(None, None, abs(step)) for step in steps)]
         reversed_axes = [axis for axis, step in enumerate(steps) if step < 0]
         picked = picked.flip(reversed_axes) if reversed_axes else picked.clone()
         return picked.contiguous().view(box.dtype)
@@ -121,7 +121,7 @@ def stored_bytes(tensor: torch.Tensor) -> _native.Array:
     """All of the tensor as a file holds it. That is a copy only if it has to be."""
     if (borrowed := borrow(tensor)) is not None:
         return borrowed
-    source = _as_integers(tensor.detach().resolve_conj().resolve_neg())
+    source = as_integers(tensor.detach().resolve_conj().resolve_neg())
     plain = torch.empty(source.shape, dtype=source.dtype, device="cpu").copy_(source)
     return _native.Array.borrow(plain, plain.data_ptr(), plain.nbytes)
 
@@ -182,7 +182,7 @@ def has_values(tensor: torch.Tensor) -> bool:
         return False
 
 
-def _as_integers(tensor: torch.Tensor) -> torch.Tensor:
+def as_integers(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.view(_INTEGERS.get(tensor.itemsize, tensor.dtype))
 
 

@@ -153,10 +153,12 @@ impl Catalog {
             false => self.ties(),
         };
         root.for_each_leaf(&mut |leaf| {
-            if let State::Tensor(tensor) = leaf
-                && let (None, Some((to, view))) = (&tensor.tied_to, ties.get(tensor.name.as_str()))
-            {
+            let State::Tensor(tensor) = leaf else { return };
+            if let (None, Some((to, view))) = (&tensor.tied_to, ties.get(tensor.name.as_str())) {
                 (tensor.tied_to, tensor.view) = (Some((*to).to_owned()), view.clone());
+            }
+            if let Some(order) = self.get(&tensor.name).and_then(axis_order) {
+                tensor.order = order;
             }
         });
         root
@@ -196,6 +198,16 @@ impl Catalog {
         }
         ties
     }
+}
+
+/// The axes by falling stride, unless the tensor is row-major or broadcast.
+fn axis_order(object: &Object) -> Option<Vec<usize>> {
+    let Arrangement::Strided(strides) = &object.main().recipe()?.arrangement else {
+        return None;
+    };
+    let mut order = Vec::from_iter(0..strides.len());
+    order.sort_by_key(|&axis| Reverse(strides[axis]));
+    (!order.is_sorted() && !strides.contains(&0)).then_some(order)
 }
 
 /// An offset and strides, in elements.

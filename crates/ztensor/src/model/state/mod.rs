@@ -75,6 +75,9 @@ pub struct StateTensor {
     /// Its offset in that tensor and its strides, in elements, unless the two are the same.
     #[serde(default, skip_serializing_if = "is_default")]
     pub view: Option<(u64, Vec<u64>)>,
+    /// Its axes as they lay in memory, outermost first. Empty if it was row-major, as it is stored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub order: Vec<usize>,
 }
 
 /// What a tensor was to Python.
