@@ -19,7 +19,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         path = self.server.folder / urllib.parse.urlsplit(self.path).path.lstrip("/")
         if not path.is_file():
-            return self.send_error(404)
+            return self.send_error(self.server.absent_status)
         content = path.read_bytes()
         first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
         if first >= self.server.silent_from:
@@ -40,6 +40,7 @@ def serve(case):
     """The URL of a test's folder."""
     case.server = case.enterContext(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler))
     case.server.folder, case.server.silent_from = case.folder, float("inf")
+    case.server.absent_status = 404
     threading.Thread(target=case.server.serve_forever, args=[0.01], daemon=True).start()
     case.addCleanup(case.server.shutdown)
     return f"http://127.0.0.1:{case.server.server_port}"

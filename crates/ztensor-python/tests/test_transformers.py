@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import unittest
+from unittest import mock
 
 from support import Case, is_view, needs_linux
 from test_remote import serve
@@ -131,6 +132,27 @@ class PretrainedTest(Case):
             from_pretrained(tf.AutoModel, url, revision="v1")
         with self.assertRaisesRegex(FileNotFoundError, "none has no config.json"):
             from_pretrained(tf.AutoModel, f"{url}/none")
+
+    def test_a_bucket_that_refuses_the_files_which_it_lacks(self):
+        url = f"{serve(self)}/{self.converted('model.zt').name}"
+        self.server.absent_status = 403
+        self.assert_as_stock(tf.AutoModelForCausalLM, url)
+        for missing, named in ("none", "config.json"), ("other.zt", "other.zt"):
+            with self.assertRaisesRegex(PermissionError, named):
+                from_pretrained(tf.AutoModel, f"{url}/{missing}")
+
+    def test_weights_for_another_device_are_not_read_whole(self):
+        given = []
+
+        def note(*_, state_dict, **__):
+            given.append({type(it) for it in state_dict.values()})
+            raise InterruptedError
+
+        self.enterContext(mock.patch.object(tf.LlamaModel, "from_pretrained", note))
+        for default, device_map in ("cpu", None), ("cpu", 0), ("meta", None):
+            with self.assertRaises(InterruptedError), torch.device(default):
+                from_pretrained(tf.LlamaModel, self.stock, device_map=device_map)
+        self.assertEqual(given, [{torch.Tensor}, {ztensor.TensorSlice}, {ztensor.TensorSlice}])
 
     def test_a_name_in_the_cache_of_the_hub(self):
         repository, commit = self.folder / "cache" / "models--me--tiny", "a" * 40

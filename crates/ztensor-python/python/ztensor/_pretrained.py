@@ -22,6 +22,8 @@ _STOCK_NAMES = (
 _EXTENSIONS = ("zt", "safetensors", "pt", "pth", "bin", "npz", "gguf", "h5")
 _SETTINGS = ("config.json", "generation_config.json", "adapter_config.json")
 _MAX_SETTINGS_BYTES = 64 << 20
+# A bucket that may be read but not listed answers 403 for a file that it lacks.
+_ABSENT = FileNotFoundError, PermissionError
 
 
 class Folder:
@@ -35,6 +37,17 @@ class Folder:
         """Where to open a file, if there is one."""
         path = os.path.join(self.path, self.subfolder, name)
         return path if os.path.lexists(path) else None
+
+    def named(self, name: str) -> str:
+        """Where to open weights that the caller or the config has named."""
+        if os.path.isabs(name) or os.pardir in name.split("/"):
+            raise InvalidArgumentError(f"{self.name}: the weights {name!r} lie outside the folder")
+        return self.require(name)
+
+    def require(self, name: str) -> str:
+        if (location := self.find(name)) is None:
+            raise FileNotFoundError(f"{self.name} has no file {name}")
+        return location
 
     def whole(self) -> str:
         """Where to open weights whose name is none of the usual ones."""
@@ -95,23 +108,27 @@ class Remote(Folder):
         if given := sorted(key for key, value in options.items() if value and key != "subfolder"):
             raise InvalidArgumentError(f"{self.name}: `{given[0]}` is for a hub name, not a URL")
         for name in _SETTINGS:
-            with suppress(FileNotFoundError):
+            with suppress(FileNotFoundError) if name == "config.json" else suppress(*_ABSENT):
                 content = _native.fetch(_below(self.url, name), _MAX_SETTINGS_BYTES)
                 Path(scratch, name).write_bytes(content)
 
     def find(self, name: str) -> str | None:
         try:
             _native.fetch(url := _below(self.url, name), 0)
-        except FileNotFoundError:
+        except _ABSENT:
             return None
         return url
+
+    def require(self, name: str) -> str:
+        """Opening it tells why it cannot be had."""
+        return _below(self.url, name)
 
     def whole(self) -> str:
         if not self.url.lower().startswith("http"):
             return self.url
         raise FileNotFoundError(
-            f"{self.name}: no weights have a usual name, such as model.safetensors or model.zt, "
-            "and HTTP lists no folders; give the URL of their file"
+            f"{self.name}: no weights can be read under a usual name, such as model.safetensors or "
+            "model.zt, and HTTP lists no folders; give the URL of their file"
         )
 
 

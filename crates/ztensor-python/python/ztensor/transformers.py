@@ -79,7 +79,7 @@ def from_pretrained(
         config, unused = _config(cls, is_auto, folder, options, code_options)
 
         named = named or getattr(config, "transformers_weights", None)
-        location, is_stock = (_named(folder, named), False) if named else folder.weights(*choice)
+        location, is_stock = (folder.named(named), False) if named else folder.weights(*choice)
         extras = filter(None, map(folder.find, getattr(type(config), "extra_files", ())))
         files = {it: open_model(it, "auto") for it in (location, *extras)}
         for_model["dtype"] = _dtype(for_model, config, files[location])
@@ -181,14 +181,6 @@ def _generation_config(folder: Folder, options: Mapping[str, Any]) -> Any:
         return None
 
 
-def _named(folder: Folder, name: str) -> str:
-    if os.path.isabs(name) or os.pardir in name.split("/"):
-        raise InvalidArgumentError(f"{folder.name}: the weights {name!r} lie outside the folder")
-    if (location := folder.find(name)) is None:
-        raise FileNotFoundError(f"{folder.name} has no file {name}")
-    return location
-
-
 def _dtype(for_model: dict[str, Any], config: Any, file: _native.Reader) -> Any:
     """As transformers chooses it. It could not ask a tensor that is not read yet."""
     old_spelling = for_model.pop("torch_dtype", None)
@@ -205,8 +197,9 @@ def _start(
 ) -> Callable[[], Weights]:
     """Starts to read, and gives the function that waits for the weights."""
     names, loader = readable_names(file), _torch.Loader("cpu", copy)
-    device_map = options.get("device_map")
-    devices = device_map.values() if isinstance(device_map, dict) else [device_map or "cpu"]
+    if (device_map := options.get("device_map")) is None:
+        device_map = torch.get_default_device()
+    devices = device_map.values() if isinstance(device_map, dict) else [device_map]
     is_whole = all(str(it) == "cpu" for it in devices)
     is_whole &= not any(options.get(it) for it in _PARTIAL_OPTIONS)
     quantization = getattr(config, "quantization_config", None)
