@@ -227,6 +227,22 @@ class Checkpoints(Case):
         found = load_checkpoint(path)
         self.assertEqual((found["w"].tolist(), found["half"].tolist()), ([0] * 4, [1] * 2))
 
+    def test_an_edit_of_a_tied_name_leaves_the_others(self):
+        path, state = self.folder / "state.zt", dict.fromkeys("abc", torch.zeros(1))
+        for name in "ab":
+            others = {it: [0] for it in state if it != name}
+            save_checkpoint(state, path)
+            ztensor.replace_tensor(path, name, torch.ones(1))
+            found = {key: it.tolist() for key, it in load_checkpoint(path).items()}
+            self.assertEqual(found, others | {name: [1]})
+
+            save_checkpoint(state, path)
+            ztensor.remove_tensors(path, path, [name])
+            with self.assertWarnsRegex(UserWarning, f"skipped '{name}'"):
+                found = load_checkpoint(path)
+            self.assertEqual({key: it.tolist() for key, it in found.items()}, others)
+            self.assertIs(*found.values())
+
     def test_other_readers_see_ordinary_tensors(self):
         weight, path = torch.ones(2), self.folder / "state.safetensors"
         save_checkpoint({"a.b": weight, "a": {"b": weight * 2, 0: weight}, "step": 1}, path)

@@ -194,6 +194,7 @@ impl Existing {
         // Proves that every blob lies in the part that is kept.
         formats::zt::parse(&input, &mut builder)?;
         drop(input);
+        builder.finish_state()?;
         let mut manifest = Manifest::resume(&old.bytes, options.limits)?;
         manifest.has_checksums = (builder.catalog.iter()).any(|(_, it)| it.main().digest.is_some());
         Ok(Self {
@@ -227,6 +228,7 @@ impl Existing {
         without: &[&str],
         options: &WriteOptions,
     ) -> Result<Writer> {
+        self.manifest.list_tied_names(without, &options.limits);
         if let Some(name) = without.iter().find(|name| !self.manifest.contains(name)) {
             return Err(Error::ObjectNotFound((*name).to_owned()));
         }

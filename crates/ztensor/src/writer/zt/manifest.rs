@@ -7,13 +7,14 @@ use smallvec::SmallVec;
 
 use super::blobs::BlobRecord;
 use crate::catalog::Names;
+use crate::catalog::stored_state;
 use crate::codec::Encoding;
 use crate::fault::{Fault, Outcome};
 use crate::formats::zt::{GGUF_TYPES_KEY, manifest_crc};
 use crate::framing::cbor::{Cbor, encode_attributes};
 use crate::limits::{Limit, Limits};
 use crate::model::GgufTypes;
-use crate::{Attributes, DType, Format, Shape};
+use crate::{Attributes, DType, Format, Shape, State};
 
 const VERSION: &str = "1.2.0";
 
@@ -105,6 +106,28 @@ impl Manifest {
 
     pub(super) fn remove(&mut self, name: &str) {
         self.set(name, Listed::Removed);
+    }
+
+    /// A state's tree may list a tied name that has no entry. Each gets one, so that it does not
+    /// share the fate of the other name, and those that are `edited` lose their tie.
+    pub(super) fn list_tied_names(&mut self, edited: &[&str], limits: &Limits) {
+        let Ok(Some(mut root)) = stored_state(&self.attributes, limits) else {
+            return;
+        };
+        root.for_each_leaf(&mut |leaf| {
+            let State::Tensor(tensor) = leaf else { return };
+            if let (Some(stored), None) = (&tensor.tied_to, &tensor.view)
+                && let Some(at) = self.names.position(stored)
+                && let Listed::Kept(object) = &self.objects[at]
+                && self.names.insert(&tensor.name)
+            {
+                self.objects.push(Listed::Kept(object.clone()));
+            }
+            if edited.contains(&tensor.name.as_str()) {
+                (tensor.tied_to, tensor.view) = (None, None);
+            }
+        });
+        (self.attributes).insert(State::KEY.to_owned(), root.to_text().into());
     }
 
     fn set(&mut self, name: &str, listed: Listed) {
