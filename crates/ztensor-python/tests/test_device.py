@@ -161,7 +161,8 @@ class DeviceTest(Case):
         save_file(self.arrays, self.path)
         loader, model = _torch.Loader(DEVICE), _native.Reader(self.path, True)
         found = loader.read_through(_device.link_to(loader.device), model, list(self.arrays))
-        self.assert_same(dict(zip(self.arrays, (it.cpu().numpy() for it in found))), self.arrays)
+        for tensor, array in zip(found, self.arrays.values(), strict=True):
+            self.assert_same(tensor.cpu().numpy(), array)
 
     def test_to_and_from_the_device(self):
         save_file(self.arrays, self.path)

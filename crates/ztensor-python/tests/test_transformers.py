@@ -100,6 +100,13 @@ class PretrainedTest(Case):
         (self.stock / "config.json").write_text(json.dumps(settings | {"num_beams": 3}))
         self.assert_as_stock(tf.AutoModelForCausalLM, self.stock)
 
+    def test_a_generation_config_with_idle_settings_can_be_saved_back(self):
+        (self.stock / "generation_config.json").write_text('{"temperature": 0.3}')
+        from_pretrained(tf.AutoModelForCausalLM, self.stock).save_pretrained(self.folder / "again")
+        self.assertEqual(
+            tf.GenerationConfig.from_pretrained(self.folder / "again").temperature, 0.3
+        )
+
     def test_layers_that_stay_in_float32_lose_no_bits(self):
         config = tf.T5Config(vocab_size=40, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2)
         tf.T5ForConditionalGeneration(config).save_pretrained(path := self.folder / "t5")

@@ -88,9 +88,10 @@ def from_pretrained(
         # This imports the model's code, which takes longer than most reads.
         if is_auto:
             cls, config = _model_class(cls, config, folder, code_options)
+        generation = None
         if cls.can_generate() and for_model.get("generation_config") is None:
             changed = {} if is_auto else {k: v for k, v in options.items() if k not in unused}
-            for_model["generation_config"] = _generation_config(folder, changed)
+            generation = for_model["generation_config"] = _generation_config(folder, changed)
         state = {name: value for weights in pending for name, value in weights().items()}
         del pending
         model, info = cls.from_pretrained(
@@ -102,6 +103,9 @@ def from_pretrained(
             **for_model,
             **unused,
         )
+    # transformers' copy has forgotten that it is as published, and may refuse to be saved.
+    if generation is not None and model.generation_config == generation:
+        model.generation_config = generation
     if not is_stock:
         _check_fit(model, info["missing_keys"], files[location].name)
     _adopt(model, folder, code_options)
