@@ -11,6 +11,8 @@ pub(crate) const MAGIC: [u8; 8] = *b"ZTEN1000";
 const MAGIC_V2: [u8; 8] = *b"\x89ZT2\r\n\x1A\n";
 pub(super) const MAGICS: [[u8; 8]; 3] = [MAGIC, MAGIC_V2, MAGIC_V0];
 pub(super) const V2_FOOTER_LEN: u64 = 40;
+/// Holds the footer and the manifest of a usual model, which then take one wait and not two.
+const USUAL_TAIL: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Version {
@@ -41,6 +43,9 @@ pub(crate) struct Manifest {
 pub(crate) fn read_manifest(input: &Input, limits: &Limits) -> Outcome<Manifest> {
     let cut_off = || Fault::truncated("its manifest");
     let magic: [u8; 8] = input.read_array(0, "its magic number")?;
+    if input.is_slow() {
+        input.prefetch(input.len().saturating_sub(USUAL_TAIL), USUAL_TAIL);
+    }
     if magic == MAGIC_V2 {
         return read_v2(input, limits);
     }

@@ -142,7 +142,7 @@ fn file<'t, 'a>(
     limits.check(Limit::HeaderBytes, len)?;
     if len > MAX_HEADER_LEN {
         return Err(Fault::unsupported(format_args!(
-            "the header would take {len} bytes, and safetensors allows {MAX_HEADER_LEN}; write shards"
+            "the header would take {len} bytes, and safetensors allows {MAX_HEADER_LEN}; write shards or .zt"
         )));
     }
     header.resize(data_start as usize, b' ');
