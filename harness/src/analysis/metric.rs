@@ -184,6 +184,27 @@ impl Metric {
         value: |row| rate(row, Timer::Durable.seconds(row)),
         detail: |row| row.durable_seconds.map(text::seconds).unwrap_or_default(),
     };
+    pub const DURABLE_TIME: Self = Self {
+        name: "Time",
+        unit: Unit::Milliseconds,
+        raw_is: THE_FLOOR,
+        judged: Some(Operation::Write),
+        value: |row| Some(Timer::Durable.seconds(row)?.map(|s| s * 1e3)),
+        detail: |_| String::new(),
+    };
+    pub const STALL_TIME: Self = Self {
+        name: "Time",
+        unit: Unit::Milliseconds,
+        raw_is: NO_CEILING,
+        judged: None,
+        value: |row| {
+            let median = row.stall_seconds?;
+            let range = Spread::range(median, row.stall_min_seconds, row.stall_max_seconds);
+            let interval = Spread::interval(median, row.stall_low_seconds, row.stall_high_seconds);
+            Some(interval.unwrap_or(range).map(|s| s * 1e3))
+        },
+        detail: |_| String::new(),
+    };
     pub const SAMPLE_RATE: Self = Self {
         name: "Throughput",
         unit: Unit::SamplesPerSecond,
@@ -306,6 +327,15 @@ pub fn stages(row: &Row) -> Option<[f64; 3]> {
     // Each part is a median of its own, so together they can exceed the median total.
     let shrink = (Metric::THREAD_TIME.of(row)?.median / parts.iter().sum::<f64>()).min(1.0);
     Some(parts.map(|part| part * shrink))
+}
+
+/// The imports and the load of a start-up, in milliseconds. The first pass is the rest.
+pub fn startup_parts(row: &Row) -> Option<[f64; 2]> {
+    let total = row.read_seconds?;
+    // Each is a median of its own, so together they can exceed the median total.
+    let imports = row.open_seconds?.min(total);
+    let load = (total - imports - row.touch_seconds?).max(0.0);
+    Some([imports * 1e3, load * 1e3])
 }
 
 /// The file's size in percent of the data.

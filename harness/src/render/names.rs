@@ -79,6 +79,10 @@ pub fn with_version(row: &Row) -> String {
 /// The library and the format, with their settings.
 pub fn words(row: &Row, marks_as_is: bool) -> String {
     let (profile, contender, format) = (&row.profile, &row.contender, row.profile.format());
+    // Every start-up is Python's, with torch, on the model's own files.
+    if row.scenario() == Scenario::Startup {
+        return profile.loader.trim_start_matches("Python ").to_owned();
+    }
     let (library, way) = profile
         .loader
         .split_once(", ")

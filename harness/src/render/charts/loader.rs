@@ -5,7 +5,7 @@ use super::panels::{Steps, at_last_step, drawn, same_scale, side_by_side, trend}
 use crate::analysis::metric::{Metric, Operation, stages, workers};
 use crate::analysis::select::{best_of_each, by_state, describe, filter, group, one_size_each};
 use crate::model::{Row, Scenario, Task};
-use crate::render::draw::{Bars, Chart};
+use crate::render::draw::Chart;
 
 const READS: &[Operation] = &[Operation::Read];
 const WORKERS: Steps = Steps {
@@ -71,23 +71,15 @@ pub fn loader(source: &Source) -> Vec<Chart> {
                     workers(fewest[0])
                 ),
             ];
-            let panels = by_state(fewest)
-                .into_iter()
-                .map(|(heading, rows)| stacks(source, &heading, &rows));
+            let panels = by_state(fewest).into_iter().map(|(heading, rows)| {
+                let parts = ["read", "transform", "collate", "opening, idle"];
+                source.stacks(&heading, &rows, Metric::THREAD_TIME, stages, &parts)
+            });
             let panels = side_by_side(panels.collect());
             charts.push(source.chart("loader-stages", fewest, READS, words, vec![panels]));
         }
     }
     charts
-}
-
-fn stacks(source: &Source, heading: &str, rows: &[&Row]) -> Bars {
-    let mut panel = source.ranking(heading, rows, Metric::THREAD_TIME);
-    for (bar, row) in panel.bars.iter_mut().zip(drawn(rows, Metric::THREAD_TIME)) {
-        bar.parts = stages(row).map(Vec::from).unwrap_or_default();
-    }
-    panel.parts = Vec::from(["read", "transform", "collate", "opening, idle"].map(String::from));
-    panel
 }
 
 fn share_of_reading(rows: &[&Row]) -> String {

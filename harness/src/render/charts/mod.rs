@@ -3,6 +3,7 @@
 //! Each looks at all rows and returns a chart for every dataset that has its answer, so a sweep and
 //! a single run need no separate treatment.
 
+mod checkpoint;
 mod compression;
 mod conditions;
 mod disks;
@@ -14,6 +15,7 @@ mod reads;
 mod remote;
 mod scaling;
 mod source;
+mod startup;
 mod titles;
 mod writes;
 
@@ -30,7 +32,7 @@ type Question = fn(&Source) -> Vec<Chart>;
 /// A heading in the report, with its charts.
 pub type Section = (&'static str, Vec<Chart>);
 
-const QUESTIONS: [(&str, Question); 19] = [
+const QUESTIONS: [(&str, Question); 21] = [
     ("Release by release", |it| {
         super::history::of_one_run(it.run)
     }),
@@ -40,7 +42,9 @@ const QUESTIONS: [(&str, Question); 19] = [
     ("Loading from a store", remote::load),
     ("Each library's quickest way", reads::fastest),
     ("Loading in another type", reads::cast),
+    ("Start-up", startup::startup),
     ("Saving", writes::write),
+    ("Training checkpoints", checkpoint::checkpoint),
     ("Format and loader", formats::matrix),
     ("Each format with its best loader", formats::best_loader),
     ("Views and copies", reads::zero_copy),

@@ -86,6 +86,23 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// A ranking whose bars are stacks of `parts`. The last of `names` is for what they leave over.
+    pub(super) fn stacks<const N: usize>(
+        &self,
+        heading: &str,
+        rows: &[&Row],
+        metric: Metric,
+        parts: fn(&Row) -> Option<[f64; N]>,
+        names: &[&str],
+    ) -> Bars {
+        let mut panel = self.ranking(heading, rows, metric);
+        for (bar, row) in panel.bars.iter_mut().zip(drawn(rows, metric)) {
+            bar.parts = parts(row).map(Vec::from).unwrap_or_default();
+        }
+        panel.parts = names.iter().map(|&it| it.to_owned()).collect();
+        panel
+    }
+
     /// A ranking for each cache state and number of processes.
     pub(super) fn rankings(&self, rows: &[&Row], metric: Metric) -> Vec<Bars> {
         let panel = |(heading, rows): (String, Vec<&Row>)| self.ranking(&heading, &rows, metric);

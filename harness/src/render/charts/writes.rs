@@ -3,8 +3,8 @@
 use super::Source;
 use super::panels::same_scale;
 use crate::analysis::metric::{Metric, Operation};
-use crate::analysis::select::{Family, describe, group, one_size_each, writes};
-use crate::model::{Row, Storage};
+use crate::analysis::select::{Family, describe, filter, group, one_size_each, writes};
+use crate::model::{Row, Scenario, Storage};
 use crate::render::draw::Chart;
 
 /// The two ends of a write.
@@ -42,6 +42,8 @@ pub fn write(source: &Source) -> Vec<Chart> {
         (!panels.is_empty())
             .then(|| source.chart("write", &rows, &[Operation::Write], words, panels))
     };
-    let datasets = one_size_each(&writes(&source.rows));
+    // A training state's saves stand in its own chart.
+    let rows = filter(&source.rows, |row| row.scenario() != Scenario::Checkpoint);
+    let datasets = one_size_each(&writes(&rows));
     datasets.into_iter().filter_map(chart).collect()
 }

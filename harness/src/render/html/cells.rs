@@ -39,6 +39,7 @@ const COLUMNS: &[(&str, Content)] = &[
     ("Read GiB/s", Measure(Metric::READ_RATE)),
     ("Write GiB/s", Measure(Metric::WRITE_RATE)),
     ("Durable GiB/s", Measure(Metric::DURABLE_RATE)),
+    ("Stall ms", Measure(Metric::STALL_TIME)),
     ("Write rank", Rank(Write)),
     ("Write verdict", Text(|row| verdict(row, Write))),
     ("Write speed-up", Figure(|row| speedup(&row.write_standing))),

@@ -128,6 +128,60 @@ fn a_stacked_bar_ends_at_its_total() {
 }
 
 #[test]
+fn a_start_up_is_a_stack_of_its_parts_and_its_title_tells_of_both_storages() {
+    let mut recording = judged(&[("quick", 3000), ("safetensors", 3000)]);
+    recording.samples.retain(|it| !it.cell.task.is_write());
+    for sample in &mut recording.samples {
+        sample.cell.task.scenario = Some(Scenario::Startup);
+        (sample.open_ns, sample.touch_ns) = (Some(2_000_000_000), Some(250_000_000));
+    }
+    for mut sample in recording.samples.clone() {
+        sample.cell.task.storage = crate::model::Storage::Network;
+        let factor = 1 + 2 * u64::from(sample.cell.contender.name != "quick");
+        sample.total_ns = sample.total_ns.map(|it| it * factor);
+        recording.samples.push(sample);
+    }
+    let startup = chart(&stored(recording), "startup-mixed");
+    assert_eq!(
+        startup.title,
+        "No loader is clearly ahead at starting mixed-size tensors when warm. quick is fastest at \
+         starting mixed-size tensors when warm on emulated network: 3.0 times faster than safetensors"
+    );
+    let slow = &bars(&startup)[1].bars[1];
+    assert_eq!(
+        (slow.value.median, &*slow.parts),
+        (9000.0, &[2000.0, 6750.0][..])
+    );
+    for width in [WIDE, NARROW] {
+        assert_eq!(startup.lay_out(width).collisions(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_checkpoint_has_one_chart_of_its_stall_its_durable_save_and_its_load() {
+    let mut recording = judged(&[("background", 400), ("plain", 300)]);
+    for sample in &mut recording.samples {
+        let share = 1 + 9 * u64::from(sample.cell.contender.name == "background");
+        match sample.cell.task.is_write() {
+            true => sample.stall_ns = sample.total_ns.map(|it| it / share),
+            false => sample.cell.task.scenario = Some(Scenario::Checkpoint),
+        }
+    }
+    let [checkpoint] = &charts::all(&stored(recording))[..] else {
+        panic!("its saves need no second chart");
+    };
+    let medians = |it: &Bars| Vec::from_iter(it.bars.iter().map(|bar| bar.value.median));
+    assert_eq!(
+        Vec::from_iter(bars(checkpoint).into_iter().map(medians)),
+        [[40.0, 300.0], [600.0, 800.0], [300.0, 400.0]]
+    );
+    assert_eq!(
+        checkpoint.title,
+        "The stall of a training save: at best 40.0 ms with background, at worst 300 ms with plain"
+    );
+}
+
+#[test]
 fn bars_are_sorted_and_show_their_range_the_ceiling_and_what_went_wrong() {
     let load = chart(&sweep(&["raw", "npz", "failed", "gguf"]), "load-mixed");
     assert_eq!(bars(&load)[0].reference.as_ref().unwrap().value, 40.0);
