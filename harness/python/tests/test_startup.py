@@ -32,6 +32,11 @@ class StartupTest(Project):
             imports, first_pass = float(row["OpenSeconds"]), float(row["TouchSeconds"])
             self.assertLess(imports + first_pass, float(row["ReadSeconds"]))
 
+    def test_imports_without_bytecode_are_noted(self):
+        self.env |= {"PYTHONPYCACHEPREFIX": str(self.temporary), "PYTHONDONTWRITEBYTECODE": "1"}
+        self.ztbench(*self.startup, "--formats", "py_transformers")
+        self.assertIn("has no bytecode", self.rows()["py_transformers"]["Note"])
+
     def test_a_cast_model_is_verified(self):
         self.ztbench(*self.startup, "--cast", "bf16", "--formats", "py_transformers_zt")
         self.assertIn("dtype=torch.bfloat16", self.rows()["py_transformers_zt"]["Call"])

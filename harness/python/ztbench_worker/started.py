@@ -1,5 +1,7 @@
 """What the interpreter of a `startup` sample does once its first forward pass has ended."""
 
+import importlib.util
+import inspect
 import json
 import os
 import sys
@@ -7,6 +9,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from . import counters
+
+# Long imports hide more of a read, which flatters a prefetch.
+NOT_COMPILED = (
+    "transformers has no bytecode here, which lengthens the imports; see `python -m compileall`"
+)
 
 
 def report(model: Any, marks: list[int], descriptor: str, manifest: str, cast: str) -> NoReturn:
@@ -36,5 +43,11 @@ def report(model: Any, marks: list[int], descriptor: str, manifest: str, cast: s
             data = tensor.reshape(-1).view(torch.uint8).numpy()
             digests.append(digest(name, data, Quantized(dtype, tuple(tensor.shape))))
         mode = "view" if are_views(arrays) else "owned"
-        print(json.dumps({"mode": mode, "tensors": digests}), file=replies, flush=True)
+        note = None if _is_compiled(type(model)) else NOT_COMPILED
+        checked = {"mode": mode, "tensors": digests, "note": note}
+        print(json.dumps(checked), file=replies, flush=True)
     os._exit(0)
+
+
+def _is_compiled(cls: type) -> bool:
+    return os.path.exists(importlib.util.cache_from_source(inspect.getfile(cls)))
