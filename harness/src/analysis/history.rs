@@ -231,7 +231,7 @@ fn most_telling(tracks: Vec<Track>) -> Vec<Track> {
         BTreeSet::from_iter(tracks.iter().flat_map(|it| it.releases.iter().copied()))
     };
     let mut datasets = Vec::from_iter(datasets.into_values());
-    datasets.sort_by_key(|it| Reverse((releases(it).len(), it[0].dataset.distribution.is_real())));
+    datasets.sort_by_key(|it| Reverse((releases(it).len(), it[0].dataset.distribution.realism())));
     let longest = datasets.first().map_or(0, |it| releases(it).len());
     let mut shown = BTreeSet::new();
     datasets.retain(|tracks| {

@@ -88,10 +88,9 @@ pub fn headline<'a>(races: &'a [Race<'a>], most: usize) -> Vec<&'a Race<'a>> {
         .iter()
         .filter(|it| !matches!(it.finding(), Finding::NoContest));
     let weight = |race: &&Race| {
-        let is_real = race.dataset.distribution.is_real();
         (
             race.has_intervals() && race.task.scenario == Some(Scenario::FullLoad),
-            is_real,
+            race.dataset.distribution.realism(),
             // Against plain rivals alone, our lead would look larger than it is.
             (race.entries.iter()).any(|it| it.row.profile.role == Role::Tuned),
             race.dataset.size_mb.or(race.dataset.elements),

@@ -1,5 +1,6 @@
 //! Choosing the rows that can be shown together.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::metric::{Metric, Timer, file_percent, gibibytes};
@@ -11,8 +12,8 @@ use crate::model::{
 /// A dataset at any size.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Family {
-    /// Real shapes sort first, since they make the headline.
-    is_synthetic: bool,
+    /// The most real sorts first, since it makes the headline.
+    realism: Reverse<u8>,
     pub distribution: Distribution,
     model: String,
     pub style: Style,
@@ -33,7 +34,7 @@ impl Family {
 
     pub fn of_dataset(dataset: &DatasetKey) -> Self {
         Self {
-            is_synthetic: !dataset.distribution.is_real(),
+            realism: Reverse(dataset.distribution.realism()),
             distribution: dataset.distribution,
             model: dataset.model.clone(),
             style: dataset.style,

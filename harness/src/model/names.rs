@@ -85,9 +85,13 @@ names! { "distribution"
 }
 
 impl Distribution {
-    /// Whether the shapes are those of a real model.
-    pub fn is_real(self) -> bool {
-        matches!(self, Self::Llama1b | Self::Model)
+    /// Real weights tell a reader more than real shapes, and those more than invented ones.
+    pub fn realism(self) -> u8 {
+        match self {
+            Self::Model => 2,
+            Self::Llama1b => 1,
+            _ => 0,
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Row, Sample};
+use super::{Row, Sample, Storage};
 
 /// Rises when a column or field changes its meaning. New ones may appear at any time.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -84,6 +84,17 @@ pub struct Emulator {
     pub request_bytes: u64,
     /// How fast it reads with no delay and no cap.
     pub bytes_per_second: u64,
+}
+
+impl Emulator {
+    /// It has to be this many times as quick as the storage that it stands for.
+    const HEADROOM: u64 = 2;
+
+    /// Whether its own speed, and not the cap of `storage`, may have set the times.
+    pub fn limits(self, storage: Storage) -> bool {
+        let cap = storage.throttle().map(|it| it.total.unwrap_or(u64::MAX));
+        cap.is_some_and(|cap| self.bytes_per_second / Self::HEADROOM < cap)
+    }
 }
 
 /// One release of the library that a run is about.

@@ -207,7 +207,18 @@ pub fn footer(run: &Run, rows: &[&Row], operations: &[Operation]) -> Vec<String>
         .filter(|it| !it.is_empty());
     lines.extend(in_place.map(|disk| format!("The model's own files: {disk}.")));
     let storages = BTreeSet::from_iter(rows.iter().map(|row| row.task.storage));
-    lines.extend(emulated(storages));
+    lines.extend(emulated(storages.clone()));
+    if let Some(emulator) = info.emulator {
+        let limited = storages.into_iter().filter(|&it| emulator.limits(it));
+        let limited = Vec::from_iter(limited.map(|it| it.to_string()));
+        lines.extend((!limited.is_empty()).then(|| {
+            format!(
+                "The mount itself reads {}/s, and may have been the limit on {}.",
+                text::bytes(emulator.bytes_per_second),
+                text::list(&limited)
+            )
+        }));
+    }
     lines.extend(info.debug_build.then(|| DEBUG_BUILD.to_owned()));
     lines
 }

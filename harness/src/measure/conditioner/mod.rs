@@ -21,9 +21,6 @@ use crate::text;
 
 pub(super) use memory::Demand;
 
-/// The emulator has to be this many times as quick as the storage that it stands for.
-const HEADROOM: u64 = 2;
-
 pub(super) struct Conditioner<'a> {
     scratch: &'a Scratch,
     primer: Primer,
@@ -312,8 +309,7 @@ impl Target {
 }
 
 fn limit_note(storage: Storage, emulator: Emulator) -> Option<String> {
-    let cap = storage.throttle()?.total.unwrap_or(u64::MAX);
-    (emulator.bytes_per_second / HEADROOM < cap).then(|| {
+    emulator.limits(storage).then(|| {
         let rate = text::bytes(emulator.bytes_per_second);
         format!(
             "the emulator was the limit, or near it: it reads {rate}/s with no delay and no cap"

@@ -319,6 +319,24 @@ fn a_headline_keeps_the_ceiling_ours_the_baseline_and_the_best_rivals_of_each_st
 }
 
 #[test]
+fn real_weights_make_the_headline_before_real_shapes() {
+    let mut recording = judged(&[("gguf", 10), ("safetensors", 20)]);
+    for distribution in [Distribution::Llama1b, Distribution::Model] {
+        for mut sample in judged(&[("gguf", 10), ("safetensors", 20)]).samples {
+            sample.cell.dataset.distribution = distribution;
+            if distribution == Distribution::Model {
+                sample.cell.dataset.model = "owner/Tiny".to_owned();
+            }
+            recording.samples.push(sample);
+        }
+    }
+    let run = stored(recording);
+    assert!(chart(&run, "headline").title.contains("loading Tiny"));
+    let choices = tables::choices_markdown(&run).unwrap();
+    assert!(choices.starts_with("owner/Tiny"), "{choices}");
+}
+
+#[test]
 fn each_number_of_processes_and_cache_state_has_its_own_panel() {
     let mut run = stored(loads(&[("gguf", 10)]));
     for (scenario, cache, processes) in [
@@ -558,8 +576,15 @@ fn storages_never_share_a_panel_and_every_chart_calls_them_emulated() {
         sample.total_ns = sample.total_ns.map(|it| it * factor);
         recording.samples.push(sample);
     }
+    recording.info.emulator = Some(crate::model::Emulator {
+        bytes_per_second: 800 << 20,
+        ..Default::default()
+    });
     let run = stored(recording);
     let conditions = chart(&run, "conditions-mixed");
+    let limit = "The mount itself reads 800 MiB/s, and may have been the limit on network.";
+    assert!(conditions.footer.contains(&limit.to_owned()));
+    assert!(!chart(&run, "headline").footer.concat().contains("mount"));
     assert_eq!(
         conditions.title,
         "ggus on GGUF has the lowest median in 2 conditions; safetensors takes up to 9.0 times as \
