@@ -33,7 +33,11 @@ pub fn challenges<'a>(run: &Run, races: &'a [Race<'a>]) -> Vec<Challenge<'a>> {
     };
     let mut found = Vec::new();
     for race in races {
-        let (ours, rivals): (Vec<_>, Vec<_>) = race.ranked().into_iter().partition(is_own);
+        let ours = Vec::from_iter(race.ranked().into_iter().filter(is_own));
+        // One that beat the ceiling has no rank, but the fault may be the ceiling's.
+        let is_rival =
+            |it: &Entry| it.seconds.is_some() && it.row.profile.is_ranked() && !is_own(it);
+        let rivals = Vec::from_iter(race.entries.iter().copied().filter(is_rival));
         let times = |it: &Entry| Some(&cells.get(&race.key(it.row))?.times);
         let judge = |own: &Entry, rival: &Entry| {
             let times = times(own).zip(times(rival));

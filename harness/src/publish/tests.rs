@@ -156,6 +156,16 @@ fn a_page_of_one_run_lists_each_rival_that_was_not_beaten_and_needs_its_charts()
 }
 
 #[test]
+fn a_rival_that_beat_the_ceiling_is_not_hidden_from_that_list() {
+    let mut run = judged(&[("raw", 19), ("gguf", 10), ("ztensor", 20)]);
+    run.samples.retain(|it| !it.cell.task.is_write());
+    let run = Run::of_samples(Some(&run.info), &run.samples);
+    let page = render::page::markdown_of("1.0", &run, |_| String::new());
+    let case = "| ggus on GGUF: 10.0 ms | ztensor on .zt: 20.0 ms |";
+    assert!(page.contains(case), "{page}");
+}
+
+#[test]
 fn a_block_without_an_end_is_an_error_not_a_deletion() {
     let page = format!("<!-- ztbench table a -->\nProse\n{README}");
     let error = blocks::fill(&page, |_| String::new()).unwrap_err();
