@@ -25,6 +25,7 @@ pub fn render(plan: &Plan, capacity: Capacity, keep: bool) -> String {
                 why.unwrap_or_default(),
             ]);
         }
+        table.drop_if_empty("Will not run");
         cells += &format!("{}{table}\n", text::paragraph(&dataset.key.label(), ""));
 
         let mut own_disk = dataset.scratch_bytes();

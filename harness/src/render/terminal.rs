@@ -109,6 +109,7 @@ pub(super) fn table<'a>(
             last.1(row),
         ]);
     }
+    table.drop_if_empty("Of raw");
     table
 }
 

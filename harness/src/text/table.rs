@@ -32,6 +32,16 @@ impl Table {
         self.rows.push(row);
     }
 
+    /// Takes out the column `name` if it has only empty cells.
+    pub fn drop_if_empty(&mut self, name: &str) {
+        let column = self.header.iter().position(|it| it == name);
+        if let Some(column) = column.filter(|&it| self.rows.iter().all(|row| row[it].is_empty())) {
+            for row in self.rows.iter_mut().chain([&mut self.header]) {
+                row.remove(column);
+            }
+        }
+    }
+
     /// The column names, unescaped.
     pub fn header(&self) -> &[String] {
         &self.header
