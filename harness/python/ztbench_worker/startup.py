@@ -30,7 +30,7 @@ class Way:
 WAYS = {
     "py_transformers": Way("Python transformers"),
     "py_transformers_prefetch": Way(
-        "Python transformers, after ztensor.prefetch",
+        "Python transformers with ztensor.prefetch",
         before_imports="import ztensor; fetching = ztensor.prefetch(path)",
         package=namesakes.NAME,
     ),
@@ -42,7 +42,7 @@ WAYS = {
         reads=("*",),
     ),
     "py_transformers_runai": Way(
-        "Python transformers, with Run:ai Model Streamer",
+        "Python transformers with Run:ai Model Streamer",
         imports="import pathlib; from runai_model_streamer import SafetensorsStreamer",
         load="streamer = SafetensorsStreamer().__enter__(); "
         "streamer.stream_files([str(pathlib.Path(path, it)) for it in {files}], owned=True); "

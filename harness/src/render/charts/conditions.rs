@@ -13,6 +13,8 @@ use crate::render::provenance;
 use crate::render::sentences::{speed, times};
 
 const TIME: Metric = Metric::READ_TIME;
+/// A title tells of no loader that takes less than so many times as long as the quickest.
+const NOTABLY_BEHIND: f64 = 1.1;
 
 /// The races of one scenario: a column for each condition, and a row for each loader.
 struct Field<'a> {
@@ -123,12 +125,11 @@ impl<'a> Field<'a> {
                 speed(worst.recip())
             ),
         };
-        let baseline = ranked[1..]
-            .iter()
-            .find(|row| row.standing.is_baseline())
-            .or(ranked[1..].last());
-        let other = baseline
-            .and_then(|row| self.worst(row))
+        // The baseline's worst case, or else the worst of all.
+        let worst_cases = ranked[1..].iter().filter_map(|row| self.worst(row));
+        let other = worst_cases
+            .filter(|it| it.1 >= NOTABLY_BEHIND)
+            .max_by_key(|(row, behind)| (row.standing.is_baseline(), (behind * 1e6) as u64))
             .map(|(row, behind)| {
                 let (name, state) = (source.names.of(row), state(row.task).to_lowercase());
                 format!("; {name} takes up to {} as long ({state})", times(behind))

@@ -144,8 +144,8 @@ fn a_start_up_is_a_stack_of_its_parts_and_its_title_tells_of_both_storages() {
     let startup = chart(&stored(recording), "startup-mixed");
     assert_eq!(
         startup.title,
-        "No loader is clearly ahead at starting mixed-size tensors when warm. quick is fastest at \
-         starting mixed-size tensors when warm on emulated network: 3.0 times faster than safetensors"
+        "No loader is clearly ahead at starting when warm. quick is fastest at starting when warm \
+         on emulated network: 3.0 times faster than safetensors"
     );
     let slow = &bars(&startup)[1].bars[1];
     assert_eq!(
@@ -316,6 +316,18 @@ fn a_headline_keeps_the_ceiling_ours_the_baseline_and_the_best_rivals_of_each_st
         "zt_read_gguf zt_read_st ztensor a g safetensors"
     );
     assert_eq!(bars(&chart(&run, "load-all-mixed"))[0].bars.len(), 12);
+}
+
+#[test]
+fn a_baseline_that_is_steadiest_is_set_against_the_worst_case_of_the_others() {
+    let mut recording = judged(&[("safetensors", 20), ("gguf", 60)]);
+    for mut sample in judged(&[("safetensors", 20), ("gguf", 30), ("npz", 20)]).samples {
+        sample.cell.task.storage = crate::model::Storage::Network;
+        recording.samples.push(sample);
+    }
+    let title = chart(&stored(recording), "conditions-mixed").title;
+    let end = "; ggus on GGUF takes up to 3.0 times as long (warm cache)";
+    assert!(title.ends_with(end), "{title}");
 }
 
 #[test]
