@@ -12,7 +12,7 @@ from playwright.sync_api import Page, sync_playwright
 
 HEADER = (
     "Format,Loader,File,Backend,Call,Distribution,SizeMB,Scenario,Cache,Storage,Mode,Machine,"
-    "Round,TotalNs"
+    "Round,TotalNs,Baseline"
 )
 # The columns from `Format` to `Call`.
 LOADERS = {
@@ -39,6 +39,7 @@ def write_run(folder: Path, version: str, machine: str, races: Races) -> None:
     folder.mkdir(parents=True)
     lines = [
         f"{LOADERS[name]},mixed,64,{race},{machine},{round},{time * 1_000_000 + (round - 4) * 1000}"
+        + (",quick" if "guest" in times else ",snake")
         for race, times in races.items()
         for name, time in times.items()
         for round in range(9)
@@ -96,8 +97,13 @@ class SiteTest(unittest.TestCase):
         page.select_option("[name=group]", "4")
         expected = "<b>guest</b> 1.00 quick 4.00 steady 4.00 snake 16.0"
         self.assertEqual(self.ranking(page), expected)
+        self.assertIn("Among the 3 that share 5 races, steady", page.inner_text("#basis"))
         page.reload()
         self.assertEqual(self.ranking(page), expected)
+
+    def test_only_a_baseline_of_the_ranked_races_is_called_one(self) -> None:
+        self.assertIn("The baseline, Python snake", self.open().inner_text("#finding"))
+        self.assertNotIn("snake", self.open("?group=4").inner_text("#finding"))
 
     def test_each_filter_changes_the_ranking_and_is_held_in_the_address(self) -> None:
         for name, value, expected in [

@@ -101,8 +101,9 @@ function basis(group, groups, races) {
     `These ${group.loaders.length} loaders share ${group.races.length} of ${count(races.length, "race")}: ` +
     `${few(tasks, "task")}, on ${few(datasets, "dataset")}.`;
   const cells = (it) => it.loaders.length * it.races.length;
-  const deep = groups.reduce((best, it) => (cells(it) > cells(best) ? it : best));
-  if (deep.races.length > group.races.length) {
+  const deeper = groups.filter((it) => it.races.length > group.races.length);
+  const deep = deeper.sort((a, b) => cells(b) - cells(a))[0];
+  if (deep) {
     const first = rank(deep)[0].name;
     words += ` Among the ${deep.loaders.length} that share ${deep.races.length} races, ${first} comes first; “Compare” below shows those.`;
   }
@@ -198,7 +199,7 @@ function show(wanted) {
   const all = new Set(races.flatMap((race) => [...race.cells.keys()]));
   const others = [...all].filter((it) => !group.loaders.includes(it)).map((it) => standing(it, races));
   others.sort((a, b) => a.name.localeCompare(b.name));
-  fill("finding", finding(ranked, races));
+  fill("finding", finding(ranked, group.races));
   fill("basis", basis(group, groups, races));
   fill("ranking", ...rankedRows(ranked, races, true));
   const shared = group.races.map((race) => element("li", {}, ...raceLinks(race)));

@@ -214,6 +214,8 @@ impl Ranking {
         let contender = ContenderKey {
             as_is: false,
             views_only: false,
+            // Its words tell backends apart, where the library has more than one.
+            backend: None,
             ..row.contender.clone()
         };
         let key = (contender, words(row, false));

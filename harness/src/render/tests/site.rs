@@ -57,6 +57,23 @@ fn only_races_that_can_be_believed_are_ranked_and_older_releases_only_on_request
 }
 
 #[test]
+fn a_loader_is_one_row_under_backends_that_its_name_does_not_tell_apart() {
+    let run = |backend| {
+        let mut recording = judged(&[("py_torch", 10), ("py_npy", 20)]);
+        for sample in &mut recording.samples {
+            sample.cell.contender.backend = Some(backend);
+        }
+        (format!("1.0-{backend}"), stored(recording))
+    };
+    let runs = [crate::model::Backend::Numpy, crate::model::Backend::Torch].map(run);
+    let data = data(&html::index::page("Site", &runs, &[]).unwrap());
+    let loaders = data["loaders"].as_array().unwrap().iter();
+    let names = Vec::from_iter(loaders.map(|it| it["name"].as_str().unwrap()));
+    assert_eq!(names.len(), 3, "{names:?}");
+    assert!(names.contains(&"Python torch"), "{names:?}");
+}
+
+#[test]
 fn outside_text_stays_text_on_the_front_page() {
     let hostile = "</script><img src=x>\u{202e} #?";
     let runs = [(
