@@ -44,7 +44,8 @@ class SweepTest(unittest.TestCase):
         if rows["py_zt"]["Status"] == "skipped" or rows["py_torch"]["Status"] == "skipped":
             self.skipTest("needs torch and our package")
         for name, row in rows.items():
-            self.assertEqual((row["Status"], row["Baseline"]), ("ok", "py_torch"), row["Note"])
+            outcome = row["Status"], row["Baseline"]
+            self.assertEqual(outcome, ("ok", "py_torch (torch)"), row["Note"])
             stall, write = float(row["StallSeconds"]), float(row["WriteSeconds"])
             self.assertEqual(stall < write, name.endswith("_async"), name)
 

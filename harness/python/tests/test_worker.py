@@ -28,6 +28,7 @@ from client import (
 
 from ztbench_worker import namesakes
 from ztbench_worker.contenders import adapter, checked, no_views
+from ztbench_worker.nesting import flatten
 from ztbench_worker.protocol import Job
 from ztbench_worker.sample import Read
 
@@ -96,12 +97,24 @@ class WorkerTest(unittest.TestCase):
             for backend in backends_of(contender):
                 job = data.job(contender, backend=backend)
                 self.write(contender, job)
-                for scenario in contender["scenarios"]:
+                for scenario in set(contender["scenarios"]) - {"checkpoint"}:
                     read = {"action": "read", "scenario": scenario, **job}
                     ways = [s["name"] for s in contender["strategies"] if scenario in s["tasks"]]
                     for strategy in {None, *ways}:
                         with self.subTest(contender["name"], how=(backend, scenario, strategy)):
                             self.check_read(data, {"strategy": strategy, **read})
+
+    def test_a_training_state_resumes_as_owned_tensors_and_so_does_its_call(self):
+        names = ["model.embed.weight", "optimizer.state.0.exp_avg", "optimizer.state.0.exp_avg_sq"]
+        data = self.dataset([(name, "f32", (30, 40)) for name in names])
+        savers = [it for it in self.installed if "checkpoint" in it["scenarios"]]
+        for contender in savers if HAS_TORCH else []:
+            job = data.job(contender, backend="torch") | {"scenario": "checkpoint"}
+            self.write(contender, job)
+            ways = [it["name"] for it in contender["strategies"] if "checkpoint" in it["tasks"]]
+            for strategy in {None, *ways}:
+                with self.subTest(contender["name"], strategy=strategy):
+                    self.check_read(data, {**job, "action": "read", "strategy": strategy})
 
     def test_every_contender_casts_as_torch_does_and_so_does_its_call(self):
         data = self.dataset(ORDINARY)
@@ -184,6 +197,8 @@ class WorkerTest(unittest.TestCase):
         if job["scenario"] == "blocks":
             self.assertEqual(crc32(pasted["batch"]), expected[0]["crc32"])
             return
+        if job["scenario"] == "checkpoint":
+            pasted["tensors"] = flatten(pasted["tensors"], sys.modules["torch"].Tensor)
         found = {name: crc32(tensor) for name, tensor in pasted["tensors"].items()}
         self.assertEqual(found, {tensor["name"]: tensor["crc32"] for tensor in expected})
         first = pasted["tensors"][expected[0]["name"]]
@@ -201,7 +216,7 @@ class WorkerTest(unittest.TestCase):
             self.write(contender, job)
             job["selection"] = ["embed.weight"]
             job["slices"] = [{"name": "embed.weight", "axis": 0, "start": 0, "end": 9}]
-            scenarios = set(contender["scenarios"]) - {"blocks"}
+            scenarios = set(contender["scenarios"]) - {"blocks", "checkpoint"}
             ways = {None, *(way["name"] for way in contender["strategies"])}
             for scenario, strategy in itertools.product(scenarios, ways):
                 read = {"action": "read", "scenario": scenario, "strategy": strategy}
