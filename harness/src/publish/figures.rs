@@ -38,12 +38,11 @@ impl Figures {
         folder: Option<&str>,
         gallery: &mut Gallery,
     ) -> Option<String> {
+        let quote = |lines: String| Some(format!("```text\n{}\n```\n", lines.trim()));
         let chart = match (kind, name) {
             (Kind::Table, "choices") => return self.choices.clone(),
-            (Kind::Table, "advice") => {
-                let screen = advice::screen(self.advice.as_ref()?, None);
-                return Some(format!("```text\n{}\n```\n", screen.trim()));
-            }
+            (Kind::Table, "advice") => return quote(advice::screen(self.advice.as_ref()?, None)),
+            (Kind::Table, "answer") => return quote(advice::opening(self.advice.as_ref()?)),
             (_, "headline" | "leaders") => {
                 let own = self
                     .charts

@@ -36,13 +36,21 @@ enum Need {
     ReportOnly,
 }
 
-/// The advice as one screen of a terminal. `path` is what the calls are given.
-pub fn screen(advice: &Advice, path: Option<&Path>) -> String {
-    let write = |block: &Block| match block {
+fn write(block: &Block) -> String {
+    match block {
         Block::Lead(words) | Block::Paragraph(words) => text::paragraph(words, ""),
         Block::Code(line) => format!("    {}\n", text::visible(line)),
         Block::Table(table) => format!("\n{table}\n"),
-    };
+    }
+}
+
+/// The first lines of the [`screen`]: the answer, and what to paste.
+pub fn opening(advice: &Advice) -> String {
+    parts(advice, None)[0].1.iter().map(write).collect()
+}
+
+/// The advice as one screen of a terminal. `path` is what the calls are given.
+pub fn screen(advice: &Advice, path: Option<&Path>) -> String {
     let parts = parts(advice, path)
         .into_iter()
         .filter(|it| it.0 < Need::ReportOnly);
@@ -617,6 +625,14 @@ mod tests {
             words.contains("will not speed up an ONNX runtime")
                 && words.contains("1% of the model")
         );
+    }
+
+    #[test]
+    fn the_opening_ends_with_the_line_to_paste() {
+        let advice = advice(9, &RESTART);
+        let opening = opening(&advice);
+        assert!(opening.ends_with("    st_views(path)\n"), "{opening}");
+        assert!(screen(&advice, None).starts_with(&opening));
     }
 
     #[test]
