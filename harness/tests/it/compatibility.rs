@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::Value;
 use ztbench::analysis::Run;
-use ztbench::model::{Status, Verdict};
+use ztbench::model::{Row, Status, Verdict};
 use ztbench::plan::Sweep;
 use ztbench::protocol::{Reply, Request};
 use ztbench::store;
@@ -47,6 +47,16 @@ fn a_result_folder_with_verdicts_and_a_model_reads_back() {
     assert_eq!(run.info.as_ref().unwrap().models[0].tensors, 2);
     assert_eq!(run.rows.len(), 4);
     assert_summary_follows("run-2", &run);
+}
+
+#[test]
+fn a_result_folder_with_storages_casts_and_stalls_reads_back() {
+    let run = Run::from(store::read(&stored("run-3")).unwrap());
+    let any = |has: fn(&Row) -> bool| run.rows.iter().any(has);
+    assert!(any(|row| row.task.storage.to_string() == "network"));
+    assert!(any(|row| row.task.cast.is_some()));
+    assert!(any(|row| row.stall_seconds.is_some()));
+    assert_summary_follows("run-3", &run);
 }
 
 /// Each row of `run` begins with the very cells that its release gave it.
@@ -98,6 +108,14 @@ fn a_scenario_file_with_a_budget_keeps_its_meaning() {
         (None, Some(1.5), 2.5)
     );
     assert_eq!(settings.baseline.as_deref(), Some("zt_read_st"));
+}
+
+#[test]
+fn a_scenario_file_with_functions_and_conditions_keeps_its_meaning() {
+    let sweep = Sweep::find(&stored("scenario-3.toml")).unwrap();
+    assert!(sweep.is_own("mine") && sweep.is_own("other"));
+    let names = ["mine", "other", "py_transformers", "py_zt_async", "raw"];
+    assert_eq!(sweep.contender_names(), names);
 }
 
 #[test]
