@@ -35,6 +35,15 @@ impl Engine<'_> {
             .map(drop)
     }
 
+    /// Asks about a few places first, since planning would be much of the time of a warm view.
+    pub(crate) fn prefetch_views(self, extents: impl IntoIterator<Item = Extent>) -> Result<()> {
+        let extents = self.on_disk(extents);
+        match self.is_cold(&extents) {
+            true => self.prefetch(extents, true),
+            false => Ok(()),
+        }
+    }
+
     /// As [`prefetch`](Self::prefetch), but returns at once, and fetches nothing unless all fits.
     pub(crate) fn prefetch_in_background(
         self,

@@ -71,7 +71,7 @@ impl<R: Read + Seek> Reader<R> {
     pub fn prefetch_views(&self) -> Result<()> {
         let components = self.catalog.iter().flat_map(|(_, it)| &it.components.0);
         let viewable = components.filter(|it| it.is_viewable());
-        self.engine().prefetch(viewable.map(|it| it.extent), true)
+        self.engine().prefetch_views(viewable.map(|it| it.extent))
     }
 
     /// The file that holds a component's values as they are in memory, and where.
