@@ -200,7 +200,9 @@ fn one_sweep_tests_the_disk_and_a_store_and_goes_on_without_the_store() {
     let (bench, server) = (Bench::new(&[]), Server::start());
     let group =
         |cache| format!("[[group]]\nsize = 1\nformats = 'safetensors'\ncache = '{cache}'\n");
-    bench.write("both.toml", &(group("warm") + &group("remote")));
+    // The last race comes after the upload.
+    let groups = [group("warm"), group("remote"), group("warm")];
+    bench.write("both.toml", &(groups.concat() + "scenario = 'fastest'"));
     let sweep = format!("sweep both.toml {QUICK} --no-charts");
     ztbench(&bench, &server, &format!("{sweep} --dir s3://b"), 0);
     let found = bench.rows("out").into_iter().map(|row| {
@@ -215,5 +217,5 @@ fn one_sweep_tests_the_disk_and_a_store_and_goes_on_without_the_store() {
 
     let printed = ztbench(&bench, &server, &format!("{sweep} --dry-run"), 0);
     assert!(printed.contains("left out the remote group"), "{printed}");
-    assert!(printed.contains("Cells:  1,"), "{printed}");
+    assert!(printed.contains("Cells:  2,"), "{printed}");
 }

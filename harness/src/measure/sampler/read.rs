@@ -163,8 +163,10 @@ impl Rig<'_> {
         target: Target,
     ) -> Result<Load, SampleError> {
         let (order, mut download) = (attempt.order(workspace, task), None);
+        // The disk's races read the same file, which another race may have uploaded.
+        let remote = workspace.files[&attempt.cell.file].remote.as_ref();
         let (path, files): (PathBuf, Vec<PathBuf>) =
-            match &workspace.files[&attempt.cell.file].remote {
+            match remote.filter(|_| task.cache == Some(Cache::Remote)) {
                 None => (target.path.clone(), target.files()),
                 Some(file) if attempt.cell.downloads => {
                     let copy = download

@@ -11,7 +11,7 @@ use crate::client::Limits;
 use crate::measure::bucket::{Prefix, RemoteFile};
 use crate::measure::conditioner::Location;
 use crate::measure::listing::{Listing, remove_folder};
-use crate::model::{MIB, SampleError, Task};
+use crate::model::{Cache, MIB, SampleError, Task};
 use crate::plan::DatasetPlan;
 use crate::stats::Policy;
 use crate::text::slug;
@@ -119,7 +119,7 @@ impl<'a> Workspace<'a> {
         let rounds = it.rounds.get(&task).copied().unwrap_or(0);
         let is_cheap = it.read_seconds >= it.write_seconds * READING_PER_WRITING;
         matches!(self.location(file), Location::Written(..))
-            && it.remote.is_none()
+            && task.cache != Some(Cache::Remote)
             && rounds as f64 >= taken as f64 * SHARE_PER_FILE
             && match policy {
                 Policy::Rounds(_) => false,
