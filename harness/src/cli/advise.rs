@@ -17,9 +17,9 @@ use crate::render::advice::{convert_command, screen};
 use crate::text;
 
 /// In minutes.
-const DEFAULT_BUDGET: f64 = 3.0;
+const DEFAULT_BUDGET: f64 = 5.0;
 /// The share of the budget that is kept for the race from idle, whose every sample follows a rest.
-const IDLE_SHARE: f64 = 0.5;
+const IDLE_SHARE: f64 = 0.35;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  ztbench advise model.safetensors\n  \

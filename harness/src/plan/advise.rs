@@ -19,7 +19,7 @@ use crate::model::{
 use crate::peers;
 
 /// The bytes of a model that each minute of the budget has time for.
-const BYTES_PER_MINUTE: f64 = 0.37 * GIB as f64;
+const BYTES_PER_MINUTE: f64 = 0.22 * GIB as f64;
 /// On emulated storage there is time for so many times fewer.
 const SLOW_STORAGE: f64 = 4.0;
 const SMALLEST_PART: u64 = 256 * MIB;
