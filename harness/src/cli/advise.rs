@@ -98,7 +98,7 @@ pub fn run(mut args: Args) -> Result<Exit> {
         .inputs()
         .map_err(|error| Exit::Failed.because(error))?;
     let machine = measure::detect_machine(scratch.path(), session.store).id;
-    let race = |plan: &Plan| -> Result<Vec<Sample>> {
+    let race = |plan: &Plan, earlier: &[Sample]| -> Result<Vec<Sample>> {
         let mut samples = Vec::new();
         let mut record = |sample| {
             samples.push(sample);
@@ -107,7 +107,7 @@ pub fn run(mut args: Args) -> Result<Exit> {
         measure::run(
             plan,
             &scratch,
-            &[],
+            earlier,
             &mut record,
             session.options(plan, &machine),
         )?;
@@ -116,7 +116,7 @@ pub fn run(mut args: Args) -> Result<Exit> {
     let mut startups = Vec::new();
     if language != Some(Language::Rust) {
         for plan in sweep.startups(checkpoint.info.bytes(), workers)? {
-            startups.extend(race(&plan)?);
+            startups.extend(race(&plan, &[])?);
         }
     }
     let languages = language.map_or(vec![Language::Python, Language::Rust], |it| vec![it]);
@@ -125,7 +125,7 @@ pub fn run(mut args: Args) -> Result<Exit> {
         .into_iter()
         .filter_map(|it| heats.for_language(it))
     {
-        let (_, samples) = raced.insert((heats.clone(), race(&heats.without_ceiling())?));
+        let (_, samples) = raced.insert((heats.clone(), race(&heats.without_ceiling(), &[])?));
         if samples.iter().any(|it| it.status == Status::Ok) {
             break;
         }
@@ -138,18 +138,24 @@ pub fn run(mut args: Args) -> Result<Exit> {
     for sample in &mut samples {
         (sample.warmup, sample.trial) = (true, true);
     }
-    // With nothing to test from idle, the final goes on for the rest of the budget.
-    let mut first_part = plan.clone();
-    first_part.settings.budget = Some(args.budget.0 * (1.0 - IDLE_SHARE));
-    samples.extend(race(&first_part)?);
     let model = &plan.datasets[0]
         .checkpoint
         .as_ref()
         .context("a model has a checkpoint")?
         .info;
-    let so_far = advise(model, &samples, session.rule);
-    let chosen = so_far.recommended.iter().chain(so_far.alternative());
-    let chosen = Vec::from_iter(chosen.map(|it| (it.contender.clone(), it.as_is)));
+    // With nothing to test from idle yet, the final goes on for the rest of the budget.
+    let mut chosen = Vec::new();
+    for share in [1.0 - IDLE_SHARE, 1.0] {
+        let mut part = plan.clone();
+        part.settings.budget = Some(args.budget.0 * share);
+        samples.extend(race(&part, &samples)?);
+        let so_far = advise(model, &samples, session.rule);
+        let picks = so_far.recommended.iter().chain(so_far.alternative());
+        chosen.extend(picks.map(|it| (it.contender.clone(), it.as_is)));
+        if !chosen.is_empty() {
+            break;
+        }
+    }
     let plan = plan.idle_race(&chosen).unwrap_or(plan);
     session.trials = &samples;
     let finished = session.measure(&plan, scratch)?;
